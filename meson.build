@@ -1,0 +1,24 @@
+project('udapl', 'c', 'cpp',
+  version: '0.1.0',
+  license: 'BSD-2-Clause',
+  meson_version: '>= 0.61',
+  default_options: ['cpp_std=c++20', 'c_std=gnu99', 'warning_level=2', 'buildtype=debugoptimized'])
+
+cpp = meson.get_compiler('cpp')
+root_include = include_directories('.')
+threads = dependency('threads')
+
+# Some MPI stacks replace malloc and have no aligned_alloc.
+add_project_arguments('-DBOOST_ASIO_DISABLE_STD_ALIGNED_ALLOC', language: 'cpp')
+add_project_arguments('-Wshadow', '-Wno-missing-field-initializers', language: 'cpp')
+
+# Shared by every installed library.
+library_link_args = ['-shared-libgcc']
+if get_option('static_libstdcxx')
+  library_link_args += ['-static-libstdc++', '-Wl,--exclude-libs,ALL']
+endif
+
+ibverbs = dependency('libibverbs', required: get_option('verbs'))
+rdmacm = dependency('librdmacm', required: get_option('verbs'))
+have_verbs = ibverbs.found() and rdmacm.found()
+
