@@ -22,3 +22,4 @@ ibverbs = dependency('libibverbs', required: get_option('verbs'))
 rdmacm = dependency('librdmacm', required: get_option('verbs'))
 have_verbs = ibverbs.found() and rdmacm.found()
 
+subdir('dat')
