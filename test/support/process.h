@@ -1,0 +1,41 @@
+// What this process holds, and what it prints.
+#pragma once
+
+#include <sys/types.h>
+
+#include <cstddef>
+#include <string>
+#include <vector>
+
+namespace support {
+
+// A joined thread may be listed a moment longer, so compare counts with eventually().
+std::vector<int> thread_ids();
+std::vector<int> open_descriptors();
+inline size_t thread_count() { return thread_ids().size(); }
+inline size_t descriptor_count() { return open_descriptors().size(); }
+// Bytes that malloc has handed out. Zero where a sanitizer has replaced it.
+size_t heap_bytes();
+size_t resident_bytes();
+// The scheduler's letter for a thread or process: R runs, S sleeps, T is stopped.
+char task_state(pid_t id);
+std::string read_file(const std::string& path);
+
+// Diverts a descriptor (STDOUT_FILENO, STDERR_FILENO) while it lives. Children inherit the diversion.
+class Capture {
+ public:
+  explicit Capture(int descriptor);
+  Capture(const Capture&) = delete;
+  Capture& operator=(const Capture&) = delete;
+  ~Capture();
+
+  // All that was written so far.
+  std::string text() const;
+
+ private:
+  int descriptor_;
+  int original_;
+  int file_;
+};
+
+}  // namespace support
