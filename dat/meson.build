@@ -1,2 +1,32 @@
 dat_headers = declare_dependency(include_directories: include_directories('include'))
 install_subdir('include/dat2', install_dir: get_option('includedir'))
+
+shipped_conf = meson.project_source_root() / 'dat.conf'
+installed_conf = get_option('prefix') / get_option('sysconfdir') / 'dat.conf'
+meson.add_install_script('install-conf', shipped_conf, installed_conf)
+configure_file(input: 'build_config.h.in', output: 'build_config.h',
+  configuration: {'conf_path': installed_conf, 'shipped_conf': import('fs').read(shipped_conf)})
+
+# Reading dat.conf stands alone, for datinfo and the tests.
+dat_conf_parser_sources = files('conf_parser.cpp')
+dat_conf = declare_dependency(
+  link_with: static_library('dat_conf', dat_conf_parser_sources, 'conf_file.cpp',
+    include_directories: root_include, dependencies: dat_headers, pic: true),
+  include_directories: root_include, dependencies: dat_headers)
+
+dl = cpp.find_library('dl', required: false)
+# nodelete: providers, their handles and our fork handlers outlive a consumer's dlclose.
+libdat2 = shared_library('dat2',
+  'adapter_table.cpp', 'catalog.cpp', 'dispatch.cpp', 'log.cpp', 'provider_library.cpp', 'registry.cpp',
+  'registry_calls.cpp', 'strerror.cpp',
+  dependencies: [dat_conf, dl, threads],
+  cpp_args: '-fno-semantic-interposition',
+  link_args: library_link_args + ['-Wl,-z,nodelete',
+    '-Wl,--version-script=' + meson.current_source_dir() / 'libdat2.map'],
+  link_depends: 'libdat2.map',
+  version: '2.0.0', soversion: '2', install: true)
+dat_dep = declare_dependency(link_with: libdat2, dependencies: dat_headers)
+
+# Outside /usr the dynamic linker may not look in libdir, so programs record it.
+import('pkgconfig').generate(name: 'dat2', description: 'uDAPL 2.0: the DAT interface to RDMA',
+  libraries: ['-L${libdir}', '-ldat2'] + (get_option('prefix') == '/usr' ? [] : ['-Wl,-rpath,${libdir}']))

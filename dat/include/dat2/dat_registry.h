@@ -24,6 +24,10 @@ DAT_RETURN dat_registry_add_provider(const DAT_PROVIDER* provider, const DAT_PRO
 /* Withdraws the table; fini calls it. Returns DAT_PROVIDER_IN_USE while an adapter is open. */
 DAT_RETURN dat_registry_remove_provider(const DAT_PROVIDER* provider, const DAT_PROVIDER_INFO* info);
 
+/* Turns a provider's adapter pointer into the consumer's handle, or the reverse. It takes no lock. It works
+ * from when the provider's open function returns until its close function succeeds. */
+DAT_RETURN dats_get_ia_handle(DAT_IA_HANDLE known, DAT_IA_HANDLE* other);
+
 typedef enum dat_ha_relationship {
   DAT_HA_FALSE,
   DAT_HA_TRUE,

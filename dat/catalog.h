@@ -1,0 +1,52 @@
+// Which adapters have a name, and which of them answers a consumer's request.
+#pragma once
+
+#include <dat2/dat_registry.h>
+
+#include <list>
+#include <vector>
+
+#include "dat/conf_file.h"
+#include "dat/provider_library.h"
+
+namespace dat {
+
+// All lines of dat.conf that share a name, version and thread safety.
+struct Entry {
+  DAT_PROVIDER_INFO info{};
+  std::vector<const ConfEntry*> lines;  // In file order. None if only dat_registry_add_provider named it.
+
+  ProviderLibrary library;
+  const DAT_PROVIDER* provider = nullptr;
+  unsigned uses = 0;
+};
+
+struct Request {
+  const char* name;
+  DAT_UINT32 major = DAT_VERSION_MAJOR;
+  DAT_UINT32 minor = DAT_VERSION_MINOR;
+  bool thread_safe = false;
+};
+
+// Entries are never removed and never move. Guarded by the registry's mutex.
+class Catalog {
+ public:
+  explicit Catalog(ConfFile conf);
+
+  std::list<Entry>& entries() { return entries_; }
+  Entry* find(const DAT_PROVIDER_INFO& key);
+  Entry& find_or_add(const DAT_PROVIDER_INFO& key);
+
+  // Name and version must match. Thread safety only decides between two such entries, since what dat.conf
+  // says of it is often untrue: the provider is asked once it is open.
+  Entry* match(const Request& request);
+
+  // Logs why nothing matches, and gives the code for it.
+  DAT_RETURN explain_miss(const Request& request) const;
+
+ private:
+  const ConfFile conf_;
+  std::list<Entry> entries_;
+};
+
+}  // namespace dat

@@ -1,0 +1,64 @@
+#include "dat/log.h"
+
+#include <syslog.h>
+#include <unistd.h>
+
+#include <cstdarg>
+#include <cstdio>
+#include <cstdlib>
+
+namespace dat {
+namespace {
+
+constexpr unsigned long kErrors = 1;
+constexpr unsigned long kToStandardError = 1;
+constexpr unsigned long kToSyslog = 2;
+
+unsigned long mask_setting(const char* name, unsigned long fallback) {
+  const char* text = getenv(name);
+  if (!text) return fallback;
+  char* end = nullptr;
+  const unsigned long value = strtoul(text, &end, 0);
+  return end == text ? fallback : value;
+}
+
+unsigned long message_types() { return mask_setting("DAT_DBG_TYPE", kErrors); }
+bool tracing() { return (message_types() & ~kErrors) != 0; }
+
+void emit(int priority, const char* lead, const char* format, va_list arguments) {
+  char message[1024];
+  vsnprintf(message, sizeof message, format, arguments);
+  const unsigned long destinations = mask_setting("DAT_DBG_DEST", kToStandardError);
+  if (destinations & kToStandardError) fprintf(stderr, "dapl[%d]: %s%s\n", getpid(), lead, message);
+  if (destinations & kToSyslog) syslog(priority, "dapl[%d]: %s%s", getpid(), lead, message);
+}
+
+}  // namespace
+
+void log_error(const char* format, ...) {
+  if (!(message_types() & kErrors)) return;
+  va_list arguments;
+  va_start(arguments, format);
+  emit(LOG_ERR, "", format, arguments);
+  va_end(arguments);
+}
+
+void log_trace(const char* format, ...) {
+  if (!tracing()) return;
+  va_list arguments;
+  va_start(arguments, format);
+  emit(LOG_DEBUG, "", format, arguments);
+  va_end(arguments);
+}
+
+void log_open_failure(const char* name, const char* format, ...) {
+  if (!tracing() && mask_setting("DAPL_DBG_TYPE", 0) == 0) return;
+  char lead[300];
+  snprintf(lead, sizeof lead, "cannot open %s: ", name);
+  va_list arguments;
+  va_start(arguments, format);
+  emit(LOG_INFO, lead, format, arguments);
+  va_end(arguments);
+}
+
+}  // namespace dat

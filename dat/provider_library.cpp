@@ -1,0 +1,53 @@
+#include "dat/provider_library.h"
+
+#include <dlfcn.h>
+#include <unistd.h>
+
+#include <climits>
+#include <cstdio>
+#include <cstring>
+
+namespace dat {
+namespace {
+
+// Opens libdat2 itself. That also makes its symbols global if the consumer loaded it with RTLD_LOCAL, which
+// providers that do not link to it need.
+void* open_self() {
+  Dl_info self{};
+  if (!dladdr(reinterpret_cast<void*>(&open_self), &self)) return nullptr;
+  return dlopen(self.dli_fname, RTLD_NOW | RTLD_NOLOAD | RTLD_GLOBAL);
+}
+
+// The origin was made absolute when libdat2 was loaded, so a later chdir does no harm.
+bool find_beside(void* self, const char* name, char (&path)[PATH_MAX]) {
+  if (!self || strchr(name, '/') || dlinfo(self, RTLD_DI_ORIGIN, path) != 0) return false;
+  const size_t used = strlen(path);
+  const size_t room = sizeof path - used;
+  return static_cast<size_t>(snprintf(path + used, room, "/%s", name)) < room && access(path, F_OK) == 0;
+}
+
+}  // namespace
+
+void ProviderLibrary::Closer::operator()(void* handle) const { dlclose(handle); }
+
+ProviderLibrary ProviderLibrary::load(const char* name, Reason& reason) {
+  const std::unique_ptr<void, Closer> self(open_self());
+  char beside[PATH_MAX];
+  ProviderLibrary library;
+  library.handle_.reset(
+      dlopen(find_beside(self.get(), name, beside) ? beside : name, RTLD_NOW | RTLD_GLOBAL));
+  if (!library) {
+    snprintf(reason.data(), reason.size(), "library %s does not load (%s); install it, or correct its name",
+             name, dlerror());
+    return {};
+  }
+  void* handle = library.handle_.get();
+  library.init_ = reinterpret_cast<DAT_PROVIDER_INIT_FUNC>(dlsym(handle, DAT_PROVIDER_INIT_FUNC_STR));
+  library.fini_ = reinterpret_cast<DAT_PROVIDER_FINI_FUNC>(dlsym(handle, DAT_PROVIDER_FINI_FUNC_STR));
+  if (library.init_ && library.fini_) return library;
+  snprintf(reason.data(), reason.size(), "library %s is not a DAT provider; name one such as libdaplofa.so.2",
+           name);
+  return {};
+}
+
+}  // namespace dat

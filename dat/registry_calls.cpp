@@ -1,0 +1,245 @@
+// The calls that the registry answers itself: those that open, close, list and register.
+#include <pthread.h>
+
+#include <algorithm>
+#include <cstring>
+#include <span>
+
+#include "dat/adapter_table.h"
+#include "dat/log.h"
+#include "dat/registry.h"
+#include "dat/status.h"
+
+namespace dat {
+namespace {
+
+// A provider built without extensions has a shorter table, so the last slot is not read before one reports
+// them.
+constinit std::atomic<bool> extensions_seen = false;
+
+// Keeps exceptions and thread cancellation on their own sides of the C boundary.
+template <class Call>
+DAT_RETURN guarded(Call call) {
+  int cancel_state = 0;
+  pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+  DAT_RETURN status = DAT_SUCCESS;
+  try {
+    status = call();
+  } catch (const std::bad_alloc&) {
+    status = error(DAT_INSUFFICIENT_RESOURCES, DAT_RESOURCE_MEMORY);
+  } catch (const std::exception&) {
+    status = error(DAT_INTERNAL_ERROR);
+  }
+  pthread_setcancelstate(cancel_state, nullptr);
+  return status;
+}
+
+bool is_valid_name(const char* name) {
+  return name && strnlen(name, DAT_NAME_MAX_LENGTH) < DAT_NAME_MAX_LENGTH;
+}
+
+void note_extensions(const DAT_PROVIDER& provider, DAT_IA_HANDLE object) {
+  DAT_IA_ATTR attr{};
+  if (provider.ia_query_func(object, nullptr, DAT_IA_FIELD_ALL, &attr, 0, nullptr) == DAT_SUCCESS &&
+      attr.extension_supported != DAT_EXTENSION_NONE)
+    extensions_seen = true;
+}
+
+// OFA dapl's registry makes is_thread_safe repeat what dat.conf says, so a provider that is safe regardless
+// says so in a named attribute.
+bool is_thread_safe(const DAT_PROVIDER& provider, DAT_IA_HANDLE object) {
+  DAT_PROVIDER_ATTR attr{};
+  if (provider.ia_query_func(object, nullptr, 0, nullptr, DAT_PROVIDER_FIELD_ALL, &attr) != DAT_SUCCESS)
+    return false;
+  const std::span named(attr.provider_specific_attr, attr.num_provider_specific_attr);
+  return attr.is_thread_safe || std::ranges::any_of(named, [](const DAT_NAMED_ATTR& a) {
+           return strcmp(a.name, "DAT_THREAD_SAFE") == 0 && strcmp(a.value, "TRUE") == 0;
+         });
+}
+
+DAT_RETURN open_adapter(const Request& request, DAT_COUNT async_evd_qlen, DAT_EVD_HANDLE& async_evd,
+                        DAT_IA_HANDLE& ia) {
+  registry::Lease lease;
+  if (const DAT_RETURN status = registry::acquire(request, lease)) return status;
+  const auto release_slot = [](AdapterSlot* slot) { slot->release(); };
+  std::unique_ptr<AdapterSlot, decltype(release_slot)> slot(AdapterSlot::reserve());
+  if (!slot) {
+    log_open_failure(request.name, "this process has too many adapters open; close some");
+    return error(DAT_INSUFFICIENT_RESOURCES, DAT_RESOURCE_DEVICE);
+  }
+
+  // Consumers reuse async_evd from one attempt to the next, so a failure must leave it as it was.
+  const DAT_PROVIDER& provider = *lease->provider;
+  DAT_EVD_HANDLE evd = async_evd;
+  DAT_IA_HANDLE object = nullptr;
+  if (const DAT_RETURN status =
+          provider.ia_open_func(const_cast<char*>(request.name), async_evd_qlen, &evd, &object))
+    return status;
+  slot->publish(object, lease.get());
+
+  note_extensions(provider, object);
+  if (request.thread_safe && !lease->info.is_thread_safe && !is_thread_safe(provider, object)) {
+    provider.ia_close_func(object, DAT_CLOSE_ABRUPT_FLAG);
+    log_open_failure(request.name,
+                     "the program asks for thread safety, which this provider lacks; use another");
+    return error(DAT_PROVIDER_NOT_FOUND, DAT_THREAD_SAFETY_NOT_FOUND);
+  }
+  async_evd = evd;
+  ia = slot.release()->handle();
+  static_cast<void>(lease.release());  // The slot has it until close_adapter.
+  return DAT_SUCCESS;
+}
+
+DAT_RETURN close_adapter(DAT_IA_HANDLE ia, DAT_CLOSE_FLAGS flags) {
+  AdapterSlot* slot = AdapterSlot::by_handle(ia);
+  if (!slot || !slot->begin_close()) return bad_handle(DAT_INVALID_HANDLE_IA);
+  if (const DAT_RETURN status = slot->entry()->provider->ia_close_func(slot->object(), flags)) {
+    slot->abandon_close();
+    return status;
+  }
+  const registry::Lease lease(slot->entry());
+  slot->release();
+  return DAT_SUCCESS;
+}
+
+// The provider gets the name in place of a handle, and stores its handle through the next argument.
+DAT_RETURN open_query(DAT_EXTENDED_OP op, va_list arguments) {
+  char* name = va_arg(arguments, char*);
+  if (!is_valid_name(name)) return bad_argument(DAT_INVALID_ARG1);
+  va_list rest;
+  va_copy(rest, arguments);
+  const DAT_HANDLE* handle = va_arg(rest, DAT_HANDLE*);
+  va_end(rest);
+  if (!handle) return bad_argument(DAT_INVALID_ARG2);
+
+  std::list<registry::Query> query(1);
+  registry::Lease& lease = query.front().lease;
+  if (const DAT_RETURN status = registry::acquire({name}, lease)) return status;
+  const auto call = lease->provider->handle_extendedop_func;
+  if (const DAT_RETURN status = call ? call(name, op, arguments) : error(DAT_NOT_IMPLEMENTED)) return status;
+  extensions_seen = true;
+  query.front().handle = *handle;
+  registry::keep_query(query);
+  return DAT_SUCCESS;
+}
+
+DAT_RETURN close_query(DAT_HANDLE handle, DAT_EXTENDED_OP op, va_list arguments) {
+  std::list<registry::Query> query = registry::take_query(handle);
+  if (query.empty()) return bad_handle(DAT_INVALID_HANDLE_IA);
+  const DAT_RETURN status = query.front().lease->provider->handle_extendedop_func(handle, op, arguments);
+  if (status != DAT_SUCCESS) registry::keep_query(query);
+  return status;
+}
+
+[[gnu::cold, gnu::noinline]] DAT_RETURN query_op(DAT_HANDLE handle, DAT_EXTENDED_OP op, va_list arguments) {
+  va_list copy;
+  va_copy(copy, arguments);
+  const DAT_RETURN status = guarded(
+      [&] { return op & DAT_OPEN_EXTENSION_BASE ? open_query(op, copy) : close_query(handle, op, copy); });
+  va_end(copy);
+  return status;
+}
+
+// What an entry's provider says of another adapter. It can be asked only through an open adapter.
+DAT_HA_RELATIONSHIP opinion(const registry::Lease& lease, DAT_NAME_PTR other) {
+  const AdapterSlot* slot = lease ? AdapterSlot::by_entry(lease.get()) : nullptr;
+  DAT_IA_HANDLE object = slot ? slot->object() : nullptr;
+  DAT_BOOLEAN related = DAT_FALSE;
+  if (!object || lease->provider->ia_ha_related_func(object, other, &related) != DAT_SUCCESS)
+    return DAT_HA_UNKNOWN;
+  return related ? DAT_HA_TRUE : DAT_HA_FALSE;
+}
+
+DAT_RETURN relate(DAT_NAME_PTR first_name, DAT_NAME_PTR second_name, DAT_HA_RELATIONSHIP& relationship) {
+  registry::Lease first;
+  registry::Lease second;
+  if (const DAT_RETURN status = registry::acquire_if_in_use({first_name}, first)) return status;
+  if (const DAT_RETURN status = registry::acquire_if_in_use({second_name}, second)) return status;
+  const DAT_HA_RELATIONSHIP a = opinion(first, second_name);
+  const DAT_HA_RELATIONSHIP b = opinion(second, first_name);
+  relationship = a == DAT_HA_UNKNOWN ? b : b == DAT_HA_UNKNOWN || a == b ? a : DAT_HA_CONFLICTING;
+  return DAT_SUCCESS;
+}
+
+DAT_RETURN list_entries(DAT_COUNT capacity, DAT_COUNT& count, DAT_PROVIDER_INFO* list[]) {
+  const std::vector<DAT_PROVIDER_INFO> entries = registry::list();
+  count = static_cast<DAT_COUNT>(entries.size());
+  if (capacity <= 0) return bad_argument(DAT_INVALID_ARG1);
+  const DAT_COUNT copied = std::min(count, capacity);
+  if (!list || std::count(list, list + copied, nullptr) > 0) return bad_argument(DAT_INVALID_ARG3);
+  for (DAT_COUNT i = 0; i < copied; ++i) *list[i] = entries[i];
+  count = copied;
+  return DAT_SUCCESS;
+}
+
+}  // namespace
+}  // namespace dat
+
+using namespace dat;
+
+DAT_RETURN dat_ia_openv(DAT_NAME_PTR name, DAT_COUNT async_evd_qlen, DAT_EVD_HANDLE* async_evd,
+                        DAT_IA_HANDLE* ia, DAT_UINT32 major, DAT_UINT32 minor, DAT_BOOLEAN thread_safe) {
+  if (!is_valid_name(name)) return bad_argument(DAT_INVALID_ARG1);
+  if (!async_evd) return bad_argument(DAT_INVALID_ARG3);
+  if (!ia) return bad_argument(DAT_INVALID_ARG4);
+  const Request request{name, major, minor, thread_safe != DAT_FALSE};
+  return guarded([&] { return open_adapter(request, async_evd_qlen, *async_evd, *ia); });
+}
+
+DAT_RETURN dat_ia_close(DAT_IA_HANDLE ia, DAT_CLOSE_FLAGS flags) {
+  return guarded([&] { return close_adapter(ia, flags); });
+}
+
+DAT_RETURN dat_extension_op(DAT_HANDLE handle, DAT_EXTENDED_OP op, ...) {
+  va_list arguments;
+  va_start(arguments, op);
+  DAT_RETURN status = error(DAT_NOT_IMPLEMENTED);
+  if (op & (DAT_OPEN_EXTENSION_BASE | DAT_CLOSE_EXTENSION_BASE)) {
+    status = query_op(handle, op, arguments);
+  } else if (DAT_HANDLE object = any_object(handle); !object) {
+    status = bad_handle(DAT_INVALID_HANDLE1);
+  } else if (extensions_seen.load(std::memory_order_relaxed)) {
+    if (const auto call = DAT_HANDLE_TO_PROVIDER(object)->handle_extendedop_func)
+      status = call(object, op, arguments);
+  }
+  va_end(arguments);
+  return status;
+}
+
+DAT_RETURN dats_get_ia_handle(DAT_IA_HANDLE known, DAT_IA_HANDLE* other) {
+  if (!other) return bad_argument(DAT_INVALID_ARG2);
+  DAT_IA_HANDLE found = nullptr;
+  if (is_small_integer(known)) {
+    found = adapter_object(known);
+  } else if (const AdapterSlot* slot = AdapterSlot::by_object(known)) {
+    found = slot->handle();
+  }
+  if (!found) return bad_handle(DAT_INVALID_HANDLE_IA);
+  *other = found;
+  return DAT_SUCCESS;
+}
+
+DAT_RETURN dat_registry_list_providers(DAT_COUNT capacity, DAT_COUNT* count, DAT_PROVIDER_INFO* list[]) {
+  if (!count) return bad_argument(DAT_INVALID_ARG2);
+  return guarded([&] { return list_entries(capacity, *count, list); });
+}
+
+DAT_RETURN dat_registry_add_provider(const DAT_PROVIDER* provider, const DAT_PROVIDER_INFO* info) {
+  if (!provider) return bad_argument(DAT_INVALID_ARG1);
+  if (!info || !is_valid_name(info->ia_name)) return bad_argument(DAT_INVALID_ARG2);
+  return guarded([&] { return registry::add_provider(*provider, *info); });
+}
+
+DAT_RETURN dat_registry_remove_provider(const DAT_PROVIDER* provider, const DAT_PROVIDER_INFO* info) {
+  if (!provider) return bad_argument(DAT_INVALID_ARG1);
+  if (!info) return bad_argument(DAT_INVALID_ARG2);
+  return guarded([&] { return registry::remove_provider(*info); });
+}
+
+DAT_RETURN dat_registry_providers_related(DAT_NAME_PTR first_name, DAT_NAME_PTR second_name,
+                                          DAT_HA_RELATIONSHIP* relationship) {
+  if (!is_valid_name(first_name)) return bad_argument(DAT_INVALID_ARG1);
+  if (!is_valid_name(second_name)) return bad_argument(DAT_INVALID_ARG2);
+  if (!relationship) return bad_argument(DAT_INVALID_ARG3);
+  return guarded([&] { return relate(first_name, second_name, *relationship); });
+}
