@@ -23,3 +23,4 @@ rdmacm = dependency('librdmacm', required: get_option('verbs'))
 have_verbs = ibverbs.found() and rdmacm.found()
 
 subdir('dat')
+subdir('dapl')

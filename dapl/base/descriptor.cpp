@@ -1,0 +1,77 @@
+#include "dapl/base/descriptor.h"
+
+#include <fcntl.h>
+#include <sys/eventfd.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <cstdint>
+#include <vector>
+
+#include "dapl/base/error.h"
+#include "dapl/base/process_state.h"
+
+namespace dapl {
+namespace {
+
+// close() itself is a cancellation point.
+void close_now(int fd) { syscall(SYS_close, fd); }
+
+struct OpenDescriptors {
+  std::vector<bool> open;  // by number
+
+  void add(size_t fd) {
+    if (fd >= open.size()) open.resize(2 * fd + 64);
+    open[fd] = true;
+  }
+
+  // Closing alone leaves the epoll set, which the parent shares, as it is.
+  void forget_parent() {
+    for (size_t fd = 0; fd < open.size(); ++fd) {
+      if (open[fd]) close_now(static_cast<int>(fd));
+      open[fd] = false;
+    }
+  }
+};
+
+using Descriptors = ProcessState<OpenDescriptors>;
+
+}  // namespace
+
+Descriptor::Descriptor(int result, const char* operation) : fd_(checked(result, operation)) {
+  try {
+    Descriptors()->add(fd_);
+  } catch (...) {
+    close_now(fd_);
+    throw;
+  }
+}
+
+void Descriptor::reset() noexcept {
+  if (fd_ < 0) return;
+  const Descriptors descriptors;
+  descriptors->open[fd_] = false;
+  close_now(std::exchange(fd_, -1));
+}
+
+BorrowedDescriptor::BorrowedDescriptor(int fd) : fd_(fd) {
+  checked(fcntl(fd, F_SETFD, FD_CLOEXEC), "fcntl");
+  checked(fcntl(fd, F_SETFL, checked(fcntl(fd, F_GETFL), "fcntl") | O_NONBLOCK), "fcntl");
+  Descriptors()->add(fd);
+}
+
+BorrowedDescriptor::~BorrowedDescriptor() { Descriptors()->open[fd_] = false; }
+
+Doorbell::Doorbell() : fd_(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "eventfd") {}
+
+void Doorbell::ring() const noexcept {
+  const uint64_t one = 1;
+  syscall(SYS_write, fd_.get(), &one, sizeof one);
+}
+
+void Doorbell::clear() const noexcept {
+  uint64_t count = 0;
+  syscall(SYS_read, fd_.get(), &count, sizeof count);
+}
+
+}  // namespace dapl

@@ -1,0 +1,58 @@
+// Descriptors that a forked child closes at once, so that it cannot hide its parent's death from a peer.
+#pragma once
+
+#include <utility>
+
+namespace dapl {
+
+// Owns a descriptor. Create descriptors close-on-exec.
+class Descriptor {
+ public:
+  Descriptor() = default;
+  // Takes the result of a call such as socket(); throws system_error(operation, errno) if it failed.
+  Descriptor(int result, const char* operation);
+  Descriptor(Descriptor&& other) noexcept : fd_(std::exchange(other.fd_, -1)) {}
+  Descriptor& operator=(Descriptor&& other) noexcept {
+    reset();
+    fd_ = std::exchange(other.fd_, -1);
+    return *this;
+  }
+  ~Descriptor() { reset(); }
+
+  int get() const { return fd_; }
+  explicit operator bool() const { return fd_ >= 0; }
+  void reset() noexcept;
+
+ private:
+  int fd_ = -1;
+};
+
+// A descriptor that a library owns and closes: makes it close-on-exec, non-blocking and closed in a
+// forked child. Destroy this before the owner closes it.
+class BorrowedDescriptor {
+ public:
+  explicit BorrowedDescriptor(int fd);
+  ~BorrowedDescriptor();
+  BorrowedDescriptor(const BorrowedDescriptor&) = delete;
+  BorrowedDescriptor& operator=(const BorrowedDescriptor&) = delete;
+
+  int get() const { return fd_; }
+
+ private:
+  int fd_;
+};
+
+// A non-blocking eventfd. Ringing and clearing are not cancellation points.
+class Doorbell {
+ public:
+  Doorbell();
+
+  int descriptor() const { return fd_.get(); }
+  void ring() const noexcept;
+  void clear() const noexcept;
+
+ private:
+  Descriptor fd_;
+};
+
+}  // namespace dapl

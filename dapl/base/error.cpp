@@ -1,0 +1,68 @@
+#include "dapl/base/error.h"
+
+#include <sys/resource.h>
+
+#include <cerrno>
+#include <cstdarg>
+#include <cstdio>
+#include <cstring>
+
+namespace dapl {
+namespace {
+
+DAT_RETURN code_for(int error_number) {
+  switch (error_number) {
+    case EINVAL: return failure(DAT_INVALID_PARAMETER);
+    case ENOMEM:
+    case ENOBUFS: return failure(DAT_INSUFFICIENT_RESOURCES, DAT_RESOURCE_MEMORY);
+    case EAGAIN:
+    case EMFILE:
+    case ENFILE:
+    case ENOSPC: return failure(DAT_INSUFFICIENT_RESOURCES, DAT_RESOURCE_DEVICE);
+    case EOVERFLOW:
+    case EMSGSIZE: return failure(DAT_LENGTH_ERROR);
+    case EACCES: return failure(DAT_PRIVILEGES_VIOLATION);
+    case EPERM: return failure(DAT_PROTECTION_VIOLATION);
+    case EBUSY: return failure(DAT_INVALID_STATE);
+    case EADDRNOTAVAIL:
+    case EHOSTUNREACH:
+    case ENETUNREACH: return failure(DAT_INVALID_ADDRESS, DAT_INVALID_ADDRESS_UNREACHABLE);
+    case EAFNOSUPPORT: return failure(DAT_INVALID_ADDRESS, DAT_INVALID_ADDRESS_MALFORMED);
+    case ETIMEDOUT: return failure(DAT_TIMEOUT_EXPIRED);
+    case EADDRINUSE: return failure(DAT_CONN_QUAL_IN_USE);
+    case ENOSYS:
+    case EOPNOTSUPP: return failure(DAT_MODEL_NOT_SUPPORTED);
+    default: return failure(DAT_INTERNAL_ERROR);
+  }
+}
+
+}  // namespace
+
+Error::Error(DAT_RETURN code, const char* format, ...) noexcept : code_(code) {
+  va_list arguments;
+  va_start(arguments, format);
+  std::vsnprintf(text_.data(), text_.size(), format, arguments);
+  va_end(arguments);
+}
+
+Error system_error(const char* operation, int error_number) noexcept {
+  rlimit limit{};
+  if (error_number == EMFILE && getrlimit(RLIMIT_NOFILE, &limit) == 0) {
+    return {code_for(error_number),
+            "%s: out of file descriptors, RLIMIT_NOFILE is %llu; raise it with ulimit -n", operation,
+            static_cast<unsigned long long>(limit.rlim_cur)};
+  }
+  return {code_for(error_number), "%s: %s", operation, error_text(error_number)};
+}
+
+int checked(int result, const char* operation) {
+  if (result < 0) throw system_error(operation, errno);
+  return result;
+}
+
+const char* error_text(int error_number) noexcept {
+  const char* text = strerrordesc_np(error_number);
+  return text != nullptr ? text : "unknown error";
+}
+
+}  // namespace dapl

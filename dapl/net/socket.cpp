@@ -1,0 +1,103 @@
+#include "dapl/net/socket.h"
+
+#include <netinet/tcp.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <climits>
+
+#include "dapl/base/error.h"
+#include "dapl/base/log.h"
+
+namespace dapl {
+namespace {
+
+constexpr int kAcceptBatch = 16;
+constexpr std::chrono::milliseconds kAcceptRetryDelay{100};
+
+}  // namespace
+
+void set_socket_option(const Descriptor& socket, int level, int option, int value) {
+  checked(setsockopt(socket.get(), level, option, &value, sizeof value), "setsockopt");
+}
+
+Descriptor tcp_socket(int family) {
+  Descriptor made(socket(family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0), "socket");
+  set_socket_option(made, IPPROTO_TCP, TCP_NODELAY, 1);
+  return made;
+}
+
+Descriptor listen_tcp(const Address& local) {
+  Descriptor listener = tcp_socket(local.family());
+  set_socket_option(listener, SOL_SOCKET, SO_REUSEADDR, 1);
+  // The kernel cuts the backlog to net.core.somaxconn.
+  if (bind(listener.get(), &local.any, local.length()) == 0 && listen(listener.get(), INT_MAX) == 0) {
+    return listener;
+  }
+  // Consumers search for a free qualifier on "in use" alone, so a privileged port must count as taken.
+  if (errno == EADDRINUSE || errno == EACCES) return {};
+  throw system_error("listen", errno);
+}
+
+int start_connect(const Descriptor& socket, const Address& remote) noexcept {
+  return connect(socket.get(), &remote.any, remote.length()) == 0 || errno == EINPROGRESS ? 0 : errno;
+}
+
+int connect_result(const Descriptor& socket) noexcept {
+  int result = 0;
+  socklen_t size = sizeof result;
+  return getsockopt(socket.get(), SOL_SOCKET, SO_ERROR, &result, &size) == 0 ? result : errno;
+}
+
+void fail_when_silent(const Descriptor& socket, std::chrono::seconds limit) {
+  constexpr int kLongestKeepalive = 32767;
+  const int seconds = static_cast<int>(limit.count());
+  set_socket_option(socket, SOL_SOCKET, SO_KEEPALIVE, 1);
+  set_socket_option(socket, IPPROTO_TCP, TCP_KEEPIDLE, std::clamp(seconds / 3, 1, kLongestKeepalive));
+  set_socket_option(socket, IPPROTO_TCP, TCP_KEEPINTVL, std::clamp(seconds / 15, 1, kLongestKeepalive));
+  set_socket_option(socket, IPPROTO_TCP, TCP_USER_TIMEOUT, seconds * 1000);
+}
+
+Acceptor::Acceptor(Loop& loop, Descriptor listener, std::function<void(Descriptor)> handler)
+    : listener_(std::move(listener)),
+      handler_(std::move(handler)),
+      watch_(loop, [this] { accept_some(); }),
+      retry_(loop, [this] { resume(); }) {
+  watch_.start(listener_.get());
+}
+
+void Acceptor::pause() noexcept {
+  watch_.stop();
+  retry_.stop();
+}
+
+void Acceptor::resume() noexcept {
+  try {
+    if (!watch_.running()) watch_.start(listener_.get());
+  } catch (const std::exception&) {
+    retry_later();
+  }
+}
+
+void Acceptor::retry_later() noexcept {
+  watch_.stop();
+  retry_.start(kAcceptRetryDelay);
+}
+
+void Acceptor::accept_some() noexcept {
+  for (int i = 0; i < kAcceptBatch && watch_.running(); ++i) {
+    const int result = accept4(listener_.get(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC);
+    if (result < 0 && (errno == EAGAIN || errno == ECONNABORTED)) return;
+    try {
+      handler_(Descriptor(result, "accept"));
+      failure_logged_ = false;
+    } catch (const std::exception& error) {
+      if (!std::exchange(failure_logged_, true))
+        log(Log::Error, "cannot take a connection: %s", error.what());
+      // The socket stays readable, so going on would spin.
+      if (result < 0) retry_later();
+    }
+  }
+}
+
+}  // namespace dapl

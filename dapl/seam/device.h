@@ -1,0 +1,263 @@
+// The device half of a provider: memory, queues, posting and polling.
+//
+// Rules for both halves of the seam:
+//  - Every call, in both directions, is made with the adapter's lock held (Loop::lock()).
+//  - The *Events interfaces only take note. They never call back into the provider and never throw, so a
+//    provider may report from anywhere: a handler, poll(), or the post that the report is about.
+//  - A call that can fail throws Error or std::bad_alloc and changes nothing.
+//  - The core checks handles, arguments, states, limits and queue depths, and destroys children first.
+//  - Posting and polling do not allocate or throw, and run with thread cancellation enabled, so they must
+//    reach no cancellation point (use syscall(), or NoCancellation). All other calls run with it disabled.
+#pragma once
+
+#include <dat2/udat.h>
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "dapl/seam/counters.h"
+
+namespace dapl {
+
+using Status = DAT_DTO_COMPLETION_STATUS;
+using Segments = std::span<const DAT_LMR_TRIPLET>;  // valid only during the post; laid out as ibv_sge
+using Privileges = uint32_t;                        // DAT_MEM_PRIV_* and DAT_IB_MEM_PRIV_REMOTE_ATOMIC
+
+// Something that a device can refuse to give up. The core calls destroy(), and deletes the object if that
+// does not throw. On an abrupt close or a failed create it only deletes, so the destructor does its best.
+class Resource {
+ public:
+  Resource() = default;
+  Resource(const Resource&) = delete;
+  Resource& operator=(const Resource&) = delete;
+  virtual ~Resource() = default;
+  virtual void destroy() {}
+};
+
+class ProtectionDomain : public Resource {};
+
+// Once destroyed, nothing remote touches the memory. destroy() may release the lock while it works.
+class MemoryRegion : public Resource {
+ public:
+  virtual uint32_t local_key() const = 0;
+  virtual uint32_t remote_key() const = 0;
+};
+
+class MemoryWindow : public Resource {};
+
+// A window of Endpoint scope works only through the queue pair that bound it, whose peer may invalidate it.
+enum class WindowScope { Zone, Endpoint };
+
+// The way to a datagram peer.
+class AddressHandle : public Resource {
+ public:
+  // What consumers are shown and pass back: the ibv_ah. Distinct for each AddressHandle.
+  virtual void* native() const = 0;
+};
+
+class CompletionQueueEvents {
+ public:
+  virtual void overrun() noexcept = 0;
+
+ protected:
+  ~CompletionQueueEvents() = default;
+};
+
+// Completions go straight to the QueuePairEvents they belong to; the core stores them. A device that holds
+// them until polled keeps room for all that its queue pairs can have outstanding, so it never overruns.
+class CompletionQueue : public Resource {
+ public:
+  // Reports a bounded batch of completions. True if another call might find more.
+  virtual bool poll() noexcept = 0;
+
+  // Nobody is going to poll: make descriptor() readable at the next completion, or at the next solicited
+  // or failed one. The core polls once more after arming.
+  virtual void arm(bool solicited_only) noexcept = 0;
+
+  // -1 if the device's own handlers on the event thread report completions whenever nobody polls.
+  virtual int descriptor() const noexcept = 0;
+
+  // Consumes what made descriptor() readable, if anything did.
+  virtual void acknowledge() noexcept = 0;
+
+  // How many empty polls are worth making before arming: some tens of microseconds.
+  virtual int polls_before_sleep() const noexcept = 0;
+};
+
+class SharedQueueEvents {
+ public:
+  virtual void limit_reached() noexcept = 0;
+  virtual void failed() noexcept = 0;
+
+ protected:
+  ~SharedQueueEvents() = default;
+};
+
+// Names one receive posted to a shared queue. Aligned, so a device may borrow its low three bits.
+struct SharedReceive;
+
+class SharedQueue : public Resource {
+ public:
+  virtual DAT_RETURN post(Segments segments, SharedReceive* receive) noexcept = 0;
+  virtual void resize(uint32_t depth) = 0;
+  // Report limit_reached(), once, when an arrival leaves fewer than `limit` receives. 0 disarms.
+  virtual void set_limit(uint32_t limit) = 0;
+};
+
+// How a receive ended.
+struct Arrival {
+  enum class Kind : uint8_t { Send, SendWithInvalidate, SendWithImmediate, WriteWithImmediate };
+
+  Status status = DAT_DTO_SUCCESS;
+  uint32_t length = 0;
+  uint32_t value = 0;  // the immediate, never byte-swapped, or the invalidated key
+  Kind kind = Kind::Send;
+  bool solicited = true;  // false only if the device knows that it was not
+};
+
+// Every request is reported, in the order posted; the core hides the suppressed ones. After any status but
+// success the core ends the connection, halts the queue pair and flushes what is left by itself, so a
+// device need not report flushes.
+class QueuePairEvents {
+ public:
+  virtual void request_done(Status status) noexcept = 0;           // the oldest one outstanding
+  virtual void receive_done(const Arrival& arrival) noexcept = 0;  // the oldest one outstanding
+  // May still be called after halt(), until the queue pair is destroyed, to give back a buffer it took.
+  virtual void shared_receive_done(SharedReceive* receive, const Arrival& arrival) noexcept = 0;
+  // The queue pair has failed, and no completion need say so. `cause` goes to the log.
+  virtual void failed(const char* cause) noexcept = 0;
+  // Data has arrived before the end of the handshake (COMM_EST).
+  virtual void data_arrived() noexcept = 0;
+
+ protected:
+  ~QueuePairEvents() = default;
+};
+
+// Any request but a plain send. Fields that the opcode does not use are zero.
+struct Request {
+  enum class Opcode : uint8_t {
+    Write,
+    WriteWithImmediate,
+    Read,
+    SendWithInvalidate,
+    FetchAndAdd,
+    CompareAndSwap,
+    Datagram,
+  };
+
+  Opcode opcode;
+  uint32_t flags;  // DAT_COMPLETION_*: SOLICITED_WAIT and BARRIER_FENCE concern a device
+  Segments segments;
+  uint32_t length;      // of all segments
+  uint32_t remote_key;  // or the key to invalidate, or a datagram's queue pair number
+  uint64_t remote_address;
+  uint64_t operand;  // the immediate, the addend, or the value to compare with
+  uint64_t swap;
+  const AddressHandle* destination;
+};
+
+// A null region unbinds the window.
+struct Binding {
+  MemoryWindow& window;
+  MemoryRegion* region;
+  uint64_t address;
+  uint64_t length;
+  Privileges privileges;
+  uint32_t flags;
+};
+
+// Serves one connection; resetting an endpoint makes a new one. Receives may be posted from the start,
+// requests once connected. A datagram queue pair is ready from the start.
+// A post that returns an error has posted nothing and reported nothing about itself.
+class QueuePair : public Resource {
+ public:
+  virtual DAT_RETURN receive(Segments segments) noexcept = 0;
+  virtual DAT_RETURN send(Segments segments, uint32_t length, uint32_t flags) noexcept = 0;
+  virtual DAT_RETURN post(const Request& request) noexcept = 0;
+  // A request like the others. Gives the window's new key at once; the old one dies when it executes.
+  virtual DAT_RETURN bind(const Binding& binding, uint32_t& key) noexcept = 0;
+
+  // Stops for good, without waiting for the peer. Reports everything that has really completed; after it
+  // returns, touches no buffer and reports nothing. Called once, before the Connection is destroyed.
+  virtual void halt() noexcept = 0;
+};
+
+struct QueuePairSpec {
+  ProtectionDomain* domain = nullptr;
+  CompletionQueue* request_queue = nullptr;  // null: no request will be posted
+  CompletionQueue* receive_queue = nullptr;  // null: no receive will be posted
+  SharedQueue* shared_queue = nullptr;
+  uint32_t request_depth = 0;
+  uint32_t receive_depth = 0;
+  uint32_t request_segments = 0;
+  uint32_t receive_segments = 0;
+  bool datagram = false;
+
+  bool operator==(const QueuePairSpec&) const = default;
+};
+
+class DeviceEvents {
+ public:
+  // The port went down or was reconfigured. Connections may survive it.
+  virtual void port_disturbed(const char* cause) noexcept = 0;
+  // The device is dead or gone. The core breaks every connection; closing must still work.
+  virtual void device_failed(const char* cause) noexcept = 0;
+
+ protected:
+  ~DeviceEvents() = default;
+};
+
+using NamedAttributes = std::vector<std::pair<std::string, std::string>>;
+
+struct DeviceInfo {
+  // Vendor, versions and every limit, all usable. The core fills in the adapter's name and address, the
+  // extension fields and the attribute lists. max_srqs 0: no shared queues. max_rmrs 0: no windows.
+  DAT_IA_ATTR limits{};
+  uint32_t datagram_size = 0;  // the largest payload
+  bool atomics = false;
+  bool immediate_data = false;
+  bool zone_windows = false;
+  bool endpoint_windows = false;  // and send-with-invalidate
+
+  // The values of the DAT_IB_* attributes.
+  std::string device_name;
+  std::string node_guid;
+  std::string gid;
+  std::string port_status;
+  uint32_t port_number = 1;
+  uint32_t mtu = 0;
+  bool data_in_order = false;  // a consumer may watch a transfer's last bytes
+  NamedAttributes further_attributes;
+};
+
+class Device {
+ public:
+  virtual ~Device() = default;
+
+  virtual const DeviceInfo& info() const = 0;
+
+  // Begins to use the event thread. Never called on an adapter that is only being queried.
+  virtual void start() = 0;
+
+  virtual std::unique_ptr<ProtectionDomain> create_domain() = 0;
+  // May release the lock while it works. Windows can be bound to any region.
+  virtual std::unique_ptr<MemoryRegion> register_memory(ProtectionDomain& domain, void* address,
+                                                        size_t length, Privileges privileges) = 0;
+  virtual std::unique_ptr<MemoryWindow> create_window(ProtectionDomain& domain, WindowScope scope) = 0;
+  // `expected_depth` is only a hint.
+  virtual std::unique_ptr<CompletionQueue> create_completion_queue(uint32_t expected_depth,
+                                                                   CompletionQueueEvents& events) = 0;
+  virtual std::unique_ptr<SharedQueue> create_shared_queue(ProtectionDomain& domain, uint32_t depth,
+                                                           uint32_t segments, SharedQueueEvents& events) = 0;
+  virtual std::unique_ptr<QueuePair> create_queue_pair(const QueuePairSpec& spec,
+                                                       QueuePairEvents& events) = 0;
+
+  // Stores the running totals of the DCNT_IA_LNK_* and DCNT_IA_DIAG_* counters that the port keeps.
+  virtual void read_port_counters(AdapterCounters& /*totals*/) const {}
+};
+
+}  // namespace dapl
