@@ -1,0 +1,73 @@
+// Owning types for the objects of libibverbs.
+#pragma once
+
+#include <infiniband/verbs.h>
+
+#include <cerrno>
+#include <utility>
+
+#include "dapl/base/error.h"
+
+namespace dapl::verbs {
+
+// The error for a failed verbs call. Running out of memory names the limit on locked memory, if there is one.
+Error verbs_error(const char* operation, int error_number) noexcept;
+
+// For the calls that return an errno.
+inline void check(int result, const char* operation) {
+  if (result != 0) throw verbs_error(operation, result > 0 ? result : errno);
+}
+
+// Whether a destroy call with this result has left nothing to destroy. After a device has been unplugged
+// the kernel has already released its objects, and answers EIO.
+inline bool is_destroyed(int result) { return result == 0 || result == EIO; }
+
+template <class Object, int (*Destroy)(Object*)>
+class Owned {
+ public:
+  Owned() = default;
+  // Takes the result of a call such as ibv_alloc_pd; throws if it failed.
+  Owned(Object* object, const char* operation) : object_(object) {
+    if (object_ == nullptr) throw verbs_error(operation, errno);
+  }
+  Owned(Owned&& other) noexcept : object_(std::exchange(other.object_, nullptr)) {}
+  Owned& operator=(Owned&& other) noexcept {
+    reset();
+    object_ = std::exchange(other.object_, nullptr);
+    return *this;
+  }
+  ~Owned() { reset(); }
+
+  Object* get() const { return object_; }
+  Object* operator->() const { return object_; }
+  explicit operator bool() const { return object_ != nullptr; }
+
+  // Throws, and keeps the object, if the device refuses.
+  void destroy(const char* operation) {
+    if (object_ == nullptr) return;
+    if (const int result = Destroy(object_); !is_destroyed(result)) check(result, operation);
+    object_ = nullptr;
+  }
+
+  void reset() noexcept {
+    if (object_ != nullptr) Destroy(std::exchange(object_, nullptr));
+  }
+
+ private:
+  Object* object_ = nullptr;
+};
+
+// ibv_dealloc_mw has internal linkage, which a template argument in a header must not have.
+int deallocate_window(ibv_mw* window);
+
+using OwnedContext = Owned<ibv_context, ibv_close_device>;
+using OwnedPd = Owned<ibv_pd, ibv_dealloc_pd>;
+using OwnedMr = Owned<ibv_mr, ibv_dereg_mr>;
+using OwnedMw = Owned<ibv_mw, deallocate_window>;
+using OwnedChannel = Owned<ibv_comp_channel, ibv_destroy_comp_channel>;
+using OwnedCq = Owned<ibv_cq, ibv_destroy_cq>;
+using OwnedSrq = Owned<ibv_srq, ibv_destroy_srq>;
+using OwnedQp = Owned<ibv_qp, ibv_destroy_qp>;
+using OwnedAh = Owned<ibv_ah, ibv_destroy_ah>;
+
+}  // namespace dapl::verbs

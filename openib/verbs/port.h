@@ -1,0 +1,49 @@
+// One port of an RDMA device, through a context of our own: its asynchronous events concern one adapter.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "dapl/base/descriptor.h"
+#include "openib/verbs/owned.h"
+
+namespace dapl::verbs {
+
+class Port {
+ public:
+  // Throws an Error that names the devices or ports that do exist.
+  Port(std::string_view device_name, unsigned number);
+
+  // From the words of a dat.conf entry: a device, and a port that defaults to 1.
+  explicit Port(std::span<const std::string> parameters);
+
+  // Throws unless the port was active when it was opened.
+  void require_active() const;
+
+  ibv_context* context() const { return context_.get(); }
+  const char* device_name() const { return ibv_get_device_name(context_->device); }
+  uint8_t number() const { return number_; }
+  // Both as they were when the port was opened.
+  const ibv_device_attr& device_attributes() const { return device_attributes_; }
+  const ibv_port_attr& attributes() const { return attributes_; }
+
+  bool is_ethernet() const { return attributes_.link_layer == IBV_LINK_LAYER_ETHERNET; }
+  bool is_iwarp() const { return context_->device->transport_type == IBV_TRANSPORT_IWARP; }
+
+ private:
+  OwnedContext context_;
+  BorrowedDescriptor commands_;
+  BorrowedDescriptor events_;
+  uint8_t number_;
+  ibv_device_attr device_attributes_{};
+  ibv_port_attr attributes_{};
+};
+
+constexpr uint32_t mtu_bytes(ibv_mtu mtu) { return 128U << mtu; }
+
+// The port's active MTU, lowered by DAPL_IB_MTU.
+ibv_mtu configured_mtu(const Port& port);
+
+}  // namespace dapl::verbs
