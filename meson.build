@@ -24,3 +24,10 @@ have_verbs = ibverbs.found() and rdmacm.found()
 
 subdir('dat')
 subdir('dapl')
+
+run = find_program(configure_file(input: 'scripts/run.in', output: 'run',
+  configuration: {'BUILD': meson.project_build_root(), 'SOURCE': meson.project_source_root()}))
+
+if not get_option('tests').disabled()
+  subdir('test')
+endif

@@ -1,0 +1,22 @@
+# A test's suite says where it runs:
+#   host      on this machine, also under the sanitizers
+#   system    on this machine, using Debian's programs or an installed tree
+#   lab       in a guest of its own that has soft-RoCE
+#   lab_pair  on each of two such guests
+lab = find_program('lab/run')
+add_test_setup('host', exe_wrapper: [run], exclude_suites: ['lab', 'lab_pair'], is_default: true)
+# Meson's timeout ends a guest that hangs.
+lab_environment = {'LAB_TIMEOUT': '86400'}
+add_test_setup('lab', exe_wrapper: [lab, run], env: lab_environment,
+  exclude_suites: ['host', 'system', 'lab_pair'])
+add_test_setup('lab_pair', exe_wrapper: [lab, '--pair', run], env: lab_environment,
+  exclude_suites: ['host', 'system', 'lab'])
+
+# For override_options: tests take longer to optimise than to run.
+test_options = ['optimization=0']
+gtest_dep = dependency('gtest', main: true, required: get_option('tests'))
+if not gtest_dep.found()
+  subdir_done()
+endif
+
+subdir('interop')
