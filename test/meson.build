@@ -19,4 +19,5 @@ if not gtest_dep.found()
   subdir_done()
 endif
 
+subdir('support')
 subdir('interop')

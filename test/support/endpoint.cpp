@@ -1,5 +1,9 @@
 #include "test/support/endpoint.h"
 
+#include <unistd.h>
+
+#include <atomic>
+
 namespace support {
 namespace {
 
@@ -84,6 +88,26 @@ void Endpoint::read(DAT_LMR_TRIPLET into, DAT_RMR_TRIPLET from, uint64_t cookie_
 Listener::Listener(const Adapter& ia, DAT_COUNT backlog, DAT_PSP_FLAGS flags)
     : evd(ia, DAT_EVD_CR_FLAG, backlog), contact{ia.address()} {
   MUST(dat_psp_create_any(ia, &contact.qualifier, evd, flags, psp.out()));
+}
+
+Listener::Listener(const Adapter& ia, const Contact& chosen) : evd(ia, DAT_EVD_CR_FLAG), contact(chosen) {
+  MUST(dat_psp_create(ia, contact.qualifier, evd, DAT_PSP_CONSUMER_FLAG, psp.out()));
+}
+
+Contact unused_contact(const Adapter& ia) {
+  constexpr unsigned kFirst = 12'000;
+  constexpr unsigned kCount = 18'000;
+  static std::atomic<unsigned> next = static_cast<unsigned>(getpid()) * 7919;
+  const Evd evd(ia, DAT_EVD_CR_FLAG);
+  for (unsigned tries = 0; tries < kCount; ++tries) {
+    const DAT_CONN_QUAL qualifier = kFirst + next++ % kCount;
+    Handle psp(dat_psp_free);
+    const DAT_RETURN result = dat_psp_create(ia, qualifier, evd, DAT_PSP_CONSUMER_FLAG, psp.out());
+    if (DAT_GET_TYPE(result) == DAT_CONN_QUAL_IN_USE) continue;
+    must("dat_psp_create", result);
+    return {ia.address(), qualifier};
+  }
+  fail("every qualifier is in use");
 }
 
 DAT_CR_PARAM query_request(DAT_CR_HANDLE request, Where where) {

@@ -37,11 +37,16 @@ class Endpoint : public Handle {
 // A public service point on a free qualifier, with an EVD of its own.
 struct Listener {
   explicit Listener(const Adapter& ia, DAT_COUNT backlog = 64, DAT_PSP_FLAGS flags = DAT_PSP_CONSUMER_FLAG);
+  Listener(const Adapter& ia, const Contact& chosen);
 
   Evd evd;
   Handle psp{dat_psp_free};
   Contact contact;
 };
+
+// A qualifier that is free now, and likely to stay so: it is far from those that dat_psp_create_any picks
+// for other programs.
+Contact unused_contact(const Adapter& ia);
 
 DAT_CR_PARAM query_request(DAT_CR_HANDLE request, Where where = Where());
 std::string private_data_of(DAT_CR_HANDLE request, Where where = Where());

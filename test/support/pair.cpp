@@ -52,6 +52,11 @@ void transfer(const Side& from, const Side& to, size_t length, Where where) {
   if (!to.buffer.holds(seed, 0, length)) fail("a message of " + std::to_string(length) + " changed", where);
 }
 
+void expect_access_error(const Side& initiator, uint64_t cookie_value, Where where) {
+  initiator.requests.expect_completion(cookie_value, DAT_DTO_ERR_REMOTE_ACCESS, where);
+  initiator.connection.expect(DAT_CONNECTION_EVENT_BROKEN, where);
+}
+
 Pair::Pair(const Host& active_host, const Host& passive_host, const SideOptions& options)
     : active(active_host, options), passive(passive_host, options) {
   connect(active, passive);
