@@ -3,6 +3,7 @@
 #   system    on this machine, using Debian's programs or an installed tree
 #   lab       in a guest of its own that has soft-RoCE
 #   lab_pair  on each of two such guests
+# A lab test that is also in lab_sanitized runs under AddressSanitizer too.
 lab = find_program('lab/run')
 add_test_setup('host', exe_wrapper: [run], exclude_suites: ['lab', 'lab_pair'], is_default: true)
 # Meson's timeout ends a guest that hangs.

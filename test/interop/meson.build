@@ -1,1 +1,42 @@
-shared_module('listen_gate', 'listen_gate.c', dependencies: cpp.find_library('dl', required: false))
+listen_gate = shared_module('listen_gate', 'listen_gate.c', dependencies: dl)
+tools_check = find_program('tools-check')
+
+everywhere = ['dtest', 'dtest_poll', 'dtest_cno', 'dtest_last_byte', 'dtest_immediate', 'dtestx', 'dtestcm',
+              'dapltest_limits']
+# These pass along too little of a UD CM address.
+by_ip_address = ['dtestsrq', 'dapltest_transaction', 'dapltest_performance']
+
+# Name, suite, options, adapter, checks.
+interop_runs = [
+  ['tools-soft', 'system', [], 'ofa-v2-soft', everywhere + by_ip_address],
+  ['tools-soft-tcp', 'system', [], 'ofa-v2-soft-tcp', everywhere + by_ip_address],
+  ['debian-registry-soft', 'system', ['--server', 'debian/ours', '--client', 'debian/ours'], 'ofa-v2-soft',
+   ['dtest', 'dtest_immediate', 'dapltest_limits']],
+]
+if have_verbs
+  interop_runs += [
+    ['tools-cma', 'lab', [], 'lab-cma', everywhere + by_ip_address],
+    ['tools-scm', 'lab', [], 'lab-scm', everywhere + by_ip_address + ['dtestx_ud']],
+    ['tools-ucm', 'lab', [], 'lab-ucm', everywhere + ['dtestx_ud']],
+  ]
+  foreach cm : ['cma', 'scm', 'ucm']
+    interop_runs += [
+      ['debian-registry-' + cm, 'lab', ['--server', 'debian/ours'], 'lab-' + cm, ['dtest']],
+      ['two-guests-' + cm, 'lab_pair', [], 'lab-' + cm, ['dtest']],
+    ]
+  endforeach
+  # Debian's UD CM cannot connect on RoCE.
+  foreach cm : ['cma', 'scm']
+    interop_runs += [
+      ['debian-server-' + cm, 'lab', ['--server', 'debian/debian'], 'lab-' + cm, ['dtest']],
+      ['debian-client-' + cm, 'lab', ['--client', 'debian/debian'], 'lab-' + cm, ['dtest']],
+      ['debian-provider-' + cm, 'lab', ['--server', 'ours/debian', '--client', 'ours/debian'], 'lab-' + cm,
+       ['dtest', 'dtest_immediate']],
+    ]
+  endforeach
+endif
+
+foreach row : interop_runs
+  test(row[0], tools_check, args: [row[2], meson.project_build_root(), row[3], row[4]], suite: row[1],
+    depends: [listen_gate, libdat2, provider_libraries], timeout: 600)
+endforeach

@@ -1,0 +1,75 @@
+# shellcheck shell=bash
+# Shared by the scripts that set a machine up: what each job needs, and how to get it.
+
+# Job, Debian or Ubuntu package, and how to tell that it is there.
+requirements='
+build  g++                program  c++
+build  meson              program  meson
+build  ninja-build        program  ninja
+build  pkg-config         program  pkg-config
+build  libboost-dev       header   boost/asio.hpp
+build  libfmt-dev         header   fmt/format.h
+build  libcli11-dev       header   CLI/CLI.hpp
+test   libibverbs-dev     header   infiniband/verbs.h
+test   librdmacm-dev      header   rdma/rdma_cma.h
+test   libgtest-dev       header   gtest/gtest.h
+test   iproute2           program  ip
+test   valgrind           program  valgrind
+test   git                program  git
+test   xz-utils           program  xz
+lab    qemu-system-x86    program  qemu-system-x86_64
+lab    busybox-static     package  busybox-static
+lab    ibverbs-providers  package  ibverbs-providers
+lab    cpio               program  cpio
+lab    kmod               program  depmod
+lab    zstd               program  zstd
+lint   clang-format       program  clang-format
+lint   clang-tidy         program  clang-tidy
+lint   shellcheck         program  shellcheck
+lint   flake8             program  flake8
+lint   mypy               program  mypy
+lint   mandoc             program  mandoc
+ci     clang              program  clang++
+ci     libclang-rt-dev    package  libclang-rt-dev
+'
+PATH=$PATH:/usr/sbin:/sbin
+
+has_program() { command -v "$1" >/dev/null; }
+has_header() { printf '#if !__has_include(<%s>)\n#error\n#endif\n' "$1" | "${CXX:-c++}" -E -x c++ - &>/dev/null; }
+has_package() { [ "$(dpkg-query -W -f '${db:Status-Status}' "$1" 2>/dev/null)" = installed ]; }
+
+install_packages() {
+  local as_root=()
+  [ "$EUID" = 0 ] || as_root=(sudo)
+  if [ "$EUID" != 0 ] && ! has_program sudo; then
+    echo "Missing, and there is no sudo here. As root, run: apt-get install $*" >&2
+    return 1
+  fi
+  echo "Installing missing packages with ${as_root[*]:+sudo }apt-get: $*"
+  "${as_root[@]}" apt-get update -qq || echo 'Going on with the package lists at hand.' >&2
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends "$@" >/dev/null
+}
+
+# Installs what the named jobs need. Where there is no apt-get, it names what is missing and fails.
+require() {
+  local job package kind name packages=() descriptions=()
+  while read -r job package kind name; do
+    if [[ " $* " == *" ${job:-none} "* ]] && ! "has_$kind" "$name"; then
+      packages+=("$package")
+      descriptions+=("the $kind $name (Debian's package: $package)")
+    fi
+  done <<<"$requirements"
+  [ ${#packages[@]} -gt 0 ] || return 0
+  if ! has_program apt-get; then
+    printf 'Missing: %s\n' "${descriptions[@]}" >&2
+    return 1
+  fi
+  install_packages "${packages[@]}"
+}
+
+# Makes or updates a build folder, quietly unless that fails.
+configure() { # FOLDER [MESON_OPTION...]
+  local again=() output
+  [ ! -e "$1/build.ninja" ] || again=(--reconfigure)
+  output=$(meson setup "${again[@]}" "$@" 2>&1) || { echo "$output" >&2 && return 1; }
+}
