@@ -22,3 +22,4 @@ endif
 
 subdir('support')
 subdir('interop')
+subdir('packaging')
