@@ -24,6 +24,7 @@ have_verbs = ibverbs.found() and rdmacm.found()
 
 subdir('dat')
 subdir('dapl')
+subdir('tools/datperf')
 
 run = find_program(configure_file(input: 'scripts/run.in', output: 'run',
   configuration: {'BUILD': meson.project_build_root(), 'SOURCE': meson.project_source_root()}))

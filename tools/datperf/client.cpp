@@ -1,0 +1,157 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <thread>
+
+#include "tools/datperf/ends.h"
+#include "tools/datperf/process.h"
+#include "tools/datperf/report.h"
+#include "tools/datperf/steps.h"
+
+namespace datperf {
+namespace {
+
+Field number(const char* key, const char* heading, double value, int decimals) {
+  return {key, heading, fmt::format("{:.{}f}", value, decimals)};
+}
+
+Plan plan_for(const Options& options) {
+  return {.max_size = *std::max_element(options.sizes.begin(), options.sizes.end()),
+          .window = options.window,
+          .signal_every = std::min(options.signal_every, options.window),
+          .connections = std::max(options.idle_connections, options.connections),
+          .timeout_seconds = options.timeout_seconds,
+          .waiting = options.waiting};
+}
+
+class Client {
+ public:
+  Client(const Options& options, const Control& control)
+      : options_(options),
+        link_(options.adapter, Role::Client, plan_for(options), control),
+        report_(options.json) {}
+
+  void run() {
+    link_.control().send(kGreeting);
+    link_.control().send(link_.plan());
+    link_.establish();
+    // First, while the heap has no freed memory that would hide the connections' own.
+    if (options_.wants(Test::Connect)) report_connections();
+    if (options_.idle_connections > 0) {
+      open_connections(link_, announce({Step::Kind::Connect, options_.idle_connections}));
+    }
+    if (options_.wants(Test::Latency) || options_.wants(Test::Bandwidth)) {
+      for (const Operation operation : options_.operations) {
+        for (const uint64_t size : options_.sizes) report_transfers(operation, size);
+      }
+    }
+    if (options_.wants(Test::Idle)) report_idleness();
+    announce({Step::Kind::Finish});
+    link_.finish();
+  }
+
+ private:
+  Step announce(const Step& step) const {
+    link_.control().send(step);
+    return step;
+  }
+
+  // Warms up, and sets the count of `step` to what will fill the time allowed.
+  template <typename Measure>
+  Step calibrate(Step step, Measure measure) const {
+    if (options_.iterations > 0) {
+      step.count = options_.iterations / 10 + 1;
+      measure(link_, announce(step));
+      step.count = options_.iterations;
+      return step;
+    }
+    for (step.count = 4;; step.count *= 2) {
+      const auto start = Clock::now();
+      measure(link_, announce(step));
+      const double seconds = seconds_since(start);
+      if (seconds < options_.seconds / 10 && step.count < kMaxIterations / 10) continue;
+      const double fitting = static_cast<double>(step.count) * options_.seconds / seconds;
+      step.count = std::clamp<uint64_t>(static_cast<uint64_t>(fitting), step.count, kMaxIterations);
+      return step;
+    }
+  }
+
+  void report_transfers(Operation operation, uint64_t size) {
+    Row row{{"operation", "operation", name_of(operation), true}, {"bytes", "bytes", std::to_string(size)}};
+    if (options_.wants(Test::Latency)) {
+      const Step step = calibrate({Step::Kind::Latency, 0, operation, size}, measure_latency);
+      const Latency latency = measure_latency(link_, announce(step));
+      row.push_back(number("median_us", "median us", latency.median_us, 3));
+      row.push_back(number("p99_us", "99% us", latency.p99_us, 3));
+    }
+    if (options_.wants(Test::Bandwidth)) {
+      const Step step = calibrate({Step::Kind::Bandwidth, 0, operation, size}, measure_stream);
+      const double rate = static_cast<double>(step.count) / measure_stream(link_, announce(step));
+      row.push_back(number("messages_per_s", "messages/s", rate, 0));
+      row.push_back(number("mb_per_s", "MB/s", rate * static_cast<double>(size) / 1e6, 2));
+    }
+    if (options_.verified_messages > 0) {
+      verify(link_, announce({Step::Kind::Verify, options_.verified_messages, operation, size}));
+      row.push_back({"verified_messages", "verified", std::to_string(options_.verified_messages)});
+    }
+    report_.add(row);
+  }
+
+  void report_connections() {
+    const Opening opening = open_connections(link_, announce({Step::Kind::Connect, options_.connections}));
+    announce({Step::Kind::Disconnect});
+    const auto start = Clock::now();
+    link_.end_idle_connections();
+    const double closing_seconds = seconds_since(start);
+
+    const auto count = static_cast<double>(options_.connections);
+    report_.add({
+        number("connections", "connections", count, 0),
+        number("connections_per_s", "per second", count / opening.seconds, 0),
+        number("connect_us", "connect us", opening.seconds * 1e6 / count, 1),
+        number("disconnect_us", "disconnect us", closing_seconds * 1e6 / count, 1),
+        number("resident_kib", "KiB each", static_cast<double>(opening.growth.resident_bytes) / 1024 / count,
+               2),
+        number("descriptors", "descriptors each", static_cast<double>(opening.growth.descriptors) / count, 2),
+    });
+  }
+
+  void report_idleness() {
+    const std::chrono::duration<double> period(options_.seconds);
+    std::this_thread::sleep_for(
+        std::chrono::milliseconds(100));  // Lets the provider see that polling is over.
+    report_cpu_use("sleeping", [&] { std::this_thread::sleep_for(period); });
+    report_cpu_use("waiting", [&] {
+      DAT_EVENT event;
+      DAT_COUNT more = 0;
+      const DAT_RETURN status =
+          dat_evd_wait(link_.receive_evd(), static_cast<DAT_TIMEOUT>(period.count() * 1e6), 1, &event, &more);
+      if (status == DAT_SUCCESS) throw std::runtime_error("an event arrived on an idle connection");
+      if (DAT_GET_TYPE(status) != DAT_TIMEOUT_EXPIRED) throw_dat_error(status, "dat_evd_wait");
+    });
+  }
+
+  template <typename Idle>
+  void report_cpu_use(const char* state, Idle idle) {
+    const auto start = Clock::now();
+    const CpuUse before = cpu_use();
+    idle();
+    const CpuUse after = cpu_use();
+    report_.add({
+        {"state", "state", state, true},
+        number("cpu_percent", "CPU %", (after.seconds - before.seconds) * 100 / seconds_since(start), 4),
+        {"context_switches", "context switches",
+         std::to_string(after.context_switches - before.context_switches)},
+    });
+  }
+
+  const Options& options_;
+  Link link_;
+  Report report_;
+};
+
+}  // namespace
+
+void run_client(const Options& options, const Control& control) { Client(options, control).run(); }
+
+}  // namespace datperf

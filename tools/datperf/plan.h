@@ -1,0 +1,44 @@
+// What the client asks of the server: one plan for the run, then one step at a time.
+#pragma once
+
+#include <cstdint>
+
+namespace datperf {
+
+enum class Role { Client, Server };
+enum class Operation : uint64_t { Send, Write, Read };
+enum class Waiting : uint64_t { Poll, Block };
+
+constexpr uint64_t kMaxSize = uint64_t{1} << 30;
+constexpr uint64_t kMaxWindow = 4096;
+constexpr uint64_t kMaxConnections = 1'000'000;
+
+// Both structures cross the control connection, so every field is a 64-bit word.
+struct Plan {
+  uint64_t max_size;
+  uint64_t window;        // Requests in flight in a bandwidth test.
+  uint64_t signal_every;  // One request in this many asks for a completion; at most `window`.
+  uint64_t connections;   // The most that are open at once, beside the measured one.
+  uint64_t timeout_seconds;
+  Waiting waiting;
+};
+
+struct Step {
+  enum class Kind : uint64_t { Verify, Latency, Bandwidth, Connect, Disconnect, Finish };
+
+  Kind kind;
+  uint64_t count;  // Messages or connections.
+  Operation operation;
+  uint64_t size;
+};
+
+constexpr const char* name_of(Operation operation) {
+  switch (operation) {
+    case Operation::Send: return "send";
+    case Operation::Write: return "write";
+    case Operation::Read: return "read";
+  }
+  return "unknown";
+}
+
+}  // namespace datperf

@@ -1,0 +1,36 @@
+// Prints results as they come: as tables, or as one JSON array.
+#pragma once
+
+#include <string>
+#include <vector>
+
+namespace datperf {
+
+struct Field {
+  const char* key;      // In JSON.
+  const char* heading;  // In a table.
+  std::string value;
+  bool is_text = false;
+};
+
+using Row = std::vector<Field>;
+
+class Report {
+ public:
+  explicit Report(bool json) : json_(json) {}
+  Report(const Report&) = delete;
+  // Closes the array, so that the rows measured before a failure can still be parsed.
+  ~Report();
+
+  void add(const Row& row);
+
+ private:
+  void add_to_table(const Row& row);
+  void add_to_array(const Row& row) const;
+
+  const bool json_;
+  bool empty_ = true;
+  std::string headings_;  // A row with other headings starts a new table.
+};
+
+}  // namespace datperf

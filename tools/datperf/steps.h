@@ -1,0 +1,36 @@
+// The steps of a run. Both ends call the same function with the same step, and it leaves nothing posted.
+// Results are meaningful at the client.
+#pragma once
+
+#include <cstdint>
+
+#include "tools/datperf/link.h"
+#include "tools/datperf/plan.h"
+
+namespace datperf {
+
+struct Latency {
+  double median_us;
+  double p99_us;
+};
+
+struct Footprint {
+  uint64_t resident_bytes;
+  uint64_t descriptors;
+};
+
+struct Opening {
+  double seconds;
+  Footprint growth;  // Of the end that grew more.
+};
+
+// Moves `step.count` different patterns, checks every byte, and throws at the first wrong one.
+void verify(const Link& link, const Step& step);
+// Half a round trip for sends and writes; a whole one for reads.
+Latency measure_latency(const Link& link, const Step& step);
+// The seconds that `step.count` messages took to arrive.
+double measure_stream(const Link& link, const Step& step);
+// Makes `step.count` idle connections and sends one message each way on each.
+Opening open_connections(Link& link, const Step& step);
+
+}  // namespace datperf
