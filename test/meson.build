@@ -23,3 +23,4 @@ endif
 subdir('support')
 subdir('interop')
 subdir('packaging')
+subdir('cost')

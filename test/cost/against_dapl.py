@@ -1,0 +1,73 @@
+#!/usr/bin/env python3
+"""Counts what a verbs provider costs beside Debian's dapl 2.1.10, and fails if a limit is passed.
+
+Run it in the lab. It prints the rows of a Markdown table, and the profile of a row that fails.
+"""
+
+import argparse
+import os
+import pathlib
+import subprocess
+import sys
+
+from counts import Subject
+
+MESSAGES = 200
+WAITS = 50
+CONNECTIONS = 20
+
+# Key, description, and the highest ratio allowed.
+MEASURES = [
+    ("message", "instructions for an 8-byte message", 0.5),
+    ("calls", "system calls for a message with a blocking wait", 1.0),
+    ("switches", "context switches for that message", 1.0),
+    ("connection", "instructions to make and end a connection", 1.0),
+]
+
+
+def measure(subject):
+    """Maps each key of MEASURES to its parts, by function or system call."""
+    profiles = subject.profiles(settled=MESSAGES, connections=CONNECTIONS)
+    return {
+        "message": profiles["settled"].by_function,
+        "calls": subject.system_calls("blocked", WAITS, all_threads=True),
+        "switches": {"voluntary": subject.context_switches("blocked", WAITS)},
+        "connection": profiles["connections"].by_function,
+    }
+
+
+def print_parts(parts):
+    for name, count in sorted(parts.items(), key=lambda part: -part[1])[:40]:
+        print(f"{count:12.1f}  {name[:120]}", file=sys.stderr)
+
+
+def debian_environment():
+    script = pathlib.Path(__file__).resolve().parents[2] / "scripts/debian-dapl"
+    root = pathlib.Path(subprocess.check_output(script, text=True).strip())
+    return {**os.environ, "LD_LIBRARY_PATH": str(next(root.rglob("libdat2.so.2")).parent)}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("workload", type=lambda path: pathlib.Path(path).resolve())
+    parser.add_argument("adapters", nargs="+")
+    parser.add_argument("--profile", action="store_true", help="print the profile of every row")
+    options = parser.parse_args()
+
+    passed = True
+    for adapter in options.adapters:
+        ours = measure(Subject(options.workload, adapter, dict(os.environ)))
+        theirs = measure(Subject(options.workload, adapter, debian_environment()))
+        for key, description, limit in MEASURES:
+            mine, reference = (round(sum(side[key].values())) for side in (ours, theirs))
+            met = mine <= limit * reference
+            passed &= met
+            print(f"| {adapter} | {description} | {mine:,} | {reference:,} | {mine / reference:.2f} "
+                  f"| at most {limit} | {'yes' if met else 'no'} |", flush=True)
+            if options.profile or not met:
+                print_parts(ours[key])
+    return 0 if passed else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,83 @@
+"""Counts what the workload program costs, with callgrind and strace."""
+
+import collections
+import dataclasses
+import pathlib
+import re
+import subprocess
+import tempfile
+
+DEADLINE_SECONDS = 240
+DEVICE_LIBRARY = re.compile(r"-rdmav\d+\.so")
+ALLOCATOR = re.compile(r"(malloc|calloc|realloc|memalign)(@|$)")
+MARK = "getppid"
+# The workload's own calls, and clock readings, which enter the kernel only under emulation.
+UNCOUNTED_CALLS = {"clock_nanosleep", "pread64", "getrusage", "clock_gettime", "gettimeofday"}
+
+
+@dataclasses.dataclass
+class Profile:
+    """For one repetition of a phase."""
+
+    by_function: collections.Counter = dataclasses.field(default_factory=collections.Counter)
+    allocations: float = 0  # By the calling thread.
+
+    @property
+    def instructions(self):
+        return sum(self.by_function.values())
+
+    def add_thread(self, text, repetitions, program):
+        is_caller = "\nthread: 1\n" in text
+        names = {}
+        lines = iter(text.splitlines())
+        for line in lines:
+            key, _, value = line.partition("=")
+            if key in ("ob", "fn", "cfn"):
+                names[key] = value
+            elif key == "calls":
+                next(lines)  # The callee's cost, which is listed again under its own name.
+                if is_caller and ALLOCATOR.search(names["cfn"]) and not ALLOCATOR.search(names["fn"]):
+                    self.allocations += int(value.split()[0]) / repetitions
+            elif line[:1].isdigit() and names["ob"] != program and not DEVICE_LIBRARY.search(names["ob"]):
+                self.by_function[names["fn"]] += int(line.split()[1]) / repetitions
+
+
+@dataclasses.dataclass
+class Subject:
+    """One adapter of the library that `environment` selects."""
+
+    program: pathlib.Path
+    adapter: str
+    environment: dict
+
+    def profiles(self, **phases):
+        """Maps each phase to its instructions in all threads, bar the program's and the device library's."""
+        profiles = {phase: Profile() for phase in phases}
+        with tempfile.TemporaryDirectory() as folder:
+            self._run(["valgrind", "-q", "--tool=callgrind", "--instr-atstart=no", "--separate-threads=yes",
+                       "--compress-strings=no", "--compress-pos=no", "--read-inline-info=no",
+                       f"--callgrind-out-file={folder}/profile"], phases)
+            for dump in pathlib.Path(folder).iterdir():
+                text = dump.read_text()
+                if phase := re.search(r"Trigger: Client Request: (\w+)", text):
+                    profiles[phase[1]].add_thread(text, phases[phase[1]], str(self.program))
+        if not all(profile.instructions for profile in profiles.values()):
+            raise RuntimeError("callgrind counted nothing")
+        return profiles
+
+    def system_calls(self, phase, repetitions, all_threads):
+        """Maps the name of each call to how often one repetition makes it."""
+        with tempfile.NamedTemporaryFile("r") as trace:
+            self._run(["strace", "-o", trace.name] + ["-f"] * all_threads, {phase: repetitions})
+            calls = re.findall(r"^[\d ]*(\w+)\(", trace.read(), re.MULTILINE)
+        begin, end = (place for place, name in enumerate(calls) if name == MARK)
+        counts = collections.Counter(name for name in calls[begin + 1:end] if name not in UNCOUNTED_CALLS)
+        return {name: count / repetitions for name, count in counts.items()}
+
+    def context_switches(self, phase, repetitions):
+        return int(self._run([], {phase: repetitions}).split()[-1]) / repetitions
+
+    def _run(self, tool, phases):
+        arguments = [str(word) for phase in phases.items() for word in phase]
+        return subprocess.run([*tool, self.program, self.adapter, *arguments], env=self.environment,
+                              check=True, stdout=subprocess.PIPE, text=True, timeout=DEADLINE_SECONDS).stdout

@@ -1,0 +1,42 @@
+#!/usr/bin/env python3
+"""A small send allocates nothing and makes no system call but the transfer itself.
+
+    test_message.py WORKLOAD ADAPTER...
+"""
+
+import os
+import pathlib
+import sys
+import unittest
+
+from counts import Subject
+
+MESSAGES = 2000
+# A caller that loses its CPU for a while has to wake the other end, once.
+SELDOM = 0.05
+# The calls that are the transfer. Soft-RoCE's doorbell is a write.
+TRANSFER_CALLS = {"ofa-v2-soft": 0, "lab-cma": 1, "lab-scm": 1, "lab-ucm": 1}
+
+
+def subjects():
+    return [Subject(pathlib.Path(sys.argv[1]).resolve(), name, dict(os.environ)) for name in sys.argv[2:]]
+
+
+class SmallSend(unittest.TestCase):
+    def test_allocates_nothing(self):
+        for subject in subjects():
+            with self.subTest(subject.adapter):
+                profiles = subject.profiles(polled=200, connections=1)
+                self.assertGreater(profiles["connections"].allocations, 0, "allocations go unseen")
+                self.assertEqual(profiles["polled"].allocations, 0)
+
+    def test_makes_no_system_call_of_its_own(self):
+        # Over TCP every poll is a system call.
+        for subject in (subject for subject in subjects() if subject.adapter != "ofa-v2-soft-tcp"):
+            with self.subTest(subject.adapter):
+                calls = subject.system_calls("polled", MESSAGES, all_threads=False)
+                self.assertLess(sum(calls.values()), TRANSFER_CALLS[subject.adapter] + SELDOM, calls)
+
+
+if __name__ == "__main__":
+    unittest.main(argv=sys.argv[:1], verbosity=2)

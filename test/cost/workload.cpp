@@ -1,0 +1,220 @@
+// Repeats one small piece of work between marks that callgrind and strace can see, with both ends of the
+// connection in this process. It prints the context switches that the work took.
+//
+//   workload ADAPTER PHASE COUNT [PHASE COUNT]...
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <sys/resource.h>
+#include <unistd.h>
+#include <valgrind/callgrind.h>
+
+#include <atomic>
+#include <cstdio>
+#include <functional>
+#include <map>
+#include <string>
+#include <string_view>
+#include <thread>
+
+#include "tools/datperf/adapter.h"
+#include "tools/datperf/error.h"
+#include "tools/datperf/link.h"
+
+namespace {
+
+using datperf::check;
+using namespace std::chrono_literals;
+
+constexpr size_t kMessageSize = 8;
+constexpr int kDepth = 16;
+constexpr int kWarmUp = 4;
+constexpr DAT_TIMEOUT kDeadline = 60'000'000;
+
+void expect(bool holds, const char* failure) {
+  if (!holds) throw std::runtime_error(failure);
+}
+
+void expect_success(const DAT_EVENT& event) {
+  expect(event.event_data.dto_completion_event_data.status == DAT_DTO_SUCCESS, "a transfer failed");
+}
+
+DAT_EVENT await(DAT_EVD_HANDLE evd, DAT_EVENT_NUMBER number) {
+  DAT_EVENT event;
+  DAT_COUNT more = 0;
+  check(dat_evd_wait(evd, kDeadline, 1, &event, &more), "dat_evd_wait");
+  expect(event.event_number == number, "an unexpected event arrived");
+  return event;
+}
+
+bool dequeue(DAT_EVD_HANDLE evd) {
+  DAT_EVENT event;
+  const DAT_RETURN status = dat_evd_dequeue(evd, &event);
+  if (DAT_GET_TYPE(status) == DAT_QUEUE_EMPTY) return false;
+  check(status, "dat_evd_dequeue");
+  expect_success(event);
+  return true;
+}
+
+void poll(DAT_EVD_HANDLE evd) {
+  while (!dequeue(evd)) continue;
+}
+
+void pause_uncounted() {
+  CALLGRIND_TOGGLE_COLLECT;
+  std::this_thread::sleep_for(1ms);
+  CALLGRIND_TOGGLE_COLLECT;
+}
+
+long voluntary_switches(int who) {
+  rusage usage{};
+  getrusage(who, &usage);
+  return usage.ru_nvcsw;
+}
+
+// Tells another thread whether the one that made it is asleep.
+class SleepDetector {
+ public:
+  SleepDetector() : fd_(open("/proc/thread-self/stat", O_RDONLY)) { expect(fd_ >= 0, "/proc is missing"); }
+  SleepDetector(const SleepDetector&) = delete;
+  ~SleepDetector() { close(fd_); }
+
+  bool asleep() const {
+    char text[64] = {};
+    expect(pread(fd_, text, sizeof text - 1, 0) > 0, "cannot read the thread's state");
+    return std::string_view(text).find(") S ") != std::string_view::npos;
+  }
+
+ private:
+  int fd_;
+};
+
+class Workload {
+ public:
+  explicit Workload(const char* adapter) : adapter_(adapter, datperf::Adapter::kPageSize), pair_(connect()) {}
+
+  // Post receive, post send, and two dequeues that each find an event.
+  void settled(int count) {
+    for (int i = 0; i < count; ++i) {
+      post_both();
+      pause_uncounted();
+      while (!dequeue(receives_)) pause_uncounted();
+      while (!dequeue(requests_)) pause_uncounted();
+    }
+  }
+
+  // The same for a consumer that polls all the time, and so mostly finds nothing.
+  void polled(int count) {
+    for (int i = 0; i < count; ++i) {
+      for (int j = 0; j < kDepth; ++j) expect(!dequeue(receives_), "an unexpected event arrived");
+      post_both();
+      poll(receives_);
+      poll(requests_);
+    }
+  }
+
+  // Each message is sent only once its receiver sleeps in dat_evd_wait. The sender waits for that with
+  // clock_nanosleep and pread64, which a reader of the trace leaves out.
+  void blocked(int count) {
+    const SleepDetector receiver;
+    std::atomic<int> posted = 0;
+    std::thread sender([&] {
+      for (int i = 0; i < count; ++i) {
+        while (posted <= i || !receiver.asleep()) std::this_thread::sleep_for(1ms);
+        datperf::post_send(pair_.active, from_);
+        do std::this_thread::sleep_for(1ms);
+        while (!dequeue(requests_));
+      }
+      own_switches_ += voluntary_switches(RUSAGE_THREAD);
+    });
+    for (int i = 0; i < count; ++i) {
+      datperf::post_receive(pair_.passive, into_);
+      ++posted;
+      expect_success(await(receives_, DAT_DTO_COMPLETION_EVENT));
+    }
+    sender.join();
+  }
+
+  // Both ends: create, connect or accept, disconnect, free.
+  void connections(int count) {
+    for (int i = 0; i < count; ++i) {
+      const Pair pair = connect();
+      check(dat_ep_disconnect(pair.active, DAT_CLOSE_GRACEFUL_FLAG), "dat_ep_disconnect");
+      for (int end = 0; end < 2; ++end) await(connections_, DAT_CONNECTION_EVENT_DISCONNECTED);
+      for (DAT_EP_HANDLE ep : {pair.active, pair.passive}) check(dat_ep_free(ep), "dat_ep_free");
+    }
+  }
+
+  // Those of the whole process, but for the sender of blocked().
+  long switches() const { return voluntary_switches(RUSAGE_SELF) - own_switches_; }
+
+ private:
+  struct Pair {
+    DAT_EP_HANDLE active;
+    DAT_EP_HANDLE passive;
+  };
+
+  Pair connect() const {
+    const auto create = [&] {
+      return adapter_.create_endpoint(receives_, requests_, connections_, kDepth, kDepth);
+    };
+    const Pair pair{create(), create()};
+    check(dat_ep_connect(pair.active, adapter_.address(), qualifier_, kDeadline, 0, nullptr,
+                         DAT_QOS_BEST_EFFORT, DAT_CONNECT_DEFAULT_FLAG),
+          "dat_ep_connect");
+    const DAT_EVENT arrival = await(arrivals_, DAT_CONNECTION_REQUEST_EVENT);
+    check(dat_cr_accept(arrival.event_data.cr_arrival_event_data.cr_handle, pair.passive, 0, nullptr),
+          "dat_cr_accept");
+    for (int end = 0; end < 2; ++end) await(connections_, DAT_CONNECTION_EVENT_ESTABLISHED);
+    return pair;
+  }
+
+  void post_both() {
+    datperf::post_receive(pair_.passive, into_);
+    datperf::post_send(pair_.active, from_);
+  }
+
+  datperf::Adapter adapter_;
+  DAT_EVD_HANDLE receives_ = adapter_.create_evd(4 * kDepth, DAT_EVD_DTO_FLAG);
+  DAT_EVD_HANDLE requests_ = adapter_.create_evd(4 * kDepth, DAT_EVD_DTO_FLAG);
+  DAT_EVD_HANDLE connections_ = adapter_.create_evd(kDepth, DAT_EVD_CONNECTION_FLAG);
+  DAT_EVD_HANDLE arrivals_ = adapter_.create_evd(kDepth, DAT_EVD_CR_FLAG);
+  DAT_CONN_QUAL qualifier_ = adapter_.listen(arrivals_);
+  DAT_LMR_TRIPLET from_ = adapter_.segment(0, kMessageSize);
+  DAT_LMR_TRIPLET into_ = adapter_.segment(kMessageSize, kMessageSize);
+  Pair pair_;
+  long own_switches_ = 0;  // Written by the sender thread before it is joined.
+};
+
+void run_phase(Workload& workload, const char* name, int count) {
+  static const std::map<std::string_view, void (Workload::*)(int)> kPhases{
+      {"settled", &Workload::settled},
+      {"polled", &Workload::polled},
+      {"blocked", &Workload::blocked},
+      {"connections", &Workload::connections},
+  };
+  const auto phase = kPhases.find(name);
+  expect(phase != kPhases.end(), "no such phase");
+
+  std::invoke(phase->second, workload, kWarmUp);
+  const long switches_before = workload.switches();
+  getppid();  // The mark in a trace.
+  CALLGRIND_ZERO_STATS;
+  std::invoke(phase->second, workload, count);
+  CALLGRIND_DUMP_STATS_AT(name);
+  getppid();
+  fmt::print("{} {}\n", name, workload.switches() - switches_before);
+}
+
+}  // namespace
+
+int main(int argc, char** argv) try {
+  expect(argc >= 4 && argc % 2 == 0, "usage: workload ADAPTER PHASE COUNT [PHASE COUNT]...");
+  Workload workload(argv[1]);
+  CALLGRIND_START_INSTRUMENTATION;
+  for (int i = 2; i < argc; i += 2) run_phase(workload, argv[i], std::stoi(argv[i + 1]));
+  CALLGRIND_STOP_INSTRUMENTATION;
+  return 0;
+} catch (const std::exception& error) {
+  std::fprintf(stderr, "workload: %s\n", error.what());
+  return 1;
+}
