@@ -21,6 +21,8 @@ if not gtest_dep.found()
 endif
 
 subdir('support')
+subdir('abi')
+subdir('registry')
 subdir('interop')
 subdir('packaging')
 subdir('cost')

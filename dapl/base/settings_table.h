@@ -36,6 +36,9 @@ struct SettingRow {
 inline constexpr SettingRow kSettings[] = {
     // The registry
     SettingRow::text("DAT_OVERRIDE", "registry", "Path of dat.conf; no other file is tried"),
+    SettingRow::number("DAT_DBG_TYPE", "registry", 1, 0, UINT32_MAX,
+        "What the registry logs, as a mask: 1 bad lines in dat.conf; any other bit the file in use, libraries loaded and failed opens"),
+    SettingRow::number("DAT_DBG_DEST", "registry", 1, 0, 3, "Where the registry logs, as a mask: 1 standard error, 2 syslog"),
 
     // The core
     SettingRow::number("DAPL_DBG_TYPE", "all", 3, 0, UINT32_MAX,

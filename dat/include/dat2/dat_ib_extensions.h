@@ -40,7 +40,7 @@
 /* Frees the state behind the context of such an event, with its private data. The destination stays
  * usable. */
 #define dat_ib_ud_cm_free(ep, context) \
-  dat_extension_op((DAT_HANDLE)(ep), DAT_IB_UD_CM_FREE_OP, (DAT_CONTEXT)(context))
+  dat_extension_op((DAT_HANDLE)(ep), DAT_IB_UD_CM_FREE_OP, DAT_AS_CONTEXT_(context))
 
 /* Frees a destination, once every send to it has completed. */
 #define dat_ib_ud_ah_free(ep, destination) \

@@ -86,78 +86,78 @@ typedef struct dat_ib_collective_group {
   dat_extension_op((DAT_HANDLE)(evd), DAT_IB_COLLECTIVE_CREATE_GROUP_OP,                                    \
                    (DAT_IB_COLLECTIVE_MEMBER*)(members), (DAT_COUNT)(size), (DAT_IB_COLLECTIVE_RANK)(self), \
                    (DAT_IB_COLLECTIVE_ID)(id), (DAT_IB_COLLECTIVE_GROUP*)(layout), (DAT_PZ_HANDLE)(pz),     \
-                   (DAT_CONTEXT)(context))
+                   DAT_AS_CONTEXT_(context))
 #define dat_ib_collective_free_group(group) \
   dat_extension_op((DAT_HANDLE)(group), DAT_IB_COLLECTIVE_FREE_GROUP_OP)
 
 /* The group's clock. */
 #define dat_ib_collective_set_clock(group, value, context)                                   \
   dat_extension_op((DAT_HANDLE)(group), DAT_IB_COLLECTIVE_SET_CLOCK_OP, (DAT_UINT64)(value), \
-                   (DAT_CONTEXT)(context))
+                   DAT_AS_CONTEXT_(context))
 #define dat_ib_collective_read_clock(group, value) \
   dat_extension_op((DAT_HANDLE)(group), DAT_IB_COLLECTIVE_READ_CLOCK_OP, (DAT_UINT64*)(value))
 
 /* The operations of MPI that have these names. Each ends in a DAT_IB_COLLECTIVE_EVENT. */
-#define dat_ib_collective_barrier(group, context, flags)                                      \
-  dat_extension_op((DAT_HANDLE)(group), DAT_IB_COLLECTIVE_BARRIER_OP, (DAT_CONTEXT)(context), \
+#define dat_ib_collective_barrier(group, context, flags)                                        \
+  dat_extension_op((DAT_HANDLE)(group), DAT_IB_COLLECTIVE_BARRIER_OP, DAT_AS_CONTEXT_(context), \
                    (DAT_COMPLETION_FLAGS)(flags))
-#define dat_ib_collective_broadcast(group, buffer, size, root, context, flags)                \
-  dat_extension_op((DAT_HANDLE)(group), DAT_IB_COLLECTIVE_BROADCAST_OP, (DAT_PVOID)(buffer),  \
-                   (DAT_COUNT)(size), (DAT_IB_COLLECTIVE_RANK)(root), (DAT_CONTEXT)(context), \
+#define dat_ib_collective_broadcast(group, buffer, size, root, context, flags)                  \
+  dat_extension_op((DAT_HANDLE)(group), DAT_IB_COLLECTIVE_BROADCAST_OP, (DAT_PVOID)(buffer),    \
+                   (DAT_COUNT)(size), (DAT_IB_COLLECTIVE_RANK)(root), DAT_AS_CONTEXT_(context), \
                    (DAT_COMPLETION_FLAGS)(flags))
 #define dat_ib_collective_scatter(group, in, in_size, out, out_size, root, context, flags)                   \
   dat_extension_op((DAT_HANDLE)(group), DAT_IB_COLLECTIVE_SCATTER_OP, (DAT_PVOID)(in), (DAT_COUNT)(in_size), \
                    (DAT_PVOID)(out), (DAT_COUNT)(out_size), (DAT_IB_COLLECTIVE_RANK)(root),                  \
-                   (DAT_CONTEXT)(context), (DAT_COMPLETION_FLAGS)(flags))
+                   DAT_AS_CONTEXT_(context), (DAT_COMPLETION_FLAGS)(flags))
 #define dat_ib_collective_scatterv(group, in, in_sizes, offsets, out, out_size, root, context, flags)      \
   dat_extension_op((DAT_HANDLE)(group), DAT_IB_COLLECTIVE_SCATTERV_OP, (DAT_PVOID)(in),                    \
                    (DAT_COUNT*)(in_sizes), (DAT_COUNT*)(offsets), (DAT_PVOID)(out), (DAT_COUNT)(out_size), \
-                   (DAT_IB_COLLECTIVE_RANK)(root), (DAT_CONTEXT)(context), (DAT_COMPLETION_FLAGS)(flags))
+                   (DAT_IB_COLLECTIVE_RANK)(root), DAT_AS_CONTEXT_(context), (DAT_COMPLETION_FLAGS)(flags))
 #define dat_ib_collective_gather(group, in, in_size, out, out_size, root, context, flags)                   \
   dat_extension_op((DAT_HANDLE)(group), DAT_IB_COLLECTIVE_GATHER_OP, (DAT_PVOID)(in), (DAT_COUNT)(in_size), \
                    (DAT_PVOID)(out), (DAT_COUNT)(out_size), (DAT_IB_COLLECTIVE_RANK)(root),                 \
-                   (DAT_CONTEXT)(context), (DAT_COMPLETION_FLAGS)(flags))
+                   DAT_AS_CONTEXT_(context), (DAT_COMPLETION_FLAGS)(flags))
 #define dat_ib_collective_gatherv(group, in, in_size, out, out_sizes, offsets, root, context, flags)         \
   dat_extension_op((DAT_HANDLE)(group), DAT_IB_COLLECTIVE_GATHERV_OP, (DAT_PVOID)(in), (DAT_COUNT)(in_size), \
                    (DAT_PVOID)(out), (DAT_COUNT*)(out_sizes), (DAT_COUNT*)(offsets),                         \
-                   (DAT_IB_COLLECTIVE_RANK)(root), (DAT_CONTEXT)(context), (DAT_COMPLETION_FLAGS)(flags))
-#define dat_ib_collective_allgather(group, in, in_size, out, out_size, context, flags)                    \
-  dat_extension_op((DAT_HANDLE)(group), DAT_IB_COLLECTIVE_ALLGATHER_OP, (DAT_PVOID)(in),                  \
-                   (DAT_COUNT)(in_size), (DAT_PVOID)(out), (DAT_COUNT)(out_size), (DAT_CONTEXT)(context), \
+                   (DAT_IB_COLLECTIVE_RANK)(root), DAT_AS_CONTEXT_(context), (DAT_COMPLETION_FLAGS)(flags))
+#define dat_ib_collective_allgather(group, in, in_size, out, out_size, context, flags)                      \
+  dat_extension_op((DAT_HANDLE)(group), DAT_IB_COLLECTIVE_ALLGATHER_OP, (DAT_PVOID)(in),                    \
+                   (DAT_COUNT)(in_size), (DAT_PVOID)(out), (DAT_COUNT)(out_size), DAT_AS_CONTEXT_(context), \
                    (DAT_COMPLETION_FLAGS)(flags))
 #define dat_ib_collective_allgatherv(group, in, in_size, out, out_sizes, offsets, context, flags)          \
   dat_extension_op((DAT_HANDLE)(group), DAT_IB_COLLECTIVE_ALLGATHERV_OP, (DAT_PVOID)(in),                  \
                    (DAT_COUNT)(in_size), (DAT_PVOID)(out), (DAT_COUNT*)(out_sizes), (DAT_COUNT*)(offsets), \
-                   (DAT_CONTEXT)(context), (DAT_COMPLETION_FLAGS)(flags))
-#define dat_ib_collective_alltoall(group, in, in_size, out, out_size, context, flags)                     \
-  dat_extension_op((DAT_HANDLE)(group), DAT_IB_COLLECTIVE_ALLTOALL_OP, (DAT_PVOID)(in),                   \
-                   (DAT_COUNT)(in_size), (DAT_PVOID)(out), (DAT_COUNT)(out_size), (DAT_CONTEXT)(context), \
+                   DAT_AS_CONTEXT_(context), (DAT_COMPLETION_FLAGS)(flags))
+#define dat_ib_collective_alltoall(group, in, in_size, out, out_size, context, flags)                       \
+  dat_extension_op((DAT_HANDLE)(group), DAT_IB_COLLECTIVE_ALLTOALL_OP, (DAT_PVOID)(in),                     \
+                   (DAT_COUNT)(in_size), (DAT_PVOID)(out), (DAT_COUNT)(out_size), DAT_AS_CONTEXT_(context), \
                    (DAT_COMPLETION_FLAGS)(flags))
 #define dat_ib_collective_alltoallv(group, in, in_sizes, in_offsets, out, out_sizes, out_offsets, context, \
                                     flags)                                                                 \
   dat_extension_op((DAT_HANDLE)(group), DAT_IB_COLLECTIVE_ALLTOALLV_OP, (DAT_PVOID)(in),                   \
                    (DAT_COUNT*)(in_sizes), (DAT_COUNT*)(in_offsets), (DAT_PVOID)(out),                     \
-                   (DAT_COUNT*)(out_sizes), (DAT_COUNT*)(out_offsets), (DAT_CONTEXT)(context),             \
+                   (DAT_COUNT*)(out_sizes), (DAT_COUNT*)(out_offsets), DAT_AS_CONTEXT_(context),           \
                    (DAT_COMPLETION_FLAGS)(flags))
 #define dat_ib_collective_reduce(group, in, in_size, out, out_size, op, type, root, context, flags)         \
   dat_extension_op((DAT_HANDLE)(group), DAT_IB_COLLECTIVE_REDUCE_OP, (DAT_PVOID)(in), (DAT_COUNT)(in_size), \
                    (DAT_PVOID)(out), (DAT_COUNT)(out_size), (DAT_IB_COLLECTIVE_REDUCE_DATA_OP)(op),         \
                    (DAT_IB_COLLECTIVE_DATA_TYPE)(type), (DAT_IB_COLLECTIVE_RANK)(root),                     \
-                   (DAT_CONTEXT)(context), (DAT_COMPLETION_FLAGS)(flags))
+                   DAT_AS_CONTEXT_(context), (DAT_COMPLETION_FLAGS)(flags))
 #define dat_ib_collective_allreduce(group, in, in_size, out, out_size, op, type, context, flags) \
   dat_extension_op((DAT_HANDLE)(group), DAT_IB_COLLECTIVE_ALLREDUCE_OP, (DAT_PVOID)(in),         \
                    (DAT_COUNT)(in_size), (DAT_PVOID)(out), (DAT_COUNT)(out_size),                \
                    (DAT_IB_COLLECTIVE_REDUCE_DATA_OP)(op), (DAT_IB_COLLECTIVE_DATA_TYPE)(type),  \
-                   (DAT_CONTEXT)(context), (DAT_COMPLETION_FLAGS)(flags))
+                   DAT_AS_CONTEXT_(context), (DAT_COMPLETION_FLAGS)(flags))
 #define dat_ib_collective_reduce_scatter(group, in, in_size, out, out_sizes, op, type, context, flags) \
   dat_extension_op((DAT_HANDLE)(group), DAT_IB_COLLECTIVE_REDUCE_SCATTER_OP, (DAT_PVOID)(in),          \
                    (DAT_COUNT)(in_size), (DAT_PVOID)(out), (DAT_COUNT*)(out_sizes),                    \
                    (DAT_IB_COLLECTIVE_REDUCE_DATA_OP)(op), (DAT_IB_COLLECTIVE_DATA_TYPE)(type),        \
-                   (DAT_CONTEXT)(context), (DAT_COMPLETION_FLAGS)(flags))
+                   DAT_AS_CONTEXT_(context), (DAT_COMPLETION_FLAGS)(flags))
 #define dat_ib_collective_scan(group, in, in_size, out, out_size, op, type, context, flags)               \
   dat_extension_op((DAT_HANDLE)(group), DAT_IB_COLLECTIVE_SCAN_OP, (DAT_PVOID)(in), (DAT_COUNT)(in_size), \
                    (DAT_PVOID)(out), (DAT_COUNT)(out_size), (DAT_IB_COLLECTIVE_REDUCE_DATA_OP)(op),       \
-                   (DAT_IB_COLLECTIVE_DATA_TYPE)(type), (DAT_CONTEXT)(context),                           \
+                   (DAT_IB_COLLECTIVE_DATA_TYPE)(type), DAT_AS_CONTEXT_(context),                         \
                    (DAT_COMPLETION_FLAGS)(flags))
 
 #endif

@@ -14,6 +14,9 @@
 #define DAT_IB_ATTR_IMMED_DATA "DAT_IB_IMMED_DATA"
 #define DAT_IB_ATTR_UD "DAT_IB_UD"
 
+/* GNU C also takes the value of any member here, and consumers rely on that. */
+#define DAT_AS_CONTEXT_(value) (__extension__(DAT_CONTEXT)(value))
+
 /* The second argument of dat_extension_op. */
 typedef enum dat_ib_op {
   DAT_IB_FETCH_AND_ADD_OP,

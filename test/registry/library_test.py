@@ -1,0 +1,79 @@
+"""libdat2 as a file on a system.
+
+Usage: library_test.py SOURCE_ROOT LIBDAT2 STUB_PROVIDER PLUGIN_HOST FAILING_MALLOC
+"""
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+import unittest
+from pathlib import Path
+
+
+def run(*command, **options):
+    result = subprocess.run(command, capture_output=True, text=True, timeout=120, **options)
+    if result.returncode != 0:
+        raise AssertionError(f"{command} exited with {result.returncode}:\n{result.stdout}{result.stderr}")
+    return result.stdout
+
+
+class Library(unittest.TestCase):
+    """Each test has a copy of libdat2, with a provider beside it, where the dynamic linker does not look."""
+
+    def setUp(self):
+        self.folder = Path(tempfile.mkdtemp())
+        self.addCleanup(shutil.rmtree, self.folder)
+        shutil.copy(LIBRARY, self.folder / "libdat2.so.2")
+        shutil.copy(STUB, self.folder / "libbeside.so.2")
+        self.conf = self.folder / "dat.conf"
+        self.conf.write_text('a u2.0 nonthreadsafe default libbeside.so.2 dapl.2.0 "dev 1" ""\n')
+
+    def host(self, scenario, *wrapper, **environment):
+        environment.update(DAT_OVERRIDE=str(self.conf), DAPL_DBG_TYPE="1")
+        self.assertEqual(run(*wrapper, HOST, "./libdat2.so.2", "a", scenario, cwd=self.folder, env=environment), "")
+
+    def test_loaded_privately_it_finds_a_provider_beside_it_that_does_not_link_to_it(self):
+        self.assertNotIn("libdat2", run("readelf", "-d", STUB))
+        self.host("cycle")
+
+    def test_exit_with_adapters_open_and_threads_calling_is_clean(self):
+        self.host("exit")
+
+    def test_lack_of_memory_is_insufficient_resources_and_passes(self):
+        self.host("starve", LD_PRELOAD=FAILING_MALLOC)
+
+    @unittest.skipUnless(shutil.which("valgrind"), "needs valgrind")
+    def test_nothing_leaks_whether_or_not_it_is_called(self):
+        for scenario in ("idle", "cycle"):
+            self.host(scenario, shutil.which("valgrind"), "-q", "--leak-check=full", "--error-exitcode=9",
+                      "--undef-value-errors=no")
+
+    def test_nothing_reaches_aligned_alloc(self):
+        imports = run("nm", "-D", "--undefined-only", LIBRARY)
+        self.assertIn("dlopen", imports)
+        self.assertNotRegex(imports, "aligned_alloc|align_val_t")
+
+    def test_installing_never_overwrites_dat_conf(self):
+        install = [SOURCE / "dat/install-conf", SOURCE / "dat.conf"]
+        environment = {"DESTDIR": str(self.folder), "PATH": "/usr/bin:/bin"}
+        before = self.conf.read_text()
+        run(*install, "/dat.conf", env=environment)
+        self.assertEqual(self.conf.read_text(), before)
+        run(*install, "/new/etc/dat.conf", env=environment)
+        self.assertEqual((self.folder / "new/etc/dat.conf").read_text(), (SOURCE / "dat.conf").read_text())
+
+
+class ShippedConf(unittest.TestCase):
+    def test_has_debians_lines_to_the_letter_and_in_order_but_for_xeon_phi(self):
+        def entries(path):
+            return [line for line in path.read_text().splitlines() if line.startswith("ofa-")]
+
+        debian = Path(run(SOURCE / "scripts/debian-dapl").strip(), "etc/dat.conf")
+        expected = [line for line in entries(debian) if not re.search("mcm|scif|mic0", line)]
+        self.assertEqual(entries(SOURCE / "dat.conf")[1:-2], expected)
+
+
+if __name__ == "__main__":
+    SOURCE, LIBRARY, STUB, HOST, FAILING_MALLOC = (Path(path).absolute() for path in sys.argv[1:6])
+    unittest.main(argv=sys.argv[:1] + sys.argv[6:])

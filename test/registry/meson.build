@@ -1,0 +1,15 @@
+stub_provider = shared_module('stub_provider', 'stub_provider.cpp',
+  include_directories: root_include, dependencies: dat_headers, override_options: test_options)
+
+test('registry',
+  executable('registry_test',
+    'conf_test.cpp', 'dispatch_test.cpp', 'harness.cpp', 'lifetime_test.cpp', 'lookup_test.cpp',
+    cpp_args: '-DSTUB_LIBRARY="@0@"'.format(stub_provider.full_path()),
+    dependencies: [test_support, dat_conf, dl], export_dynamic: true, override_options: test_options),
+  depends: stub_provider, protocol: 'gtest', suite: 'host', timeout: 300)
+
+plugin_host = executable('plugin_host', 'plugin_host.c', dependencies: [dat_headers, dl, threads])
+test('registry-library', find_program('python3'),
+  args: [files('library_test.py'), meson.project_source_root(), libdat2, stub_provider, plugin_host,
+    shared_module('failing_malloc', 'failing_malloc.c')],
+  suite: 'system', timeout: 300)
