@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 #include <unistd.h>
 
+#include <cerrno>
 #include <climits>
 #include <cstdio>
 #include <cstring>
@@ -31,22 +32,25 @@ bool find_beside(void* self, const char* name, char (&path)[PATH_MAX]) {
 void ProviderLibrary::Closer::operator()(void* handle) const { dlclose(handle); }
 
 ProviderLibrary ProviderLibrary::load(const char* name, Reason& reason) {
+  errno = 0;
   const std::unique_ptr<void, Closer> self(open_self());
   char beside[PATH_MAX];
   ProviderLibrary library;
   library.handle_.reset(
       dlopen(find_beside(self.get(), name, beside) ? beside : name, RTLD_NOW | RTLD_GLOBAL));
   if (!library) {
-    snprintf(reason.data(), reason.size(), "library %s does not load (%s); install it, or correct its name",
-             name, dlerror());
+    reason.out_of_memory |= errno == ENOMEM;
+    snprintf(reason.text, sizeof reason.text,
+             "library %s does not load (%s); install it, or correct its name", name, dlerror());
+    reason.out_of_memory |= errno == ENOMEM;  // A failed mmap shows only after dlerror.
     return {};
   }
   void* handle = library.handle_.get();
   library.init_ = reinterpret_cast<DAT_PROVIDER_INIT_FUNC>(dlsym(handle, DAT_PROVIDER_INIT_FUNC_STR));
   library.fini_ = reinterpret_cast<DAT_PROVIDER_FINI_FUNC>(dlsym(handle, DAT_PROVIDER_FINI_FUNC_STR));
   if (library.init_ && library.fini_) return library;
-  snprintf(reason.data(), reason.size(), "library %s is not a DAT provider; name one such as libdaplofa.so.2",
-           name);
+  snprintf(reason.text, sizeof reason.text,
+           "library %s is not a DAT provider; name one such as libdaplofa.so.2", name);
   return {};
 }
 

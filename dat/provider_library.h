@@ -2,7 +2,6 @@
 
 #include <dat2/dat_registry.h>
 
-#include <array>
 #include <memory>
 
 namespace dat {
@@ -10,7 +9,10 @@ namespace dat {
 // One reference to a provider's shared library.
 class ProviderLibrary {
  public:
-  using Reason = std::array<char, 512>;
+  struct Reason {
+    char text[512];
+    bool out_of_memory = false;
+  };
 
   // A bare file name is looked for beside libdat2, then wherever the dynamic linker looks. On failure the
   // result is empty and the reason is filled in.

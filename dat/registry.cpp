@@ -93,19 +93,20 @@ void load_line(Entry& entry, const ConfEntry& line, Lock& lock, ProviderLibrary:
 }
 
 // Tries the entry's lines in turn, until a provider registers.
-bool load(Entry& entry, Lock& lock) {
+DAT_RETURN load(Entry& entry, Lock& lock) {
   ProviderLibrary::Reason reason{"its provider was removed; add it again"};
   for (const ConfEntry* line : entry.lines) {
     load_line(entry, *line, lock, reason);
-    if (entry.provider) return true;
+    if (entry.provider) return DAT_SUCCESS;
     if (!entry.library) continue;
-    snprintf(reason.data(), reason.size(),
+    snprintf(reason.text, sizeof reason.text,
              R"(library %s refuses the parameters "%s"; write them as "DEVICE PORT")", line->library.c_str(),
              line->parameters.c_str());
     unload(entry, lock);
   }
-  log_open_failure(entry.info.ia_name, "%s", reason.data());
-  return false;
+  log_open_failure(entry.info.ia_name, "%s", reason.text);
+  return reason.out_of_memory ? error(DAT_INSUFFICIENT_RESOURCES, DAT_RESOURCE_MEMORY)
+                              : error(DAT_PROVIDER_NOT_FOUND);
 }
 
 // The child has none of the threads that were loading or waiting. What they loaded is forgotten, not
@@ -138,14 +139,14 @@ DAT_RETURN acquire(const Request& request, Lease& lease) {
   if (!entry) return state->catalog.explain_miss(request);
   state->transit_ended.wait(
       lock, [&] { return !state->in_transit || (entry->provider && state->in_transit != entry); });
-  const bool loaded = entry->provider || load(*entry, lock);
-  if (loaded) {
+  DAT_RETURN status = DAT_SUCCESS;
+  if (!entry->provider) status = load(*entry, lock);
+  if (status == DAT_SUCCESS) {
     ++entry->uses;
     lease.reset(entry);
   }
   unload_unused(lock);
-  if (!loaded) return error(DAT_PROVIDER_NOT_FOUND);
-  return DAT_SUCCESS;
+  return status;
 }
 
 DAT_RETURN acquire_if_in_use(const Request& request, Lease& lease) {

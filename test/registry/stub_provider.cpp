@@ -9,7 +9,6 @@
 
 namespace {
 
-// It allocates with malloc alone, so that tests can make operator new fail for the registry only.
 struct Instance {
   DAT_PROVIDER table;
   DAT_PROVIDER_INFO info;
@@ -47,6 +46,7 @@ DAT_RETURN open_adapter(DAT_NAME_PTR name, DAT_COUNT, DAT_EVD_HANDLE* async_evd,
   *async_evd = instance;  // Even when it fails.
   if (instance->has("absent")) return DAT_CLASS_ERROR | DAT_INVALID_ADDRESS;
   auto* object = static_cast<Object*>(malloc(sizeof(Object)));
+  if (!object) return DAT_CLASS_ERROR | DAT_INSUFFICIENT_RESOURCES;
   object->table = &instance->table;
   *async_evd = *ia = object;
   return DAT_SUCCESS;
