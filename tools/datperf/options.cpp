@@ -38,8 +38,8 @@ std::vector<uint64_t> parse_sizes(const std::vector<std::string>& items) {
 
 // A comma-separated list of words, each of which names an enumerator by its position.
 template <typename Enum>
-void add_choices(CLI::App& app, const char* flags, std::vector<Enum>& chosen, std::vector<std::string> words,
-                 const char* help) {
+void add_choices(CLI::App& app, const char* flags, std::vector<Enum>& chosen,
+                 const std::vector<std::string>& words, const char* help) {
   const auto store = [&chosen, words](const std::vector<std::string>& given) {
     chosen.clear();
     for (const std::string& word : given) {
