@@ -24,6 +24,9 @@ have_verbs = ibverbs.found() and rdmacm.found()
 
 subdir('dat')
 subdir('dapl')
+if have_verbs
+  subdir('openib')
+endif
 subdir('tools/datperf')
 
 run = find_program(configure_file(input: 'scripts/run.in', output: 'run',

@@ -53,8 +53,19 @@ inline constexpr SettingRow kSettings[] = {
     SettingRow::ignored("DAPL_LOOPBACK", "all", "Had no effect in OFA dapl either"),
 
     // The verbs device layer
+    SettingRow::number("DAPL_MAX_INLINE", "verbs", 256, 0, 65536,
+        "Largest send or write, in bytes, that is copied into its work request; lowered to what the device takes"),
+    SettingRow::number("DAPL_IB_MTU", "verbs", 4096, 256, 4096,
+        "Upper bound on the path MTU in bytes. With rdma_cm, which picks the MTU itself, only the attribute changes"),
 
     // Connections through librdmacm
+    SettingRow::number("DAPL_CM_ARP_TIMEOUT_MS", "ofa", 4000, 1, 3600000, "Time for one attempt to resolve a peer's address"),
+    SettingRow::number("DAPL_CM_ARP_RETRY_COUNT", "ofa", 15, 0, 1000, "Further attempts after that time has run out"),
+    SettingRow::number("DAPL_CM_ROUTE_TIMEOUT_MS", "ofa", 4000, 1, 3600000, "Time for one attempt to resolve the route to a peer"),
+    SettingRow::number("DAPL_CM_ROUTE_RETRY_COUNT", "ofa", 15, 0, 1000, "Further attempts after that time has run out"),
+    SettingRow::number("DAPL_CM_TOS", "ofa", 0, 0, 255, "Type of service of outgoing connections; 0 keeps the port's default"),
+    SettingRow::ignored("DAPL_MAX_CM_RESPONSE_TIME", "ofa", "Had no effect in OFA dapl either"),
+    SettingRow::ignored("DAPL_MAX_CM_RETRIES", "ofa", "Had no effect in OFA dapl either"),
 
     // Socket CM and UD CM
 

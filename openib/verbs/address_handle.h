@@ -1,6 +1,7 @@
 #pragma once
 
 #include "dapl/seam/device.h"
+#include "openib/verbs/lifeline.h"
 #include "openib/verbs/owned.h"
 
 namespace dapl::verbs {
@@ -12,10 +13,12 @@ class AddressHandle final : public dapl::AddressHandle {
 
   void* native() const override { return ah_.get(); }
   ibv_ah* get() const { return ah_.get(); }
+  const Lifeline& lifeline() const { return lifeline_; }
   void destroy() override { ah_.destroy("ibv_destroy_ah"); }
 
  private:
   OwnedAh ah_;
+  Lifeline lifeline_;
 };
 
 }  // namespace dapl::verbs

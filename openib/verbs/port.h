@@ -31,6 +31,8 @@ class Port {
 
   bool is_ethernet() const { return attributes_.link_layer == IBV_LINK_LAYER_ETHERNET; }
   bool is_iwarp() const { return context_->device->transport_type == IBV_TRANSPORT_IWARP; }
+  // Whether the driver posts through write(), which is a cancellation point.
+  bool posts_through_kernel() const;
 
  private:
   OwnedContext context_;
@@ -40,6 +42,9 @@ class Port {
   ibv_device_attr device_attributes_{};
   ibv_port_attr attributes_{};
 };
+
+// The names of this host's RDMA devices, each after a blank; empty if it has none.
+std::string device_names();
 
 constexpr uint32_t mtu_bytes(ibv_mtu mtu) { return 128U << mtu; }
 

@@ -1,0 +1,104 @@
+#include <algorithm>
+#include <utility>
+
+#include "openib/cm/link.h"
+#include "openib/verbs/queue_pair.h"
+
+namespace dapl::cm {
+namespace {
+
+constexpr uint8_t kRetries = 7;
+constexpr uint8_t kRetryForEver = 7;
+
+// 0.64 ms. The kernel's choice would stall a send that finds no receive for 655 ms.
+constexpr uint8_t kReceiverNotReadyTimer = 12;
+
+// Old kernels add private bits to the masks that they suggest.
+constexpr int kPublicAttributes = (IBV_QP_DEST_QPN << 1) - 1;
+
+}  // namespace
+
+// Destroying an identifier makes the kernel reject, or abandon, a connection that is not yet established.
+Link::~Link() {
+  if (peer_disconnected_) {
+    if (rdma_disconnect(id_.get()) == 0) ++site_.counters[DCNT_IA_CM_DREP_TX];
+  } else if (state_ == State::Established && rdma_disconnect(id_.get()) == 0) {
+    ++site_.counters[DCNT_IA_CM_DREQ_TX];
+    site_.channel.linger(std::move(id_));
+  }
+}
+
+void Link::attach(const LocalEnd& local) noexcept {
+  queue_pair_ = verbs::QueuePair::of(local.queue_pair).native();
+  events_ = &local.events;
+}
+
+rdma_conn_param Link::parameters(PrivateData data) const noexcept {
+  return {.private_data = data.data(),
+          .private_data_len = static_cast<uint8_t>(data.size()),
+          .responder_resources = reads_in_,
+          .initiator_depth = reads_out_,
+          .flow_control = 1,
+          .retry_count = kRetries,
+          .rnr_retry_count = kRetryForEver,
+          .srq = queue_pair_->srq != nullptr,
+          .qp_num = queue_pair_->qp_num};
+}
+
+void Link::note_ports() noexcept {
+  local_port_ = ntohs(rdma_get_src_port(id_.get()));
+  remote_port_ = ntohs(rdma_get_dst_port(id_.get()));
+}
+
+void Link::move_to(ibv_qp_state state) {
+  // The queue pair is in INIT already, but on InfiniBand the address decides its partition.
+  if (state == IBV_QPS_INIT && site_.port.is_ethernet()) return;
+
+  ibv_qp_attr attributes{.qp_state = state};
+  int mask = 0;
+  checked(rdma_init_qp_attr(id_.get(), &attributes, &mask), "rdma_init_qp_attr");
+  mask &= kPublicAttributes;
+  if (state == IBV_QPS_INIT) mask &= ~IBV_QP_ACCESS_FLAGS;
+  if (!site_.port.is_iwarp()) {
+    attributes.min_rnr_timer = kReceiverNotReadyTimer;
+    if (state == IBV_QPS_RTR) mask |= IBV_QP_MIN_RNR_TIMER | IBV_QP_MAX_DEST_RD_ATOMIC;
+  }
+  // The kernel suggests the depths in the peer's last message, which for the passive side is the request.
+  attributes.max_dest_rd_atomic = reads_in_;
+  attributes.max_rd_atomic = std::min(attributes.max_rd_atomic, reads_out_);
+  verbs::check(ibv_modify_qp(queue_pair_, &attributes, mask), "ibv_modify_qp");
+}
+
+void Link::establish(PrivateData data) noexcept {
+  state_ = State::Established;
+  events_->established(data);
+}
+
+void Link::established_by_data() noexcept {
+  if (state_ != State::Accepted) return;
+  state_ = State::Established;
+  rdma_notify(id_.get(), IBV_EVENT_COMM_EST);  // EISCONN if the last message has come meanwhile
+}
+
+void Link::end(Ending ending, const char* cause, PrivateData data) noexcept {
+  state_ = State::Over;
+  if (events_ != nullptr) events_->ended(ending, cause, data);
+}
+
+void Link::handle_common(const Event& event) noexcept {
+  if (event.type == RDMA_CM_EVENT_DISCONNECTED) {
+    ++site_.counters[DCNT_IA_CM_DREQ_RX];
+    peer_disconnected_ = true;
+    // A peer disconnects only what it has established, even if its last message was lost.
+    if (state_ == State::Accepted) establish({});
+    end(Ending::Disconnected, "the peer has disconnected");
+  } else if (event.type == RDMA_CM_EVENT_REJECTED && state_ == State::Established) {
+    end(Ending::Disconnected, "the peer gave up before the handshake had reached it");
+  } else if (event.type == RDMA_CM_EVENT_DEVICE_REMOVAL) {
+    end(Ending::Broken, "the device has been removed; close the adapter");
+    id_.reset();
+    peer_disconnected_ = false;
+  }
+}
+
+}  // namespace dapl::cm

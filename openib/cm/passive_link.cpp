@@ -1,0 +1,84 @@
+#include <algorithm>
+
+#include "openib/cm/link.h"
+#include "openib/cm/reject.h"
+
+namespace dapl::cm {
+namespace {
+
+constexpr const char* kRequesterGone =
+    "the peer has given up its request; accept sooner, or raise its timeout";
+
+// If the kernel refuses, destroying the identifier rejects without data.
+void send_reject(rdma_cm_id* request, const RejectPrefix& prefix, PrivateData data) {
+  std::array<std::byte, sizeof prefix + kRejectDataLimit> message{};
+  std::ranges::copy(data, std::ranges::copy(prefix, message.begin()).out);
+  rdma_reject(request, message.data(), static_cast<uint8_t>(prefix.size() + data.size()));
+}
+
+// OFA dapl ignores the accepting endpoint's depths, so consumers may have left them at zero.
+uint8_t agreed_depth(uint8_t peers, uint32_t ours, int devices) {
+  return static_cast<uint8_t>(std::min<uint32_t>({peers, ours != 0 ? ours : devices, RDMA_MAX_RESP_RES - 1}));
+}
+
+}  // namespace
+
+void refuse(rdma_cm_id* request) noexcept { send_reject(request, kProviderReject, {}); }
+
+PassiveLink::PassiveLink(const Site& site, Event& request) noexcept
+    : Link(site, State::Requested), peers_reads_in_(request.reads_in), peers_reads_out_(request.reads_out) {
+  id_ = std::move(request.request);
+  id_->context = static_cast<IdEvents*>(this);
+  note_ports();
+}
+
+PassiveLink::~PassiveLink() {
+  if (state_ == State::Requested) refuse(id_.get());
+}
+
+// On RoCE the move to RTR needs the neighbour, which the kernel has resolved to take in the request.
+void PassiveLink::accept(const LocalEnd& local, PrivateData data) {
+  if (state_ == State::Over) return local.events.ended(Ending::NonPeerRejected, kRequesterGone);
+
+  const ibv_device_attr& device = site_.port.device_attributes();
+  reads_in_ = agreed_depth(peers_reads_in_, local.reads_in, device.max_qp_rd_atom);
+  reads_out_ = agreed_depth(peers_reads_out_, local.reads_out, device.max_qp_init_rd_atom);
+  attach(local);
+  bool committed = false;  // no way leads back from RTR without losing the posted receives
+  try {
+    move_to(IBV_QPS_INIT);
+    move_to(IBV_QPS_RTR);
+    committed = true;
+    move_to(IBV_QPS_RTS);
+    rdma_conn_param reply = parameters(data);
+    checked(rdma_accept(id_.get(), &reply), "rdma_accept");
+    state_ = State::Accepted;
+  } catch (const Error& error) {
+    // The kernel has had the peer's reject, and we have not read it yet.
+    if (error.code() == failure(DAT_INVALID_PARAMETER)) return end(Ending::NonPeerRejected, kRequesterGone);
+    if (!committed) {
+      events_ = nullptr;
+      throw;
+    }
+    refuse(id_.get());
+    end(Ending::Broken, error.what());
+  }
+}
+
+void PassiveLink::reject(PrivateData data) noexcept {
+  if (std::exchange(state_, State::Over) == State::Requested) send_reject(id_.get(), kConsumerReject, data);
+}
+
+void PassiveLink::handle(Event& event) noexcept {
+  if (state_ >= State::Established) return handle_common(event);
+  switch (event.type) {
+    case RDMA_CM_EVENT_ESTABLISHED: return establish({});
+    case RDMA_CM_EVENT_REJECTED: return end(Ending::NonPeerRejected, kRequesterGone);
+    case RDMA_CM_EVENT_UNREACHABLE:
+    case RDMA_CM_EVENT_CONNECT_ERROR:
+      return end(Ending::Broken, "the peer never confirmed the accept; check that it is still up");
+    default: return handle_common(event);
+  }
+}
+
+}  // namespace dapl::cm

@@ -1,0 +1,21 @@
+#include "openib/verbs/owned.h"
+
+#include <sys/resource.h>
+
+namespace dapl::verbs {
+
+Error verbs_error(const char* operation, int error_number) noexcept {
+  // With a limit of zero the kernel answers EPERM.
+  rlimit limit{};
+  const bool may_be_limit = error_number == ENOMEM || error_number == EPERM;
+  if (!may_be_limit || getrlimit(RLIMIT_MEMLOCK, &limit) != 0 || limit.rlim_cur == RLIM_INFINITY) {
+    return system_error(operation, error_number);
+  }
+  return {failure(DAT_INSUFFICIENT_RESOURCES, DAT_RESOURCE_MEMORY),
+          "%s: %s, and RLIMIT_MEMLOCK is %llu bytes; raise it with ulimit -l", operation,
+          error_text(error_number), static_cast<unsigned long long>(limit.rlim_cur)};
+}
+
+int deallocate_window(ibv_mw* window) { return ibv_dealloc_mw(window); }
+
+}  // namespace dapl::verbs

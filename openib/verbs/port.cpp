@@ -1,0 +1,107 @@
+#include "openib/verbs/port.h"
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <memory>
+
+#include "dapl/base/settings.h"
+
+namespace dapl::verbs {
+namespace {
+
+constexpr DAT_RETURN kNotFound = failure(DAT_PROVIDER_NOT_FOUND, DAT_RESOURCE_DEVICE);
+
+class DeviceList {
+ public:
+  DeviceList() : list_(ibv_get_device_list(&count_), ibv_free_device_list) {
+    if (list_) return;
+    count_ = 0;
+    // Any other failure means a kernel without RDMA, or none that we may use.
+    if (errno == ENOMEM || errno == EMFILE || errno == ENFILE)
+      throw system_error("ibv_get_device_list", errno);
+  }
+
+  ibv_device** begin() const { return list_.get(); }
+  ibv_device** end() const { return list_.get() + count_; }
+
+ private:
+  int count_ = 0;
+  std::unique_ptr<ibv_device*, void (*)(ibv_device**)> list_;
+};
+
+OwnedContext open_context(std::string_view name) {
+  // Before Linux 5.12 a fork can take registered pages away from the parent. This fails, harmlessly, if the
+  // process has registered memory already.
+  if (ibv_is_fork_initialized() == IBV_FORK_DISABLED) ibv_fork_init();
+
+  for (ibv_device* device : DeviceList()) {
+    if (name == ibv_get_device_name(device)) return {ibv_open_device(device), "ibv_open_device"};
+  }
+  const std::string wanted(name);
+  const std::string present = device_names();
+  if (present.empty()) {
+    throw Error(kNotFound, "this host has no RDMA device, so no \"%s\"; load its driver, or use ofa-v2-soft",
+                wanted.c_str());
+  }
+  throw Error(kNotFound, "this host has no RDMA device \"%s\"; name one of these in dat.conf:%s",
+              wanted.c_str(), present.c_str());
+}
+
+unsigned port_number(std::span<const std::string> parameters) {
+  if (parameters.size() < 2) return 1;
+  const std::string& word = parameters[1];
+  unsigned number = 0;
+  const auto [end, error] = std::from_chars(word.data(), word.data() + word.size(), number);
+  if (error != std::errc() || end != word.data() + word.size()) {
+    throw Error(failure(DAT_INVALID_PARAMETER), "\"%s\" is not a port number; write \"%s 1\" in dat.conf",
+                word.c_str(), parameters[0].c_str());
+  }
+  return number;
+}
+
+}  // namespace
+
+Port::Port(std::string_view device_name, unsigned number)
+    : context_(open_context(device_name)),
+      commands_(context_->cmd_fd),
+      events_(context_->async_fd),
+      number_(static_cast<uint8_t>(number)) {
+  check(ibv_query_device(context(), &device_attributes_), "ibv_query_device");
+  if (number < 1 || number > device_attributes_.phys_port_cnt) {
+    throw Error(kNotFound, "%s has no port %u; name one from 1 to %u in dat.conf", this->device_name(),
+                number, device_attributes_.phys_port_cnt);
+  }
+  check(ibv_query_port(context(), number_, &attributes_), "ibv_query_port");
+}
+
+Port::Port(std::span<const std::string> parameters) : Port(parameters.front(), port_number(parameters)) {}
+
+void Port::require_active() const {
+  if (attributes_.state == IBV_PORT_ACTIVE) return;
+  throw Error(failure(DAT_INVALID_ADDRESS, DAT_INVALID_ADDRESS_UNREACHABLE), "port %u of %s is %s; %s",
+              number_, device_name(), ibv_port_state_str(attributes_.state),
+              is_ethernet() ? "bring its interface up and check the cable"
+                            : "check the cable, and that a subnet manager is running");
+}
+
+bool Port::posts_through_kernel() const {
+  // soft-RoCE (before and since Linux 5.7), soft-iWARP, and the makers of PathScale and Omni-Path adapters.
+  constexpr std::array<uint32_t, 7> kVendors{0, 0xffffff, 0x626d74, 0x1fc1, 0x1077, 0x66a, 0x1175};
+  return std::ranges::find(kVendors, device_attributes_.vendor_id) != kVendors.end();
+}
+
+std::string device_names() {
+  std::string names;
+  for (ibv_device* device : DeviceList()) names.append(" ").append(ibv_get_device_name(device));
+  return names;
+}
+
+ibv_mtu configured_mtu(const Port& port) {
+  const uint32_t bound = setting("DAPL_IB_MTU");
+  ibv_mtu mtu = port.attributes().active_mtu;
+  while (mtu_bytes(mtu) > bound) mtu = static_cast<ibv_mtu>(mtu - 1);
+  return mtu;
+}
+
+}  // namespace dapl::verbs
