@@ -27,7 +27,9 @@ subdir('dapl')
 if have_verbs
   subdir('openib')
 endif
+subdir('tools/datinfo')
 subdir('tools/datperf')
+subdir('examples')
 
 run = find_program(configure_file(input: 'scripts/run.in', output: 'run',
   configuration: {'BUILD': meson.project_build_root(), 'SOURCE': meson.project_source_root()}))

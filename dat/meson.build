@@ -28,5 +28,9 @@ libdat2 = shared_library('dat2',
 dat_dep = declare_dependency(link_with: libdat2, dependencies: dat_headers)
 
 # Outside /usr the dynamic linker may not look in libdir, so programs record it.
+in_usr = get_option('prefix') == '/usr'
+program_rpath = in_usr ? '' : get_option('prefix') / get_option('libdir')
 import('pkgconfig').generate(name: 'dat2', description: 'uDAPL 2.0: the DAT interface to RDMA',
-  libraries: ['-L${libdir}', '-ldat2'] + (get_option('prefix') == '/usr' ? [] : ['-Wl,-rpath,${libdir}']))
+  libraries: ['-L${libdir}', '-ldat2'] + (in_usr ? [] : ['-Wl,-rpath,${libdir}']))
+
+install_man('dat.conf.5')

@@ -23,6 +23,8 @@ endif
 subdir('support')
 subdir('abi')
 subdir('registry')
+subdir('datinfo')
+subdir('examples')
 subdir('interop')
 subdir('packaging')
 subdir('cost')

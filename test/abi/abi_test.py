@@ -45,17 +45,17 @@ class DebianCompatibility(unittest.TestCase):
         cls.ours = Interface(INCLUDE)
         macros = {name: p for name, p in cls.debian.macros.items() if name not in BROKEN_IN_DEBIAN}
         cls.constants = cls.debian.expand([name for name, p in macros.items() if p is None])
-        cls.calls = [f"{name}({', '.join(f'a{i}' for i in range(len(p)))})" for name, p in macros.items() if p]
+        cls.calls = [f"{name}({', '.join(f'a{i}' for i in range(len(p)))})"
+                     for name, p in macros.items() if p]
 
     def probe(self):
         debian = self.debian
         numbers = [name for name, expansion in self.constants.items() if is_number(expansion)]
         lines = [f"TYPE({name}) LAYOUT({name})" for name in debian.types]
         lines += [f"MEMBER({owner}, {member})" for owner, member in debian.members]
-        lines += [f"VALUE({name})" for name in debian.enumerators + numbers if name not in debian.macros
-                  or name in numbers]
+        lines += [f"VALUE({name})" for name in debian.enumerators + numbers]
         lines += [f"TYPE(decltype({name}))" for name in debian.functions]
-        lines += [f"VALUE({name}(0xFFFFFFFF))" for name in ("DAT_GET_TYPE", "DAT_GET_SUBTYPE", "DAT_IS_WARNING")]
+        lines += [f"VALUE({name}(~0U))" for name in ("DAT_GET_TYPE", "DAT_GET_SUBTYPE", "DAT_IS_WARNING")]
         return PROBE + "\n".join(lines) + "}\n"
 
     def test_every_type_offset_value_and_signature_is_the_same(self):
@@ -65,7 +65,7 @@ class DebianCompatibility(unittest.TestCase):
                 return run(f"{folder}/probe").splitlines()
 
         theirs = output(self.debian)
-        self.assertEqual([pair for pair in zip(output(self.ours), theirs, strict=True) if len(set(pair)) > 1], [])
+        self.assertEqual(set(output(self.ours)) ^ set(theirs), set())
         # The names are found by patterns, which could silently match nothing.
         for kind in ("DAT_EVENT: ", "struct dat_provider handle_extendedop_func: ", "DCNT_EVD_WAIT: ",
                      "struct dat_cno_param proxy.fd: ", "DAT_EP_FIELD_ALL: ", "decltype(dat_evd_wait): "):
@@ -90,11 +90,11 @@ class DebianCompatibility(unittest.TestCase):
 
     def test_library_exports_debians_symbols_and_all_that_is_declared(self):
         def exports(library):
-            return set(run("nm", "-D", "--defined-only", "--format=just-symbols", str(library)).split())
+            return set(re.findall(r" [^A] (\S+)", run("nm", "-D", "--defined-only", str(library))))
 
         theirs = exports(next(self.root.glob("usr/lib/*/libdat2.so.2")))
         declared = {f"{name}@@DAT_2.0" for name in self.debian.functions}
-        self.assertEqual(exports(LIBRARY) - {"DAT_2.0@@DAT_2.0", "DAT_2.0"}, (theirs | declared) - {"DAT_2.0"})
+        self.assertEqual(exports(LIBRARY), theirs | declared)
         self.assertIn("[libdat2.so.2]", run("readelf", "-d", LIBRARY))
 
 
@@ -113,7 +113,8 @@ class Headers(unittest.TestCase):
             return "context" if parameter in ("cookie", "context") else "0"
 
         uses = [f"{name}({', '.join(map(argument, parameters))});"
-                for name, parameters in Interface(INCLUDE).macros.items() if name.startswith("dat_ib") and parameters]
+                for name, parameters in Interface(INCLUDE).macros.items()
+                if name.startswith("dat_ib") and parameters]
         self.assertIn("dat_ib_start_counter(0, 0);", uses)
         text = INCLUDES + "void use(DAT_CONTEXT context, DAT_HANDLE handle) {" + "\n".join(uses) + """
             DAT_IA_HA_RELATED(handle, NULL, NULL);

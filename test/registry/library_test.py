@@ -31,7 +31,8 @@ class Library(unittest.TestCase):
 
     def host(self, scenario, *wrapper, **environment):
         environment.update(DAT_OVERRIDE=str(self.conf), DAPL_DBG_TYPE="1")
-        self.assertEqual(run(*wrapper, HOST, "./libdat2.so.2", "a", scenario, cwd=self.folder, env=environment), "")
+        output = run(*wrapper, HOST, "./libdat2.so.2", "a", scenario, cwd=self.folder, env=environment)
+        self.assertEqual(output, "")
 
     def test_loaded_privately_it_finds_a_provider_beside_it_that_does_not_link_to_it(self):
         self.assertNotIn("libdat2", run("readelf", "-d", STUB))

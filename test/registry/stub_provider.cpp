@@ -1,6 +1,7 @@
 #include "test/registry/stub_provider.h"
 
 #include <dat2/dat_ib_extensions.h>
+#include <unistd.h>
 
 #include <cstdlib>
 #include <cstring>
@@ -43,6 +44,8 @@ void report(const char* action, const char* name = "", const char* parameters = 
 DAT_RETURN open_adapter(DAT_NAME_PTR name, DAT_COUNT, DAT_EVD_HANDLE* async_evd, DAT_IA_HANDLE* ia) {
   report("open", name);
   Instance* instance = named(name);
+  if (instance->has("crash")) abort();
+  while (instance->has("hang")) pause();
   *async_evd = instance;  // Even when it fails.
   if (instance->has("absent")) return DAT_CLASS_ERROR | DAT_INVALID_ADDRESS;
   auto* object = static_cast<Object*>(malloc(sizeof(Object)));

@@ -3,6 +3,7 @@
 //   unregistered  init adds no table          absent    opens fail
 //   plain         it reports no extension     safe      it reports DAT_THREAD_SAFE
 //   related       it calls other adapters its own other paths
+//   crash, hang   opens do that
 #pragma once
 
 #include <dat2/dat_registry.h>

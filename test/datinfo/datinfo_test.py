@@ -1,0 +1,192 @@
+"""datinfo as its users run it. Usage: datinfo_test.py DATINFO STUB_PROVIDER EMPTY_READS [CASE...]"""
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import unittest
+from pathlib import Path
+
+STEPS = ["connect", "send", "rdma_write", "rdma_read", "rdma_write_immediate", "fetch_and_add",
+         "compare_and_swap", "disconnect"]
+
+
+def entry(name, library, parameters="lo 0", api="u2.0"):
+    return f'{name} {api} nonthreadsafe default "{library}" dapl.2.0 "{parameters}" ""\n'
+
+
+SOFT = entry("soft", "libdaplsoft.so.2")
+
+
+class Case(unittest.TestCase):
+    maxDiff = None
+
+    def setUp(self):
+        self.folder = Path(tempfile.mkdtemp())
+        self.addCleanup(shutil.rmtree, self.folder)
+        self.environment = dict(os.environ)
+
+    def use_conf(self, text):
+        (self.folder / "dat.conf").write_text(text)
+        self.environment["DAT_OVERRIDE"] = str(self.folder / "dat.conf")
+
+    def run_datinfo(self, status, *arguments, wrapper=()):
+        result = subprocess.run([*wrapper, DATINFO, *arguments], env=self.environment, capture_output=True,
+                                text=True, timeout=200)
+        self.assertEqual(result.returncode, status, result.stdout + result.stderr)
+        return result.stdout if status != 2 else result.stderr
+
+    def report(self, status, *arguments):
+        return json.loads(self.run_datinfo(status, "--json", *arguments))
+
+    def expect_full_check(self, name):
+        self.assertEqual(self.report(0, "--check", name)["checks"], dict.fromkeys(STEPS, "ok"))
+
+
+class HostCase(Case):
+    """Sees no RDMA port but those it makes up."""
+
+    def setUp(self):
+        super().setUp()
+        self.environment["SYSFS_PATH"] = str(self.folder)
+
+    def add_device(self, device, files):
+        for name, text in files.items():
+            path = self.folder / "class/infiniband" / device / name
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_text(text + "\n")
+
+
+class Usage(HostCase):
+    def test_help_and_version(self):
+        self.assertIn("Exit status", self.run_datinfo(0, "--help"))
+        self.assertRegex(self.run_datinfo(0, "--version"), r"^datinfo \d+\.\d+")
+
+    def test_bad_usage_is_named(self):
+        for arguments, word in ((["--cheque"], "--cheque"), (["--check"], "--check"), (["a", "b"], "b"),
+                                (["--env", "--conf"], "excludes"), (["--timeout", "0"], "--timeout")):
+            self.assertIn(word, self.run_datinfo(2, *arguments))
+
+    def test_settings_show_default_and_value_and_misspellings(self):
+        self.environment.update(DAPL_DBG_TYPE="0x20", DAPL_DBG_TYEP="1")
+        text = self.run_datinfo(0, "--env")
+        self.assertIn("DAPL_DBG_TYPE=0x20 (default 3;", text)
+        self.assertIn("DAPL_DBG_TYEP is set, but is not a setting", text)
+
+    def test_json_is_valid_whatever_the_bytes(self):
+        self.environment["DAT_OVERRIDE"] = 'a"\\\n\x01é\udcff\udce2\udc82'
+        rows = {row["name"]: row for row in self.report(0, "--env")["settings"]}
+        self.assertEqual(rows["DAT_OVERRIDE"]["value"], 'a"\\\n\x01é' + "\ufffd" * 3)
+
+
+class Entries(HostCase):
+    def test_each_failure_has_its_cause_and_remedy_and_spares_the_rest(self):
+        self.use_conf(entry("crashes", STUB, "crash") + entry("missing", "libnowhere.so.2")
+                      + entry("old", STUB, api="u1.2") + entry("terse", STUB, "absent"))
+        entries = self.report(1)["entries"]
+        causes = ("crashed (Aborted)", "libnowhere.so.2 does not load", "is for DAT 1.2", "an address")
+        self.assertEqual(len(entries), len(causes))
+        for found, cause in zip(entries, causes):
+            self.assertIn(cause, found["cause"])
+            self.assertTrue(found["remedy"])
+
+    def test_a_hanging_provider_is_given_up(self):
+        self.use_conf(entry("hangs", STUB, "hang"))
+        self.assertIn("hung for 0.2 s", self.run_datinfo(1, "--timeout", "0.2"))
+
+    def test_entries_with_one_cause_share_a_line_unless_verbose(self):
+        self.use_conf("".join(entry(f"n{i}", "libnowhere.so.2") for i in range(40)))
+        self.assertIn("n0 and 39 more  not usable: library libnowhere.so.2", self.run_datinfo(1))
+        self.assertEqual(self.run_datinfo(1, "--verbose").count("not usable"), 40)
+
+    def test_a_bad_override_is_named(self):
+        self.environment["DAT_OVERRIDE"] = "/no/such/file"
+        self.assertIn("/no/such/file (DAT_OVERRIDE): cannot read the file", self.run_datinfo(1))
+
+    def test_an_unknown_name_is_not_usable(self):
+        self.use_conf(SOFT)
+        self.assertIn("has no entry of that name", self.run_datinfo(1, "sfot"))
+        self.assertEqual(self.report(1, "--check", "sfot")["status"],
+                         "DAT_PROVIDER_NOT_FOUND/DAT_NAME_NOT_REGISTERED")
+
+
+class Software(HostCase):
+    def test_a_host_without_hardware_is_healthy_and_absent_devices_fold(self):
+        self.use_conf("".join(entry(f"n{i}", "libdaplsoft.so.2", f"nosuch{i} 0") for i in range(3)) + SOFT)
+        text = self.run_datinfo(0)
+        self.assertIn(f"{self.folder}/dat.conf (from DAT_OVERRIDE)", text)
+        self.assertRegex(text, r"\nsoft +usable: .*127\.0\.0\.1\nn0 and 2 more  no such device")
+
+    def test_a_bad_line_degrades(self):
+        self.use_conf("oops\n" + SOFT)
+        self.assertIn("dat.conf:1: expected 8 fields", self.run_datinfo(3))
+
+    def test_hardware_that_no_entry_reaches_degrades(self):
+        self.use_conf(SOFT)
+        self.add_device("mlx9_0", {"ports/1/state": "1: DOWN", "ports/1/link_layer": "InfiniBand"})
+        self.assertIn("mlx9_0 1, InfiniBand, DOWN", self.run_datinfo(3))
+
+    def test_attributes_are_typed(self):
+        self.use_conf(SOFT)
+        report = self.report(0, "soft")
+        self.assertEqual(report["adapter"]["address"], "127.0.0.1")
+        self.assertEqual(report["provider"]["dapl_version_major"], 2)
+        self.assertIs(report["provider"]["srq_supported"], True)
+        self.assertEqual(report["named"]["DAT_THREAD_SAFE"], "TRUE")
+
+    def test_check_verifies_every_transfer(self):
+        self.use_conf(SOFT + entry("tcp", "libdaplsoft.so.2", "lo 0 tcp"))
+        self.expect_full_check("soft")
+        self.expect_full_check("tcp")
+
+    def test_check_notices_data_that_did_not_move(self):
+        self.use_conf(SOFT)
+        self.environment["LD_PRELOAD"] = EMPTY_READS
+        report = self.report(1, "--check", "soft")
+        self.assertEqual(list(report["checks"].items())[-2:], [("rdma_write", "ok"), ("rdma_read", "failed")])
+        self.assertIn("the data is wrong", report["cause"])
+
+    def test_conf_covers_each_kind_of_port_and_enables_only_what_works(self):
+        self.add_device("ib9", {"ports/1/state": "4: ACTIVE", "ports/2/state": "4: ACTIVE",
+                                "device/net/ipoib9/dev_port": "1"})
+        self.add_device("roce9", {"ports/1/gid_attrs/ndevs/0": "en9", "ports/1/gid_attrs/ndevs/1": "en9"})
+        self.add_device("warp9", {"node_type": "4: RNIC", "ports/1/gid_attrs/ndevs/0": "iw9"})
+        self.assertEqual([found["name"][len("ofa-v2-"):] for found in self.report(0, "--conf")["entries"]],
+                         ["auto", "ipoib9", "en9", "iw9", "ib9-1s", "ib9-2s", "roce9-1s", "ib9-1u", "ib9-2u",
+                          "roce9-1u", "soft", "soft-tcp"])
+        self.use_conf(self.run_datinfo(0, "--conf"))
+        shutil.rmtree(self.folder / "class")
+        self.assertEqual([(found["name"], found["usable"]) for found in self.report(0)["entries"]],
+                         [("ofa-v2-soft", True), ("ofa-v2-soft-tcp", True)])
+
+
+class Lab(Case):
+    """On soft-RoCE: rxe0, on the interface lab0."""
+
+    def test_conf_gives_entries_that_all_pass_their_check(self):
+        self.use_conf(self.run_datinfo(0, "--conf"))
+        names = [found["name"] for found in self.report(0)["entries"]][:-2]
+        self.assertEqual(names, ["ofa-v2-auto", "ofa-v2-lab0", "ofa-v2-rxe0-1s", "ofa-v2-rxe0-1u"])
+        for name in names[1:]:
+            self.expect_full_check(name)
+
+    def test_an_absent_device_is_told_from_those_present(self):
+        self.use_conf(entry("a", "libdaploscm.so.2", "mlx4_0 1"))
+        self.assertRegex(self.run_datinfo(1, "a"), "mlx4_0(.|\n)*rxe0")
+
+    def test_a_low_locked_memory_limit_is_named(self):
+        limited = ("prlimit", "--memlock=524288", "setpriv", "--bounding-set=-ipc_lock")
+        self.assertIn("limit of 512 KiB is too low", self.run_datinfo(1, "lab-cma", wrapper=limited))
+
+    def test_with_the_link_down_the_port_is_named(self):
+        subprocess.run(["ip", "link", "set", "lab0", "down"], check=True)
+        self.addCleanup(subprocess.run, ["ip", "link", "set", "lab0", "up"], check=True)
+        report = self.report(1, "lab-scm")
+        self.assertEqual(report["status"], "DAT_INVALID_ADDRESS/DAT_INVALID_ADDRESS_UNREACHABLE")
+        self.assertIn("rxe0", report["cause"])
+
+
+if __name__ == "__main__":
+    DATINFO, STUB, EMPTY_READS = map(os.path.abspath, sys.argv[1:4])
+    unittest.main(argv=sys.argv[:1] + sys.argv[4:])

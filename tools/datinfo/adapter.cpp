@@ -1,0 +1,171 @@
+#include "tools/datinfo/adapter.h"
+
+#include <arpa/inet.h>
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cstring>
+#include <span>
+#include <type_traits>
+
+#include "tools/datinfo/host.h"
+
+namespace datinfo {
+namespace {
+
+// For providers that do not explain themselves.
+const char* guess_cause(DAT_RETURN status) {
+  switch (DAT_GET_TYPE(status)) {
+    case DAT_PROVIDER_NOT_FOUND: return "no such device; check the name in dat.conf";
+    case DAT_INVALID_ADDRESS:
+      return "the interface is absent, down or without an address; check it with ip address";
+    case DAT_INSUFFICIENT_RESOURCES: return "a limit was reached; check ulimit -l and ulimit -n";
+    default: return "the provider gives no reason; check the device and port in dat.conf";
+  }
+}
+
+std::string address_text(const sockaddr* address) {
+  char text[INET6_ADDRSTRLEN] = "none";
+  if (address && address->sa_family == AF_INET)
+    inet_ntop(AF_INET, &reinterpret_cast<const sockaddr_in*>(address)->sin_addr, text, sizeof text);
+  if (address && address->sa_family == AF_INET6)
+    inet_ntop(AF_INET6, &reinterpret_cast<const sockaddr_in6*>(address)->sin6_addr, text, sizeof text);
+  return text;
+}
+
+template <class T>
+Fact fact(const char* section, const char* name, const T& value) {
+  if constexpr (std::is_array_v<T>) {
+    return {section, name, std::string(value, strnlen(value, sizeof value))};
+  } else if constexpr (std::is_same_v<T, DAT_BOOLEAN>) {
+    return {section, name, value ? "true" : "false", false};
+  } else {
+    return {section, name, std::to_string(value), false};
+  }
+}
+
+void note_named(const DAT_NAMED_ATTR* attributes, DAT_COUNT count, const Note& note) {
+  for (const DAT_NAMED_ATTR& named : std::span(attributes, count))
+    if (named.name && named.value) note({"named", named.name, named.value});
+}
+
+#define NOTE(field) note(fact(section, #field, attr.field))
+
+void note_limits(const DAT_IA_ATTR& attr, const Note& note) {
+  const char* section = "adapter";
+  note({section, "address", address_text(attr.ia_address_ptr)});
+  NOTE(adapter_name);
+  NOTE(vendor_name);
+  NOTE(hardware_version_major);
+  NOTE(hardware_version_minor);
+  NOTE(firmware_version_major);
+  NOTE(firmware_version_minor);
+  NOTE(max_eps);
+  NOTE(max_dto_per_ep);
+  NOTE(max_rdma_read_per_ep_in);
+  NOTE(max_rdma_read_per_ep_out);
+  NOTE(max_evds);
+  NOTE(max_evd_qlen);
+  NOTE(max_iov_segments_per_dto);
+  NOTE(max_lmrs);
+  NOTE(max_lmr_block_size);
+  NOTE(max_pzs);
+  NOTE(max_message_size);
+  NOTE(max_rdma_size);
+  NOTE(max_rmrs);
+  NOTE(max_srqs);
+  NOTE(max_ep_per_srq);
+  NOTE(max_recv_per_srq);
+  NOTE(max_iov_segments_per_rdma_read);
+  NOTE(max_iov_segments_per_rdma_write);
+  NOTE(max_rdma_read_in);
+  NOTE(max_rdma_read_out);
+  NOTE(max_rdma_read_per_ep_in_guaranteed);
+  NOTE(max_rdma_read_per_ep_out_guaranteed);
+  NOTE(zb_supported);
+  NOTE(extension_version);
+}
+
+void note_provider(const DAT_PROVIDER_ATTR& attr, const Note& note) {
+  const char* section = "provider";
+  NOTE(provider_name);
+  NOTE(provider_version_major);
+  NOTE(provider_version_minor);
+  NOTE(dapl_version_major);
+  NOTE(dapl_version_minor);
+  NOTE(is_thread_safe);
+  NOTE(max_private_data_size);
+  NOTE(supports_multipath);
+  NOTE(optimal_buffer_alignment);
+  NOTE(srq_supported);
+  NOTE(srq_watermarks_supported);
+  NOTE(srq_ep_pz_difference_supported);
+  NOTE(srq_info_supported);
+  NOTE(ep_recv_info_supported);
+  NOTE(lmr_sync_req);
+  NOTE(dto_async_return_guaranteed);
+  NOTE(rdma_write_for_rdma_read_req);
+  NOTE(rdma_read_lmr_rmr_context_exposure);
+  NOTE(is_signal_safe);
+  NOTE(ha_supported);
+}
+
+}  // namespace
+
+std::string status_name(DAT_RETURN status) {
+  const char* type = "";
+  const char* subtype = "";
+  dat_strerror(status, &type, &subtype);
+  return fmt::format("{}{}{}", type, *subtype ? "/" : "", subtype);
+}
+
+void require(DAT_RETURN status, const char* call) {
+  if (status != DAT_SUCCESS) throw Failure(fmt::format("{} returned {}", call, status_name(status)), status);
+}
+
+Adapter::Adapter(const std::string& name) {
+  DAT_EVD_HANDLE async_evd = DAT_HANDLE_NULL;
+  if (name.size() >= DAT_NAME_MAX_LENGTH)
+    throw Failure("the name is longer than 255 bytes; run datinfo to see the names");
+  if (const DAT_RETURN status = dat_ia_open(const_cast<char*>(name.c_str()), 8, &async_evd, &ia))
+    throw Failure(fmt::format("{} ({})", guess_cause(status), status_name(status)), status);
+  require(dat_ia_query(ia, &async_evd, DAT_IA_FIELD_ALL, &limits, DAT_PROVIDER_FIELD_ALL, &provider),
+          "dat_ia_query");
+  require(dat_pz_create(ia, &pz), "dat_pz_create");
+}
+
+Keys Adapter::register_memory(void* start, size_t length, DAT_MEM_PRIV_FLAGS privileges) const {
+  DAT_LMR_HANDLE lmr = DAT_HANDLE_NULL;
+  Keys keys;
+  DAT_VLEN size = 0;
+  DAT_VADDR address = 0;
+  const DAT_RETURN status =
+      dat_lmr_create(ia, DAT_MEM_TYPE_VIRTUAL, {.for_va = start}, length, pz, privileges, DAT_VA_TYPE_VA,
+                     &lmr, &keys.local, &keys.remote, &size, &address);
+  if (const auto limit = locked_memory_limit(); limit && DAT_GET_TYPE(status) == DAT_INSUFFICIENT_RESOURCES)
+    throw Failure(fmt::format("the locked-memory limit of {} KiB is too low to register {} KiB; {}",
+                              *limit >> 10, length >> 10, kLockedMemoryRemedy),
+                  status);
+  require(status, "dat_lmr_create");
+  return keys;
+}
+
+bool Adapter::reports(const char* attribute) const {
+  return std::ranges::any_of(std::span(provider.provider_specific_attr, provider.num_provider_specific_attr),
+                             [&](const DAT_NAMED_ATTR& named) {
+                               return strcmp(named.name, attribute) == 0 && strcmp(named.value, "TRUE") == 0;
+                             });
+}
+
+void probe(const std::string& name, const Note& note) {
+  std::vector<char> memory(1 << 20);
+  const Adapter adapter(name);
+  note_limits(adapter.limits, note);
+  note_provider(adapter.provider, note);
+  note_named(adapter.limits.transport_attr, adapter.limits.num_transport_attr, note);
+  note_named(adapter.limits.vendor_attr, adapter.limits.num_vendor_attr, note);
+  note_named(adapter.provider.provider_specific_attr, adapter.provider.num_provider_specific_attr, note);
+  adapter.register_memory(memory.data(), memory.size(), DAT_MEM_PRIV_ALL_FLAG);
+}
+
+}  // namespace datinfo

@@ -1,0 +1,23 @@
+// One function for each way to run datinfo. Each prints its report and gives the exit status.
+#pragma once
+
+#include <chrono>
+#include <string>
+
+namespace datinfo {
+
+enum ExitStatus { Healthy = 0, Unusable = 1, BadUsage = 2, Degraded = 3 };
+
+struct Options {
+  bool json = false;
+  bool verbose = false;
+  std::chrono::duration<double> timeout{20};
+};
+
+ExitStatus survey_entries(const Options& options);
+ExitStatus show_adapter(const std::string& name, const Options& options);
+ExitStatus check_adapter(const std::string& name, const Options& options);
+ExitStatus suggest_conf(const Options& options);
+ExitStatus list_settings(const Options& options);
+
+}  // namespace datinfo

@@ -1,0 +1,76 @@
+// "datinfo --env".
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "dapl/base/settings_table.h"
+#include "dat/conf_parser.h"
+#include "tools/datinfo/commands.h"
+#include "tools/datinfo/json.h"
+
+namespace datinfo {
+namespace {
+
+using dapl::kSettings;
+using dapl::SettingRow;
+
+const char* value_of(const SettingRow& row) { return getenv(std::string(row.name).c_str()); }
+
+// Variables that look like ours but that nothing reads: usually misspelt.
+std::vector<std::string> unknown_variables() {
+  std::vector<std::string> names;
+  for (char** variable = environ; *variable; ++variable) {
+    const std::string_view assignment = *variable;
+    const std::string_view name = assignment.substr(0, assignment.find('='));
+    if ((name.starts_with("DAT_") || name.starts_with("DAPL_")) &&
+        std::ranges::find(kSettings, name, &SettingRow::name) == std::end(kSettings))
+      names.push_back(dat::printable(name));
+  }
+  return names;
+}
+
+const char* kind_name(SettingRow::Kind kind) {
+  return kind == SettingRow::Kind::Number ? "number" : kind == SettingRow::Kind::Text ? "text" : "ignored";
+}
+
+json::Text as_json(const SettingRow& row) {
+  const char* value = value_of(row);
+  const bool number = row.kind == SettingRow::Kind::Number;
+  return json::object({{"name", json::string(row.name)},
+                       {"scope", json::string(row.scope)},
+                       {"kind", json::string(kind_name(row.kind))},
+                       {"default", row.fallback ? std::to_string(*row.fallback) : json::kNull},
+                       {"minimum", number ? std::to_string(row.minimum) : json::kNull},
+                       {"maximum", number ? std::to_string(row.maximum) : json::kNull},
+                       {"value", value ? json::string(value) : json::kNull},
+                       {"help", json::string(row.help)}});
+}
+
+void print_row(const SettingRow& row) {
+  const char* value = value_of(row);
+  const std::string fallback = row.kind == SettingRow::Kind::Ignored ? "ignored"
+                               : row.fallback ? fmt::format("default {}", *row.fallback)
+                                              : "no default";
+  fmt::print("{}{} ({}; read by {})\n    {}\n", row.name, value ? '=' + dat::printable(value) : " is unset",
+             fallback, row.scope, row.help);
+}
+
+}  // namespace
+
+ExitStatus list_settings(const Options& options) {
+  if (options.json) {
+    std::vector<json::Text> rows(std::size(kSettings));
+    std::ranges::transform(kSettings, rows.begin(), as_json);
+    json::print(
+        json::object({{"settings", json::array(rows)}, {"unknown", json::strings(unknown_variables())}}));
+  } else {
+    std::ranges::for_each(kSettings, print_row);
+    for (const std::string& name : unknown_variables())
+      fmt::print("warning: {} is set, but is not a setting; check its spelling\n", name);
+  }
+  return Healthy;
+}
+
+}  // namespace datinfo

@@ -1,0 +1,61 @@
+#include <CLI/CLI.hpp>
+#include <cstdio>
+
+#include "tools/datinfo/commands.h"
+
+namespace datinfo {
+namespace {
+
+constexpr char kFooter[] =
+    "With no arguments, tries every entry of dat.conf and says why any is not usable.\n\n"
+    "Exit status: 0 healthy; 1 not usable; 2 bad usage; 3 some entry is usable, but dat.conf\n"
+    "has bad lines or no entry reaches this host's RDMA hardware.";
+
+int run(int argc, char** argv) {
+  CLI::App app("Shows which DAT adapters work on this host.", "datinfo");
+  Options options;
+  std::string name;
+  double seconds = options.timeout.count();
+  auto* show = app.add_option("NAME", name, "Show this adapter's attributes")->type_name("");
+  auto* check =
+      app.add_option("--check", name, "Connect this adapter to itself and verify each kind of transfer")
+          ->type_name("NAME")
+          ->excludes(show);
+  auto* conf = app.add_flag("--conf")->description("Print a dat.conf for this host")->excludes(show, check);
+  auto* env = app.add_flag("--env")
+                  ->description("List every setting with its default and current value")
+                  ->excludes(show, check, conf);
+  app.add_flag("--json", options.json, "Print JSON");
+  app.add_flag("-v,--verbose", options.verbose, "List every entry, with what its provider logs");
+  app.add_option("--timeout", seconds, "Give up on an adapter after this long (default 20)")
+      ->type_name("SECONDS")
+      ->check(CLI::Range(0.001, 86400.0).description(""));
+  app.set_version_flag("--version", "datinfo " DATINFO_VERSION);
+  app.footer(kFooter);
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error) == 0 ? Healthy : BadUsage;
+  }
+  options.timeout = std::chrono::duration<double>(seconds);
+
+  if (*show) return show_adapter(name, options);
+  if (*check) return check_adapter(name, options);
+  if (*conf) return suggest_conf(options);
+  if (*env) return list_settings(options);
+  return survey_entries(options);
+}
+
+}  // namespace
+}  // namespace datinfo
+
+int main(int argc, char** argv) {
+  try {
+    const int status = datinfo::run(argc, argv);
+    if (fflush(stdout) == 0) return status;
+    perror("datinfo: cannot write the report");
+  } catch (const std::exception& error) {
+    fprintf(stderr, "datinfo: %s\n", error.what());
+  }
+  return datinfo::Unusable;
+}

@@ -1,0 +1,157 @@
+// "datinfo" with no arguments: every entry of dat.conf, usable or why not.
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "dat/conf_file.h"
+#include "tools/datinfo/adapter.h"
+#include "tools/datinfo/commands.h"
+#include "tools/datinfo/host.h"
+#include "tools/datinfo/verdict.h"
+
+namespace datinfo {
+namespace {
+
+struct Survey {
+  dat::ConfFile conf = dat::read_conf();
+  std::vector<RdmaPort> ports = rdma_ports();
+  std::vector<std::string> names;
+  std::vector<Outcome> outcomes;  // One for each name.
+  std::vector<std::string> warnings;
+  ExitStatus status = Healthy;
+};
+
+bool lacks_hardware(const Outcome& outcome) {
+  return DAT_GET_TYPE(outcome.status) == DAT_PROVIDER_NOT_FOUND &&
+         DAT_GET_SUBTYPE(outcome.status) == DAT_RESOURCE_DEVICE;
+}
+
+bool is_software(const Survey& survey, const std::string& name) {
+  return std::ranges::any_of(survey.conf.entries, [&](const dat::ConfEntry& entry) {
+    return entry.name == name && entry.library.find("libdaplsoft") != std::string::npos;
+  });
+}
+
+void judge(Survey& survey) {
+  bool any_usable = false;
+  bool hardware_usable = false;
+  for (size_t i = 0; i < survey.names.size(); ++i) {
+    any_usable |= survey.outcomes[i].succeeded();
+    hardware_usable |= survey.outcomes[i].succeeded() && !is_software(survey, survey.names[i]);
+  }
+  const bool hardware_unused = !survey.ports.empty() && !hardware_usable;
+  survey.status = !any_usable                                        ? Unusable
+                  : hardware_unused || !survey.conf.problems.empty() ? Degraded
+                                                                     : Healthy;
+
+  for (const dat::ConfProblem& problem : survey.conf.problems)
+    survey.warnings.push_back(survey.conf.describe(problem));
+  if (!any_usable || hardware_unused)
+    survey.warnings.push_back(fmt::format("no entry {}; \"datinfo --conf\" writes a dat.conf for this host",
+                                          any_usable ? "reaches this host's RDMA hardware" : "is usable"));
+  constexpr uint64_t kEnoughForMpi = 1 << 30;
+  if (const auto limit = locked_memory_limit();
+      hardware_usable && limit && *limit < kEnoughForMpi && geteuid() != 0)
+    survey.warnings.push_back(fmt::format("the locked-memory limit of {} KiB is low for MPI; {}",
+                                          *limit >> 10, kLockedMemoryRemedy));
+}
+
+Survey take_survey(const Options& options) {
+  Survey survey;
+  for (const dat::ConfEntry& entry : survey.conf.entries)
+    if (std::ranges::find(survey.names, entry.name) == survey.names.end()) survey.names.push_back(entry.name);
+  survey.outcomes = run_trials(survey.names, probe, options.timeout);
+  judge(survey);
+  return survey;
+}
+
+void print_json(const Survey& survey) {
+  std::vector<json::Text> ports;
+  ports.reserve(survey.ports.size());
+  for (const RdmaPort& port : survey.ports)
+    ports.push_back(json::object({{"device", json::string(port.device)},
+                                  {"port", json::string(port.number)},
+                                  {"state", json::string(port.state)},
+                                  {"link_layer", json::string(port.link_layer)},
+                                  {"interfaces", json::strings(port.interfaces)}}));
+  std::vector<json::Text> entries;
+  for (size_t i = 0; i < survey.names.size(); ++i) {
+    const Outcome& outcome = survey.outcomes[i];
+    json::Members members = verdict_members(survey.names[i], outcome);
+    members.emplace_back("address",
+                         outcome.facts.empty() ? json::kNull : json::string(outcome.value("address")));
+    entries.push_back(json::object(members));
+  }
+  const bool built_in = survey.conf.origin == dat::ConfOrigin::BuiltIn;
+  json::print(json::object({{"conf", built_in ? json::kNull : json::string(survey.conf.path)},
+                            {"rdma_ports", json::array(ports)},
+                            {"entries", json::array(entries)},
+                            {"warnings", json::strings(survey.warnings)},
+                            {"exit_status", std::to_string(survey.status)}}));
+}
+
+void print_host(const Survey& survey) {
+  fmt::print("Configuration: {}{}\n", survey.conf.path,
+             survey.conf.origin == dat::ConfOrigin::Override ? " (from DAT_OVERRIDE)" : "");
+  if (survey.ports.empty()) fmt::print("RDMA ports:    none\n");
+  for (const RdmaPort& port : survey.ports)
+    fmt::print("RDMA port:     {} {}, {}, {}, interface {}\n", port.device, port.number, port.link_layer,
+               port.state,
+               port.interfaces.empty() ? "none" : fmt::to_string(fmt::join(port.interfaces, " ")));
+  fmt::print("\n");
+}
+
+std::string label(const std::vector<std::string>& names) {
+  const std::string first = dat::printable(names.front());
+  return names.size() == 1 ? first : fmt::format("{} and {} more", first, names.size() - 1);
+}
+
+// Unless verbose, entries for absent hardware share one line, and so do entries that fail for the same cause.
+void print_entries(const Survey& survey, bool verbose) {
+  std::vector<std::pair<std::vector<std::string>, const Outcome*>> rows;
+  std::vector<std::string> absent;
+  for (size_t i = 0; i < survey.names.size(); ++i) {
+    const Outcome& outcome = survey.outcomes[i];
+    const bool folds = !verbose && !outcome.succeeded();
+    const auto same =
+        std::ranges::find(rows, outcome.cause, [](const auto& row) { return row.second->cause; });
+    if (folds && lacks_hardware(outcome)) {
+      absent.push_back(survey.names[i]);
+    } else if (folds && same != rows.end()) {
+      same->first.push_back(survey.names[i]);
+    } else {
+      rows.push_back({{survey.names[i]}, &outcome});
+    }
+  }
+  size_t width = absent.empty() ? 0 : label(absent).size();
+  for (const auto& row : rows) width = std::max(width, label(row.first).size());
+  for (const auto& [names, outcome] : rows) {
+    fmt::print("{:{}}  ", label(names), width);
+    if (outcome->succeeded()) {
+      fmt::print("usable: {}, address {}\n", outcome->value("adapter_name"), outcome->value("address"));
+    } else {
+      print_cause(*outcome);
+    }
+    if (verbose) print_log(*outcome);
+  }
+  if (!absent.empty())
+    fmt::print("{:{}}  no such device or interface on this host (--verbose lists each)\n", label(absent),
+               width);
+}
+
+}  // namespace
+
+ExitStatus survey_entries(const Options& options) {
+  const Survey survey = take_survey(options);
+  if (options.json) {
+    print_json(survey);
+  } else {
+    print_host(survey);
+    print_entries(survey, options.verbose);
+    for (const std::string& warning : survey.warnings) fmt::print("warning: {}\n", warning);
+  }
+  return survey.status;
+}
+
+}  // namespace datinfo
