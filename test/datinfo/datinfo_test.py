@@ -65,7 +65,7 @@ class Usage(HostCase):
 
     def test_bad_usage_is_named(self):
         for arguments, word in ((["--cheque"], "--cheque"), (["--check"], "--check"), (["a", "b"], "b"),
-                                (["--env", "--conf"], "excludes"), (["--timeout", "0"], "--timeout")):
+                                (["--env", "--conf"], "only one"), (["--timeout", "0"], "--timeout")):
             self.assertIn(word, self.run_datinfo(2, *arguments))
 
     def test_settings_show_default_and_value_and_misspellings(self):

@@ -19,12 +19,9 @@ int run(int argc, char** argv) {
   auto* show = app.add_option("NAME", name, "Show this adapter's attributes")->type_name("");
   auto* check =
       app.add_option("--check", name, "Connect this adapter to itself and verify each kind of transfer")
-          ->type_name("NAME")
-          ->excludes(show);
-  auto* conf = app.add_flag("--conf")->description("Print a dat.conf for this host")->excludes(show, check);
-  auto* env = app.add_flag("--env")
-                  ->description("List every setting with its default and current value")
-                  ->excludes(show, check, conf);
+          ->type_name("NAME");
+  auto* conf = app.add_flag("--conf")->description("Print a dat.conf for this host");
+  auto* env = app.add_flag("--env")->description("List every setting with its default and current value");
   app.add_flag("--json", options.json, "Print JSON");
   app.add_flag("-v,--verbose", options.verbose, "List every entry, with what its provider logs");
   app.add_option("--timeout", seconds, "Give up on an adapter after this long (default 20)")
@@ -34,6 +31,8 @@ int run(int argc, char** argv) {
   app.footer(kFooter);
   try {
     app.parse(argc, argv);
+    if (show->count() + check->count() + conf->count() + env->count() > 1)
+      throw CLI::ValidationError("Give only one of NAME, --check, --conf and --env");
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? Healthy : BadUsage;
   }
