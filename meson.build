@@ -24,6 +24,7 @@ have_verbs = ibverbs.found() and rdmacm.found()
 
 subdir('dat')
 subdir('dapl')
+subdir('soft')
 if have_verbs
   subdir('openib')
 endif

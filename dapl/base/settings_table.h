@@ -70,6 +70,10 @@ inline constexpr SettingRow kSettings[] = {
     // Socket CM and UD CM
 
     // The software provider
+    SettingRow::number("DAPL_SOFT_CROSS_COPY", "soft", 1, 0, 1,
+        "0 forbids process_vm_writev and process_vm_readv on this process's connections; the rings then carry everything"),
+    SettingRow::number("DAPL_SOFT_SILENCE_S", "soft", 30, 1, 86400,
+        "Seconds after which a TCP peer that answers nothing is reported as lost"),
 };
 // clang-format on
 

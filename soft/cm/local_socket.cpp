@@ -1,0 +1,58 @@
+#include "soft/cm/local_socket.h"
+
+#include <sys/un.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <climits>
+#include <cstdio>
+
+namespace dapl::soft {
+namespace {
+
+struct LocalName {
+  explicit LocalName(const Address& address) {
+    const int size = std::snprintf(&name.sun_path[1], sizeof name.sun_path - 1, "dapl-soft/%u/%s/%u",
+                                   geteuid(), address.text().data(), address.port());
+    length = offsetof(sockaddr_un, sun_path) + 1 + size;
+  }
+  const sockaddr* get() const { return reinterpret_cast<const sockaddr*>(&name); }
+
+  sockaddr_un name{.sun_family = AF_UNIX};
+  socklen_t length;
+};
+
+Descriptor local_socket() {
+  const int result = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+  if (result < 0 && (errno == EAFNOSUPPORT || errno == EACCES || errno == EPERM)) return {};
+  return {result, "socket"};
+}
+
+}  // namespace
+
+Descriptor listen_locally(const Address& address) {
+  const LocalName name(address);
+  Descriptor socket = local_socket();
+  if (!socket || bind(socket.get(), name.get(), name.length) != 0 || listen(socket.get(), INT_MAX) != 0)
+    return {};
+  return socket;
+}
+
+LocalConnect connect_locally(const Address& address) {
+  const LocalName name(address);
+  Descriptor socket = local_socket();
+  if (!socket) return {};
+  if (connect(socket.get(), name.get(), name.length) != 0) return {.busy = errno == EAGAIN};
+  if (!trusted_peer(socket)) return {};
+  return {.socket = std::move(socket)};
+}
+
+std::optional<pid_t> trusted_peer(const Descriptor& socket) {
+  ucred peer{};
+  socklen_t size = sizeof peer;
+  if (getsockopt(socket.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size) != 0 || peer.uid != geteuid())
+    return {};
+  return peer.pid;
+}
+
+}  // namespace dapl::soft

@@ -1,0 +1,95 @@
+// Every key of an adapter, and the one check that stands before each access to a consumer's memory.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstdint>
+
+#include "dapl/seam/device.h"
+#include "soft/memory/mapping.h"
+
+namespace dapl::soft {
+
+// A peer that may copy across processes reads these, so the layout is part of the protocol.
+struct KeyEntry {
+  uint64_t address;
+  uint64_t length;
+  uint32_t key;  // 0: the slot is free
+  uint32_t zone;
+  Privileges rights;
+  // Windows only.
+  uint32_t region;      // the key of the region behind it
+  uint32_t queue_pair;  // the only one it works through, or 0
+  uint32_t previous;    // the window's key until this binding executes
+
+  bool grants(const DAT_LMR_TRIPLET& range, uint32_t in_zone, Privileges wanted) const {
+    return key == range.lmr_context && zone == in_zone && (rights & wanted) == wanted && covers(range);
+  }
+  bool covers(const DAT_LMR_TRIPLET& range) const {
+    const uint64_t offset = range.virtual_address - address;
+    return offset <= length && range.segment_length <= length - offset;
+  }
+};
+
+// The queue pair that an access goes through.
+struct Accessor {
+  uint32_t zone;  // never 0
+  uint32_t queue_pair;
+};
+
+// Keys are drawn at random from all 32 bits, and a key's low bits are its slot.
+class KeyTable {
+ public:
+  static constexpr uint32_t kSlots = 1U << 17;
+  static constexpr uint32_t kMaxRegions = kSlots / 2;
+  static constexpr uint32_t kMaxWindows = kSlots / 8;
+  // Every region has this right; a window never has a local one.
+  static constexpr Privileges kLocalRead = DAT_MEM_PRIV_LOCAL_READ_FLAG;
+  static constexpr Privileges kRemoteRights = Privileges{DAT_MEM_PRIV_REMOTE_READ_FLAG} |
+                                              DAT_MEM_PRIV_REMOTE_WRITE_FLAG | DAT_IB_MEM_PRIV_REMOTE_ATOMIC;
+
+  KeyTable();
+
+  // Returns the new key, or 0 if the table is full.
+  uint32_t add(KeyEntry entry) noexcept;
+  // Also removes the earlier keys of a window.
+  void remove(uint32_t key) noexcept;
+  // Executes a binding that was added without rights, unless its window has gone.
+  void activate(uint32_t key, Privileges rights) noexcept;
+  // False unless `key` is a window bound through this queue pair.
+  bool invalidate(uint32_t key, const Accessor& accessor) noexcept;
+
+  // An empty range needs no key, as on InfiniBand.
+  bool permits(const DAT_LMR_TRIPLET& range, const Accessor& accessor, Privileges wanted) const noexcept {
+    const KeyEntry& entry = slot(range.lmr_context);
+    return range.segment_length == 0 || (entry.grants(range, accessor.zone, wanted) &&
+                                         (entry.region == 0 || window_permits(entry, range, accessor)));
+  }
+
+  // Checks the first `length` bytes.
+  bool permits(Segments segments, uint32_t length, const Accessor& accessor,
+               Privileges wanted) const noexcept {
+    for (DAT_LMR_TRIPLET segment : segments) {
+      segment.segment_length = std::min(segment.segment_length, length);
+      if (!permits(segment, accessor, wanted)) return false;
+      length -= segment.segment_length;
+    }
+    return true;
+  }
+
+  const KeyEntry* entries() const { return slots_.as<KeyEntry>(); }
+
+ private:
+  KeyEntry& slot(uint32_t key) const { return slots_.as<KeyEntry>()[key % kSlots]; }
+  KeyEntry* find(uint32_t key) const { return key != 0 && slot(key).key == key ? &slot(key) : nullptr; }
+  bool window_permits(const KeyEntry& window, const DAT_LMR_TRIPLET& range,
+                      const Accessor& accessor) const noexcept;
+  uint32_t draw() noexcept;
+
+  Mapping slots_;
+  uint32_t used_ = 0;
+  std::array<uint32_t, 64> random_{};
+  size_t random_left_ = 0;
+};
+
+}  // namespace dapl::soft

@@ -1,0 +1,37 @@
+# The operation protocol needs no socket and no thread, so the fuzzers build it by itself.
+soft_protocol_sources = files(
+  'memory/key_table.cpp',
+  'memory/mapping.cpp',
+  'protocol/link.cpp',
+  'protocol/receives.cpp',
+  'protocol/requester.cpp',
+  'protocol/responder.cpp',
+  'protocol/segments.cpp')
+
+daplsoft_map = configure_file(input: provider_map, output: 'exports.map',
+                              configuration: {'VERSION': 'DAPL_SOFT_2.0'})
+libdaplsoft = shared_library('daplsoft', soft_protocol_sources,
+  'adapter.cpp',
+  'cm/attempt.cpp',
+  'cm/caller.cpp',
+  'cm/greeting.cpp',
+  'cm/handshake.cpp',
+  'cm/local_socket.cpp',
+  'cm/manager.cpp',
+  'device.cpp',
+  'memory/objects.cpp',
+  'progress.cpp',
+  'queue_pair.cpp',
+  'shm/bells.cpp',
+  'shm/copier.cpp',
+  'shm/gate.cpp',
+  'shm/ring_channel.cpp',
+  'tcp/socket_set.cpp',
+  'tcp/tcp_channel.cpp',
+  dependencies: [dapl_core, dat_dep],
+  link_args: provider_link_args + ['-Wl,--version-script=' + meson.current_build_dir() / 'exports.map'],
+  link_depends: daplsoft_map,
+  gnu_symbol_visibility: 'inlineshidden',
+  version: '2.0.0',
+  install: true)
+provider_libraries += libdaplsoft

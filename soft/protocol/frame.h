@@ -1,0 +1,74 @@
+// The operation protocol, the same on both channels: a stream of frames, each a header and `size` bytes.
+//
+// A requester keeps each request until the responder has carried it out. Reads and atomics ("fetches") end
+// with their reply; the others are counted in `acknowledged`, which rides on every frame.
+//
+// A responder that has no receive for a message says NotReady and discards requests, so that replies and
+// acknowledgements behind them still pass and nothing is buffered. When it has receives it says Resume, and
+// the requester starts again from the refused request, which it marks kResent.
+#pragma once
+
+#include <cstdint>
+
+namespace dapl::soft {
+
+enum class FrameType : uint8_t {
+  // The first frame of a request.
+  Send = 1,
+  SendWithInvalidate,  // `key`
+  Write,               // `address`, `key`
+  WriteWithImmediate,  // `address`, `key`, `value`
+  Read,                // `address`, `key`; no payload
+  FetchAndAdd,         // `address`, `key`; the payload is Operands
+  CompareAndSwap,
+  // The rest of a request's payload.
+  More,
+  // From the responder.
+  Reply,  // part of the answer to the oldest fetch
+  Acknowledge,
+  NotReady,
+  Resume,  // `value` receives are posted
+  Fault,   // the oldest request failed with status `value`, and the connection is over
+};
+
+struct Frame {
+  static constexpr uint8_t kSolicited = 1;
+  static constexpr uint8_t kResent = 2;
+
+  FrameType type;
+  uint8_t flags;
+  uint16_t reserved;
+  uint32_t acknowledged;  // wraps
+  uint32_t size;          // of this frame's payload
+  uint32_t length;        // of the whole transfer
+  uint32_t key;
+  uint32_t value;
+  uint64_t address;
+};
+static_assert(sizeof(Frame) == 32);
+
+struct Operands {
+  uint64_t operand;  // the addend, or the value to compare with
+  uint64_t swap;
+};
+
+// Only reads may follow a fetch that has no reply yet, up to this many in all. So nothing can change memory
+// that an earlier read has still to take.
+inline constexpr uint32_t kMaxFetches = 16;
+inline constexpr uint32_t kMaxTransfer = 1U << 31;
+
+constexpr bool is_atomic(FrameType type) {
+  return type == FrameType::FetchAndAdd || type == FrameType::CompareAndSwap;
+}
+constexpr bool is_fetch(FrameType type) { return type == FrameType::Read || is_atomic(type); }
+constexpr bool is_write(FrameType type) {
+  return type == FrameType::Write || type == FrameType::WriteWithImmediate;
+}
+constexpr bool is_send(FrameType type) {
+  return type == FrameType::Send || type == FrameType::SendWithInvalidate;
+}
+constexpr bool takes_receive(FrameType type) {
+  return is_send(type) || type == FrameType::WriteWithImmediate;
+}
+
+}  // namespace dapl::soft

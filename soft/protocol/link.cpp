@@ -1,0 +1,160 @@
+#include "soft/protocol/link.h"
+
+namespace dapl::soft {
+namespace {
+
+constexpr int kBatchFrames = 32;
+constexpr size_t kBatchBytes = 1U << 20;
+constexpr int kClosingBatches = 16;
+
+// A stream is acknowledged without waiting for a pause in it, so that the peer's queue keeps moving.
+constexpr uint32_t kMostRequestsOwed = 16;
+constexpr uint64_t kMostBytesOwed = 64U << 10;
+
+}  // namespace
+
+Link::Link(KeyTable& keys, const Accessor& accessor, QueuePairEvents& events, const QueuePairSpec& spec)
+    : context_{keys, accessor, events},
+      requester_(context_, spec.request_depth, spec.request_segments),
+      responder_(context_, spec.receive_depth, spec.receive_segments,
+                 static_cast<SharedReceives*>(spec.shared_queue)) {}
+
+void Link::attach(std::unique_ptr<Channel> channel) {
+  channel_ = std::move(channel);
+  requester_.use(channel_->direct_path());
+}
+
+// Decides where the payload of `incoming_` goes.
+inline bool Link::admit() noexcept {
+  payload_left_ = incoming_.size;
+  stage_ = Stage::Discard;
+  if (incoming_.type >= FrameType::Send && incoming_.type <= FrameType::More) {
+    const Responder::Admission admission = responder_.admit(incoming_);
+    if (admission == Responder::Admission::Land) stage_ = Stage::Request;
+    return admission != Responder::Admission::Failed;
+  }
+  switch (incoming_.type) {
+    case FrameType::Reply: stage_ = Stage::Reply; return requester_.begin_reply(incoming_);
+    case FrameType::Acknowledge: return incoming_.size == 0 || context_.bad_frame();
+    case FrameType::NotReady:
+    case FrameType::Resume:
+    case FrameType::Fault: return incoming_.size == 0 ? requester_.notice(incoming_) : context_.bad_frame();
+    default: return context_.bad_frame();
+  }
+}
+
+inline bool Link::take_payload() noexcept {
+  if (stage_ == Stage::Request) {
+    if (!responder_.land(*channel_, payload_left_)) return false;
+    channel_->record_acknowledged(responder_.executed());
+  } else if (stage_ == Stage::Reply) {
+    return requester_.land_reply(*channel_, payload_left_);
+  } else if (payload_left_ != 0) {
+    payload_left_ -= channel_->read(nullptr, payload_left_);
+  }
+  return true;
+}
+
+inline bool Link::receive() noexcept {
+  size_t bytes = 0;
+  int frames = 0;
+  for (; frames < kBatchFrames && bytes < kBatchBytes; ++frames) {
+    if (stage_ == Stage::Header) {
+      if (!channel_->next(incoming_) || !requester_.acknowledge(incoming_.acknowledged)) break;
+      stage_ = Stage::Admission;
+    }
+    if (stage_ == Stage::Admission) {
+      // The consumer has just been given messages, and may replace their receives before the next batch.
+      if (frames != 0 && responder_.would_refuse(incoming_)) break;
+      if (!admit()) break;
+    }
+    const uint32_t before = payload_left_;
+    if (!take_payload()) break;
+    bytes += before - payload_left_;
+    if (payload_left_ != 0) break;
+    stage_ = Stage::Header;
+  }
+  bytes_landed_ += bytes;
+  return frames != 0 || bytes != 0;
+}
+
+inline bool Link::acknowledgement_due(bool moved) noexcept {
+  const uint32_t owed = responder_.executed() - told_;
+  if (owed == 0) return false;
+  if (!moved) ++polls_waited_;
+  return owed >= kMostRequestsOwed || bytes_landed_ >= kMostBytesOwed ||
+         polls_waited_ >= channel_->traits().polls_before_acknowledging;
+}
+
+bool Link::advance(bool patient) noexcept {
+  const bool received = receive();
+  return transmit(!patient || acknowledgement_due(received)) || received;
+}
+
+// True once all of the frame has gone.
+inline bool Link::write_frame() noexcept {
+  Slice payload;
+  if (source_ == Source::Requester && !requester_.payload(outgoing_, payload)) return false;
+  if (source_ == Source::Responder && !responder_.payload(outgoing_, payload)) return false;
+  written_ = channel_->write(outgoing_, payload.pieces(), written_);
+  if (written_ != sizeof(Frame) + outgoing_.size) return false;
+  if (source_ == Source::Requester) requester_.sent(outgoing_);
+  if (source_ == Source::Responder) responder_.sent(outgoing_);
+  written_ = 0;
+  told_ = outgoing_.acknowledged;
+  polls_waited_ = 0;
+  bytes_landed_ = 0;
+  return true;
+}
+
+bool Link::transmit(bool acknowledge) noexcept {
+  more_output_ = false;
+  size_t bytes = 0;
+  for (int steps = 0; !context_.failed; ++steps) {
+    if (written_ == 0) {
+      const Requester::Next next = requester_.next();
+      const bool respond = responder_.has_output();
+      const bool owed = acknowledge && told_ != responder_.executed();
+      if (next == Requester::Next::Nothing && !respond && !owed) return steps != 0;
+      more_output_ = steps == kBatchFrames || bytes >= kBatchBytes;
+      if (more_output_) break;
+
+      // The two halves take turns.
+      if (respond && (next == Requester::Next::Nothing || source_ != Source::Responder)) {
+        source_ = Source::Responder;
+        responder_.compose(outgoing_, channel_->traits().max_payload);
+      } else if (next == Requester::Next::Frame) {
+        source_ = Source::Requester;
+        requester_.compose(outgoing_, channel_->traits().max_payload);
+      } else if (owed || next == Requester::Next::Nothing) {
+        source_ = Source::Acknowledgement;
+        outgoing_ = {.type = FrameType::Acknowledge};
+      } else {
+        source_ = Source::Requester;
+        bytes += requester_.take_local_step();
+        continue;
+      }
+      outgoing_.acknowledged = responder_.executed();
+    }
+    const size_t before = written_;
+    if (!write_frame()) return steps != 0 || written_ != before;
+    bytes += outgoing_.size;
+  }
+  return true;
+}
+
+void Link::close() noexcept {
+  channel_->begin_closing();
+  for (int i = 0; i < kClosingBatches && !context_.failed && receive();) ++i;
+  const bool refused = context_.verdict != DAT_DTO_SUCCESS;
+  if (written_ == 0 && (refused || told_ != responder_.executed())) {
+    channel_->write_last({.type = refused ? FrameType::Fault : FrameType::Acknowledge,
+                          .acknowledged = responder_.executed(),
+                          .value = context_.verdict});
+  }
+  requester_.use(nullptr);
+  channel_.reset();
+  responder_.return_borrowed();
+}
+
+}  // namespace dapl::soft

@@ -1,0 +1,88 @@
+// Moving bytes out of and into a consumer's scatter lists. Keys are checked by the callers.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+
+#include "dapl/seam/device.h"
+#include "soft/protocol/channel.h"
+
+namespace dapl::soft {
+
+inline constexpr uint32_t kMaxSegments = 32;
+
+// Consumers watch the end of a transfer, so this many bytes land after all the others.
+inline constexpr uint32_t kTailSize = 8;
+
+inline std::byte* start_of(const DAT_LMR_TRIPLET& segment) {
+  return reinterpret_cast<std::byte*>(segment.virtual_address);
+}
+
+inline DAT_LMR_TRIPLET segment_at(const void* start, uint32_t length) {
+  return {reinterpret_cast<uintptr_t>(start), length, 0};
+}
+
+// memcpy without the call for the sizes that latency is about.
+inline void copy_bytes(void* to, const void* from, size_t size) {
+  if (size == sizeof(uint64_t)) {
+    std::memcpy(to, from, sizeof(uint64_t));
+  } else if (size != 0) {
+    std::memcpy(to, from, size);
+  }
+}
+
+// A byte range of a scatter list, as the kernel and the channels take it.
+class Slice {
+ public:
+  void assign(Segments segments, uint32_t offset, uint32_t size) {
+    count_ = 0;
+    for (const DAT_LMR_TRIPLET* segment = segments.data(); size != 0; ++segment) {
+      const uint32_t skipped = std::min(offset, segment->segment_length);
+      const uint32_t taken = std::min(size, segment->segment_length - skipped);
+      if (taken != 0) pieces_[count_++] = {start_of(*segment) + skipped, taken};
+      offset -= skipped;
+      size -= taken;
+    }
+  }
+  void assign(const void* start, uint32_t size) {
+    pieces_[0] = {const_cast<void*>(start), size};
+    count_ = 1;
+  }
+
+  Pieces pieces() const { return {pieces_.data(), count_}; }
+
+ private:
+  size_t count_ = 0;
+  std::array<iovec, kMaxSegments> pieces_;
+};
+
+// One transfer on its way from a channel into memory. The body goes straight to its place; the tail is held
+// back until all has come, and then stored once.
+class Landing {
+ public:
+  // `segments` must hold `length` bytes, and stay in place until the transfer has landed.
+  void begin(Segments segments, uint32_t length) {
+    segment_ = segments.data();
+    offset_ = 0;
+    left_ = length;
+    tail_size_ = std::min(length, kTailSize);
+  }
+
+  // Takes up to `size` bytes, at most left(), and returns how many there were.
+  uint32_t take(Channel& channel, uint32_t size);
+
+  uint32_t left() const { return left_; }
+
+ private:
+  std::span<std::byte> room();
+  void store_tail();
+
+  const DAT_LMR_TRIPLET* segment_ = nullptr;
+  uint32_t offset_ = 0;  // within `segment_`
+  uint32_t left_ = 0;
+  uint32_t tail_size_ = 0;
+  std::array<std::byte, kTailSize> tail_{};
+};
+
+}  // namespace dapl::soft

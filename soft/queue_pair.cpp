@@ -1,0 +1,96 @@
+#include "soft/queue_pair.h"
+
+#include "soft/memory/objects.h"
+
+namespace dapl::soft {
+
+SoftQueuePair::SoftQueuePair(KeyTable& keys, Progress& progress, uint32_t number, const QueuePairSpec& spec,
+                             QueuePairEvents& events)
+    : progress_(progress),
+      shared_(static_cast<SharedReceives*>(spec.shared_queue)),
+      link_(keys, {Domain::zone_of(*spec.domain), number}, events, spec) {}
+
+void SoftQueuePair::connect(std::unique_ptr<Channel> channel, ConnectionEvents& connection) {
+  channel->start(*this);
+  polls_before_parking_ = channel->traits().polls_before_parking;
+  link_.attach(std::move(channel));
+  connection_ = &connection;
+  if (!park()) progress_.schedule(*this);
+}
+
+inline void SoftQueuePair::flush() noexcept {
+  if (!running()) return;
+  link_.flush();
+  if (link_.unfinished()) progress_.schedule(*this);
+}
+
+inline DAT_RETURN SoftQueuePair::posted() noexcept {
+  progress_.note_post();
+  flush();
+  return DAT_SUCCESS;
+}
+
+DAT_RETURN SoftQueuePair::receive(Segments segments) noexcept {
+  const DAT_RETURN status = link_.responder().post(segments);
+  if (link_.responder().starved()) flush();
+  return status;
+}
+
+DAT_RETURN SoftQueuePair::send(Segments segments, uint32_t length, uint32_t flags) noexcept {
+  if (link_.requester().full()) return kQueueFull;
+  link_.requester().add_send(segments, length, flags);
+  return posted();
+}
+
+DAT_RETURN SoftQueuePair::post(const Request& request) noexcept {
+  if (link_.requester().full()) return kQueueFull;
+  link_.requester().add(request);
+  return posted();
+}
+
+DAT_RETURN SoftQueuePair::bind(const Binding& binding, uint32_t& key) noexcept {
+  if (link_.requester().full()) return kQueueFull;
+  const uint32_t prepared =
+      static_cast<Window&>(binding.window).prepare(binding, link_.accessor().queue_pair);
+  if (prepared == 0) return failure(DAT_INSUFFICIENT_RESOURCES, DAT_RESOURCE_MEMORY_REGION);
+  key = prepared;
+  link_.requester().add_bind(key, binding.privileges);
+  return posted();
+}
+
+void SoftQueuePair::halt() noexcept {
+  connection_ = nullptr;
+  Pollable::unlink();
+  StarvedQueuePair::unlink();
+  if (link_.attached()) link_.close();
+}
+
+inline void SoftQueuePair::await_receive() noexcept {
+  if (link_.responder().starved() && shared_ != nullptr) shared_->await(*this);
+}
+
+void SoftQueuePair::receive_posted() noexcept {
+  flush();
+  await_receive();
+}
+
+bool SoftQueuePair::advance(bool patient) noexcept {
+  if (!running()) [[unlikely]] {
+    Pollable::unlink();
+    return false;
+  }
+  const bool moved = link_.advance(patient);
+  await_receive();
+  if (const Channel::End& end = link_.channel().end(); end.cause != nullptr && running()) [[unlikely]] {
+    std::exchange(connection_, nullptr)->ended(end.ending, end.cause);
+  }
+  return moved;
+}
+
+bool SoftQueuePair::park() noexcept {
+  if (!running()) return true;
+  link_.flush();
+  return !link_.unfinished() && link_.channel().park();
+}
+
+}  // namespace dapl::soft

@@ -1,0 +1,132 @@
+#include "soft/shm/ring_channel.h"
+
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <cerrno>
+
+namespace dapl::soft {
+namespace {
+
+constexpr Channel::Traits kRingTraits{
+    .max_payload = Ring::kMaxPayload, .polls_before_acknowledging = 16, .polls_before_parking = 4096};
+
+size_t own_index(RingChannel::Role role) { return role == RingChannel::Role::Active ? 0 : 1; }
+
+}  // namespace
+
+RingChannel::RingChannel(Loop& loop, Progress& progress, const Descriptor& socket, Role role, Mapping memory,
+                         std::shared_ptr<Mapping> peer_bells)
+    : Channel(kRingTraits),
+      progress_(progress),
+      socket_(socket),
+      memory_(std::move(memory)),
+      peer_bells_(std::move(peer_bells)),
+      ours_(memory_.as<SharedConnection>()->sides[own_index(role)]),
+      theirs_(memory_.as<SharedConnection>()->sides[1 - own_index(role)]),
+      writer_(memory_.as<SharedConnection>()->rings[own_index(role)]),
+      reader_(memory_.as<SharedConnection>()->rings[1 - own_index(role)]),
+      watch_(loop, [this] { socket_ready(); }) {}
+
+RingChannel::~RingChannel() {
+  if (owner_ != nullptr) progress_.bells().release(bell_);
+}
+
+int RingChannel::try_cross_copy(Gates& gates, pid_t peer, const CopyOffer& offer) {
+  gates.add(keeper_.emplace(ours_.gate, peer));
+  const int refusal = copier_.emplace(theirs_.gate, socket_, peer, offer).probe();
+  if (refusal != 0) copier_.reset();
+  return refusal;
+}
+
+void RingChannel::start(Pollable& owner) {
+  bell_ = progress_.bells().assign(owner);
+  owner_ = &owner;
+  watch_.start(socket_.get());
+}
+
+void RingChannel::socket_ready() noexcept {
+  std::array<char, 64> wake_ups;
+  const ssize_t count = recv(socket_.get(), wake_ups.data(), wake_ups.size(), 0);
+  if (count == 0 || (count < 0 && errno != EAGAIN && errno != EINTR)) {
+    watch_.stop();
+    begin_closing();
+  }
+  progress_.serve(*owner_);
+}
+
+// Both sides store, fence and then load, so either we see the peer's frame here or it sees us parked.
+bool RingChannel::park() noexcept {
+  ours_.parked = bell_ + 1;
+  if (!reader_.ready() && !writer_.unblocked() && !closing_) return true;
+  ours_.parked.store(0, std::memory_order_relaxed);
+  return false;
+}
+
+inline void RingChannel::notify() noexcept {
+  if (theirs_.parked != 0) [[unlikely]]
+    wake_peer();
+}
+
+void RingChannel::wake_peer() noexcept {
+  const uint32_t parked = theirs_.parked.exchange(0);
+  if (parked == 0 || peer_bells_->as<BellPage>()->ring(parked - 1)) return;
+  // If this fails, the peer has wake-ups enough waiting, or has gone.
+  const char wake_up = 0;
+  syscall(SYS_sendto, socket_.get(), &wake_up, sizeof wake_up, MSG_NOSIGNAL, nullptr, 0);
+}
+
+inline void RingChannel::release() noexcept {
+  if (!closing_ && reader_.release()) notify();
+}
+
+bool RingChannel::next(Frame& frame) noexcept {
+  if (!reader_.ready()) return closing_ && next_at_end(frame);
+  if (!reader_.take_header(frame)) {
+    set_end({Ending::Broken, "the peer put a frame of impossible size in shared memory"});
+    return false;
+  }
+  release();
+  return true;
+}
+
+bool RingChannel::next_at_end(Frame& frame) noexcept {
+  if (!last_word_) {
+    set_end(kClosedByPeer);
+    return false;
+  }
+  frame = *std::exchange(last_word_, std::nullopt);
+  return true;
+}
+
+size_t RingChannel::read(std::byte* to, size_t size) noexcept {
+  reader_.read(to, size);
+  release();
+  return size;
+}
+
+size_t RingChannel::write(const Frame& frame, Pieces payload, size_t /*from*/) noexcept {
+  if (!writer_.write(frame, payload)) return 0;
+  notify();
+  return sizeof frame + frame.size;
+}
+
+void RingChannel::begin_closing() noexcept {
+  if (std::exchange(closing_, true)) return;
+  const uint32_t verdict = theirs_.verdict;
+  last_word_ = {.type = verdict != DAT_DTO_SUCCESS ? FrameType::Fault : FrameType::Acknowledge,
+                .acknowledged = theirs_.acknowledged,
+                .value = verdict};
+}
+
+void RingChannel::write_last(const Frame& frame) noexcept {
+  ours_.acknowledged = frame.acknowledged;
+  ours_.verdict = frame.value;
+}
+
+void RingChannel::record_acknowledged(uint32_t count) noexcept {
+  ours_.acknowledged.store(count, std::memory_order_release);
+}
+
+}  // namespace dapl::soft
