@@ -1,5 +1,6 @@
 #include "test/support/background_call.h"
 
+#include <gtest/gtest.h>
 #include <unistd.h>
 
 #include <csignal>
@@ -58,6 +59,19 @@ bool BackgroundCall::cancel() {
   pthread_join(thread_, &outcome);
   joined_ = true;
   return outcome == PTHREAD_CANCELED;
+}
+
+Worker::Worker(std::function<void()> work)
+    : thread_([task = std::move(work)] {
+        try {
+          task();
+        } catch (const std::exception& error) {
+          ADD_FAILURE() << error.what();
+        }
+      }) {}
+
+void Worker::join() {
+  if (thread_.joinable()) thread_.join();
 }
 
 }  // namespace support

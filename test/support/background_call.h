@@ -4,6 +4,7 @@
 
 #include <atomic>
 #include <functional>
+#include <thread>
 
 #include "test/support/check.h"
 
@@ -34,6 +35,20 @@ class BackgroundCall {
   std::atomic<pid_t> id_ = 0;
   DAT_RETURN result_ = DAT_SUCCESS;  // Published by returned_.
   std::atomic<bool> returned_ = false;
+};
+
+// Runs part of a test on another thread, where an exception fails the test. The destructor joins it.
+class Worker {
+ public:
+  explicit Worker(std::function<void()> work);
+  Worker(const Worker&) = delete;
+  Worker& operator=(const Worker&) = delete;
+  ~Worker() { join(); }
+
+  void join();
+
+ private:
+  std::thread thread_;
 };
 
 // A thread inside dat_evd_wait.

@@ -9,13 +9,13 @@
 #include <unistd.h>
 
 #include <array>
-#include <climits>
 #include <csignal>
 #include <map>
 #include <string_view>
 #include <utility>
 
 #include "test/support/patience.h"
+#include "test/support/process.h"
 
 namespace support {
 namespace {
@@ -44,13 +44,6 @@ void inherit_environment(std::vector<std::string>& environment) {
     for (const std::string& setting : overrides) overridden = overridden || setting.starts_with(name);
     if (!overridden) environment.emplace_back(*entry);
   }
-}
-
-// The link itself would name the tool, under valgrind.
-std::string own_path() {
-  std::array<char, PATH_MAX> path{};
-  check_system_call(readlink("/proc/self/exe", path.data(), path.size() - 1) > 0, "readlink");
-  return path.data();
 }
 
 }  // namespace

@@ -4,9 +4,11 @@
 #include <fcntl.h>
 #include <malloc.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <array>
+#include <climits>
 #include <cstdio>
 #include <memory>
 
@@ -65,6 +67,19 @@ std::string read_file(const std::string& path) {
   }
   close(file);
   return text;
+}
+
+std::string read_link(const std::string& path) {
+  std::array<char, PATH_MAX> target{};
+  check_system_call(readlink(path.c_str(), target.data(), target.size() - 1) > 0, path.c_str());
+  return target.data();
+}
+
+void raise_descriptor_limit() {
+  rlimit limit{};
+  getrlimit(RLIMIT_NOFILE, &limit);
+  limit.rlim_cur = limit.rlim_max;
+  check_system_call(setrlimit(RLIMIT_NOFILE, &limit) == 0, "setrlimit");
 }
 
 Capture::Capture(int descriptor)

@@ -20,6 +20,10 @@ size_t resident_bytes();
 // The scheduler's letter for a thread or process: R runs, S sleeps, T is stopped.
 char task_state(pid_t id);
 std::string read_file(const std::string& path);
+std::string read_link(const std::string& path);
+inline std::string own_path() { return read_link("/proc/self/exe"); }
+// Lifts the soft limit on descriptors to the hard one.
+void raise_descriptor_limit();
 
 // Diverts a descriptor (STDOUT_FILENO, STDERR_FILENO) while it lives. Children inherit the diversion.
 class Capture {
