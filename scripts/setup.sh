@@ -30,8 +30,8 @@ lint   shellcheck         program  shellcheck
 lint   flake8             program  flake8
 lint   mypy               program  mypy
 lint   mandoc             program  mandoc
-ci     clang              program  clang++
-ci     libclang-rt-dev    package  libclang-rt-dev
+clang  clang              program  clang++
+clang  libclang-rt-dev    package  libclang-rt-dev
 '
 PATH=$PATH:/usr/sbin:/sbin
 
@@ -67,6 +67,10 @@ require() {
   fi
   install_packages "${packages[@]}"
 }
+
+# Meson's options for one translation unit per target, which builds several times faster.
+# shellcheck disable=SC2034
+unity=(-Dunity=on -Dunity_size=100)
 
 # Makes or updates a build folder, quietly unless that fails.
 configure() { # FOLDER [MESON_OPTION...]
