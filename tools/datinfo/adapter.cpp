@@ -128,7 +128,7 @@ Adapter::Adapter(const std::string& name) {
   if (name.size() >= DAT_NAME_MAX_LENGTH)
     throw Failure("the name is longer than 255 bytes; run datinfo to see the names");
   if (const DAT_RETURN status = dat_ia_open(const_cast<char*>(name.c_str()), 8, &async_evd, &ia))
-    throw Failure(fmt::format("{} ({})", guess_cause(status), status_name(status)), status);
+    throw Failure(fmt::format("{}: {}", status_name(status), guess_cause(status)), status);
   require(dat_ia_query(ia, &async_evd, DAT_IA_FIELD_ALL, &limits, DAT_PROVIDER_FIELD_ALL, &provider),
           "dat_ia_query");
   require(dat_pz_create(ia, &pz), "dat_pz_create");

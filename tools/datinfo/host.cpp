@@ -40,8 +40,8 @@ std::vector<std::string> interfaces_of(const std::string& device_path, const std
   const auto add = [&](const std::string& name) {
     if (!name.empty() && std::ranges::find(names, name) == names.end()) names.push_back(name);
   };
-  for (const std::string& path : matches(device_path + "/ports/" + port + "/gid_attrs/ndevs/*"))
-    add(first_line(path));
+  const std::string gid_interfaces = device_path + "/ports/" + port + "/gid_attrs/ndevs/*";
+  for (const std::string& path : matches(gid_interfaces)) add(first_line(path));
   for (const std::string& path : matches(device_path + "/device/net/*"))
     if (first_line(path + "/dev_port") == std::to_string(strtol(port.c_str(), nullptr, 10) - 1))
       add(last_part(path));
