@@ -1,0 +1,89 @@
+// Turns a member function of a DAT object into the C function of a dispatch table: the first argument is
+// checked as a handle of that type, and the adapter's lock is held.
+#pragma once
+
+#include <pthread.h>
+
+#include <functional>
+#include <type_traits>
+
+#include "dapl/base/cancellation.h"
+#include "dapl/event/running_agent.h"
+#include "dapl/object/handle.h"
+
+namespace dapl {
+
+DAT_RETURN code_of(const std::exception& error) noexcept;
+// Logs the exception if it has something to say, and gives its return code.
+DAT_RETURN report(const std::exception& error) noexcept;
+
+// The unwinding of a cancelled thread is no std::exception, so it passes through.
+template <class Body>
+DAT_RETURN catching(Body body) {
+  try {
+    if constexpr (std::is_void_v<decltype(body())>) {
+      body();
+      return DAT_SUCCESS;
+    } else {
+      return body();
+    }
+  } catch (const std::exception& error) {
+    return report(error);
+  }
+}
+
+template <auto Function, class T, class... Arguments>
+struct CallOn {
+  // Posting and polling: nothing but the lock.
+  [[gnu::flatten]] static DAT_RETURN fast(DAT_HANDLE handle, Arguments... arguments) noexcept {
+    const LockedSlot locked(handle, T::kType);
+    if (!locked) [[unlikely]] {
+      return kInvalidHandle<T>;
+    }
+    return std::invoke(Function, locked.as<T>(), arguments...);
+  }
+
+  static DAT_RETURN control(DAT_HANDLE handle, Arguments... arguments) {
+    const NoCancellation no_cancellation;
+    return unprotected(handle, arguments...);
+  }
+
+  // For calls after which no proxy agent for the object may still be running.
+  static DAT_RETURN synchronising(DAT_HANDLE handle, Arguments... arguments) {
+    const NoCancellation no_cancellation;
+    const DAT_RETURN status = unprotected(handle, arguments...);
+    if (status == DAT_SUCCESS) await_agent_of(handle);
+    return status;
+  }
+
+  [[gnu::noinline]] static DAT_RETURN unprotected(DAT_HANDLE handle, Arguments... arguments) {
+    const LockedSlot locked(handle, T::kType);
+    if (!locked) return kInvalidHandle<T>;
+    return catching([&] { return std::invoke(Function, locked.as<T>(), arguments...); });
+  }
+};
+
+template <auto Function, class Result, class T, class... Arguments>
+CallOn<Function, T, Arguments...> call_for(Result (T::*)(Arguments...));
+template <auto Function, class Result, class T, class... Arguments>
+CallOn<Function, T, Arguments...> call_for(Result (*)(T&, Arguments...));
+
+template <auto Function>
+using Call = decltype(call_for<Function>(Function));
+
+// A wait, whose function takes the thread's cancel state first and restores it only while asleep.
+// An asynchronous cancellation can strike at any instruction of this frame, and unwinding from there ends
+// the process if the frame has anything to clean up. So it has no destructor and is not noexcept.
+template <auto Function, class... Arguments>
+DAT_RETURN waiting(DAT_HANDLE handle, Arguments... arguments) {
+  int type = PTHREAD_CANCEL_DEFERRED;
+  int state = PTHREAD_CANCEL_ENABLE;
+  pthread_setcanceltype(PTHREAD_CANCEL_DEFERRED, &type);
+  pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &state);
+  const DAT_RETURN status = Call<Function>::unprotected(handle, state, arguments...);
+  pthread_setcancelstate(state, nullptr);
+  if (type != PTHREAD_CANCEL_DEFERRED) pthread_setcanceltype(type, nullptr);
+  return status;
+}
+
+}  // namespace dapl

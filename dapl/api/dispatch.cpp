@@ -1,0 +1,138 @@
+// Which function serves each DAT call.
+#include "dapl/adapter/adapter.h"
+#include "dapl/api/call.h"
+#include "dapl/api/entry_points.h"
+#include "dapl/endpoint/post.h"
+#include "dapl/listener/connection_request.h"
+#include "dapl/listener/service_point.h"
+
+namespace dapl {
+namespace {
+
+template <class Body>
+DAT_RETURN on_any_handle(DAT_HANDLE handle, bool arguments_valid, Body body) {
+  const LockedSlot locked(handle);
+  if (!locked) return failure(DAT_INVALID_HANDLE, DAT_INVALID_HANDLE1);
+  if (!arguments_valid) return invalid_argument(2);
+  body(locked);
+  return DAT_SUCCESS;
+}
+
+DAT_RETURN set_context(DAT_HANDLE handle, DAT_CONTEXT context) {
+  return on_any_handle(handle, true, [&](const LockedSlot& locked) { locked.slot().context = context; });
+}
+
+DAT_RETURN get_context(DAT_HANDLE handle, DAT_CONTEXT* context) {
+  return on_any_handle(handle, context != nullptr,
+                       [&](const LockedSlot& locked) { *context = locked.slot().context; });
+}
+
+DAT_RETURN get_type(DAT_HANDLE handle, DAT_HANDLE_TYPE* type) {
+  return on_any_handle(handle, type != nullptr, [&](const LockedSlot& locked) { *type = locked.type(); });
+}
+
+// No provider here fails over to another.
+void related(Adapter& /*adapter*/, DAT_NAME_PTR other,
+             DAT_BOOLEAN* answer) {  // NOLINT(readability-non-const-parameter)
+  require_argument(other != nullptr, 2);
+  require_argument(answer != nullptr, 3);
+  *answer = DAT_FALSE;
+}
+
+}  // namespace
+
+DAT_PROVIDER dispatch_table() {
+  return {
+      .ia_open_func = open_adapter,
+      .ia_query_func = Call<&Adapter::query>::control,
+      .ia_close_func = close_adapter,
+      .set_consumer_context_func = set_context,
+      .get_consumer_context_func = get_context,
+      .get_handle_type_func = get_type,
+
+      .cno_create_func = Call<&Cno::create>::control,
+      .cno_modify_agent_func = Call<&Cno::modify_agent>::synchronising,
+      .cno_query_func = Call<&Cno::query>::control,
+      .cno_free_func = Call<&Cno::free>::synchronising,
+      .cno_wait_func = waiting<&Cno::wait>,
+
+      .cr_query_func = Call<&ConnectionRequest::query>::control,
+      .cr_accept_func = Call<&ConnectionRequest::accept>::control,
+      .cr_reject_func = Call<&ConnectionRequest::reject>::control,
+      .cr_handoff_func = Call<&ConnectionRequest::hand_off>::control,
+
+      .evd_create_func = Call<&Evd::create>::control,
+      .evd_query_func = Call<&Evd::query>::control,
+      .evd_modify_cno_func = Call<&Evd::modify_cno>::synchronising,
+      .evd_enable_func = Call<&Evd::enable>::control,
+      .evd_disable_func = Call<&Evd::disable>::control,
+      .evd_wait_func = waiting<&Evd::wait>,
+      .evd_resize_func = Call<&Evd::resize>::control,
+      .evd_post_se_func = Call<&Evd::post_software_event>::control,
+      .evd_dequeue_func = Call<&Evd::dequeue>::fast,
+      .evd_free_func = Call<&Evd::free>::synchronising,
+
+      .ep_create_func = Call<&Endpoint::create>::control,
+      .ep_query_func = Call<&Endpoint::query>::control,
+      .ep_modify_func = Call<&Endpoint::modify>::control,
+      .ep_connect_func = Call<&Endpoint::connect>::control,
+      .ep_dup_connect_func = Call<&Endpoint::connect_like>::control,
+      .ep_disconnect_func = Call<&Endpoint::disconnect>::control,
+      .ep_post_send_func = Call<&Endpoint::post_send>::fast,
+      .ep_post_recv_func = Call<&Endpoint::post_receive>::fast,
+      .ep_post_rdma_read_func = Call<&Endpoint::post_read>::fast,
+      .ep_post_rdma_write_func = Call<&Endpoint::post_write>::fast,
+      .ep_get_status_func = Call<&Endpoint::get_status>::control,
+      .ep_free_func = Call<&Endpoint::free>::control,
+
+      .lmr_create_func = Call<&Lmr::create>::control,
+      .lmr_query_func = Call<&Lmr::query>::control,
+      .lmr_free_func = Call<&Lmr::free>::control,
+      .rmr_create_func = Call<&Rmr::create>::control,
+      .rmr_query_func = Call<&Rmr::query>::control,
+      .rmr_bind_func = Call<&Rmr::bind>::control,
+      .rmr_free_func = Call<&Rmr::free>::control,
+
+      .psp_create_func = Call<&Psp::create>::control,
+      .psp_query_func = Call<&Psp::query>::control,
+      .psp_free_func = Call<&Psp::free>::control,
+      .rsp_create_func = Call<&Rsp::create>::control,
+      .rsp_query_func = Call<&Rsp::query>::control,
+      .rsp_free_func = Call<&Rsp::free>::control,
+
+      .pz_create_func = Call<&Zone::create>::control,
+      .pz_query_func = Call<&Zone::query>::control,
+      .pz_free_func = Call<&Zone::free>::control,
+
+      .psp_create_any_func = Call<&Psp::create_any>::control,
+      .ep_reset_func = Call<&Endpoint::reset>::control,
+      .evd_set_unwaitable_func = Call<&Evd::set_unwaitable>::control,
+      .evd_clear_unwaitable_func = Call<&Evd::clear_unwaitable>::control,
+      .lmr_sync_rdma_read_func = Call<&Lmr::sync>::control,
+      .lmr_sync_rdma_write_func = Call<&Lmr::sync>::control,
+
+      .ep_create_with_srq_func = Call<&Endpoint::create_with_srq>::control,
+      .ep_recv_query_func = Call<&Endpoint::query_receives>::control,
+      .ep_set_watermark_func = Call<&Endpoint::set_watermarks>::control,
+      .srq_create_func = Call<&Srq::create>::control,
+      .srq_free_func = Call<&Srq::free>::control,
+      .srq_post_recv_func = Call<&Srq::post_receive>::fast,
+      .srq_query_func = Call<&Srq::query>::control,
+      .srq_resize_func = Call<&Srq::resize>::control,
+      .srq_set_lw_func = Call<&Srq::set_low_watermark>::control,
+
+      .csp_create_func = Call<&Csp::create>::control,
+      .csp_query_func = Call<&Csp::query>::control,
+      .csp_free_func = Call<&Csp::free>::control,
+      .ep_common_connect_func = Call<&Endpoint::connect_to_port>::control,
+      .rmr_create_for_ep_func = Call<&Rmr::create_for_endpoint>::control,
+      .ep_post_send_with_invalidate_func = Call<&Endpoint::post_send_with_invalidate>::fast,
+      .ep_post_rdma_read_to_rmr_func = Call<&Endpoint::post_read_to_rmr>::fast,
+      .cno_fd_create_func = Call<&Cno::create_with_descriptor>::control,
+      .cno_trigger_func = Call<&Cno::take_trigger>::control,
+      .ia_ha_related_func = Call<&related>::control,
+      .handle_extendedop_func = extension,
+  };
+}
+
+}  // namespace dapl

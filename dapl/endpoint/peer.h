@@ -1,0 +1,37 @@
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+
+#include "dapl/seam/connection_manager.h"
+
+namespace dapl {
+
+// A copy of private data, for consumers to point into.
+class StoredData {
+ public:
+  void assign(PrivateData data) {
+    size_ = std::min(data.size(), bytes_.size());
+    std::copy_n(data.begin(), size_, bytes_.begin());
+  }
+  PrivateData view() const { return {bytes_.data(), size_}; }
+  DAT_COUNT size() const { return static_cast<DAT_COUNT>(size_); }
+  void* pointer() { return size_ != 0 ? bytes_.data() : nullptr; }
+
+ private:
+  // Consumers cast it to their own structures, and some read past the size.
+  alignas(std::max_align_t) std::array<std::byte, kMaxPrivateData> bytes_{};
+  size_t size_ = 0;
+};
+
+// A request that nobody has answered yet.
+struct PendingRequest {
+  std::unique_ptr<Connection> connection;
+  Address peer;
+  DAT_CONN_QUAL qualifier = 0;
+  StoredData data;
+  bool datagram = false;
+};
+
+}  // namespace dapl

@@ -1,0 +1,116 @@
+// The rarer posts, and the slow turns of the common ones.
+#include "dapl/endpoint/post.h"
+
+#include "dapl/adapter/adapter.h"
+
+namespace dapl {
+namespace {
+
+constexpr uint32_t kAtomicSize = 8;
+
+}  // namespace
+
+// DAT_SUCCESS if the request is taken all the same: flushed, or a datagram through another endpoint's route.
+DAT_RETURN Endpoint::why_no_request(uint8_t operation) const noexcept {
+  if (spec_.datagram != (operation == DAT_IB_DTO_SEND_UD)) return kInvalidHandle<Endpoint>;
+  if (state_ == DAT_EP_STATE_DISCONNECTED || (spec_.datagram && queue_pair_)) return DAT_SUCCESS;
+  return failure(DAT_INVALID_STATE, DAT_INVALID_STATE_EP_UNCONNECTED);
+}
+
+DAT_RETURN Endpoint::why_no_receive() const noexcept {
+  if (configuration_.srq) return failure(DAT_INVALID_STATE, DAT_INVALID_STATE_SRQ_IN_USE);
+  return queue_pair_ ? kNoRoom : failure(DAT_INVALID_STATE, DAT_INVALID_STATE_EP_PZ);
+}
+
+// A consumer that suppresses completions has no reason to poll, so their records are fetched here.
+Work* Endpoint::reclaim_request() noexcept {
+  if (!requests_.idle()) configuration_.request_evd->collect();
+  return requests_.take();
+}
+
+DAT_RETURN Endpoint::post_send_with_invalidate(DAT_COUNT count, DAT_LMR_TRIPLET* segments,
+                                               DAT_DTO_COOKIE cookie, DAT_COMPLETION_FLAGS flags,
+                                               DAT_BOOLEAN invalidate, DAT_RMR_CONTEXT key) noexcept {
+  if (invalidate == DAT_FALSE) return post_send(count, segments, cookie, flags);
+  if (!adapter().device().info().endpoint_windows) return kNotSupported;
+  if ((flags & ~kCompletionFlags) != 0) return invalid_argument(5);
+  const DAT_RMR_TRIPLET remote{.rmr_context = key};
+  return post_rdma(Request::Opcode::SendWithInvalidate, {DAT_DTO_SEND, cookie, 0, flags, DCNT_EP_POST_SEND},
+                   count, segments, &remote, 0);
+}
+
+DAT_RETURN Endpoint::post_read_to_rmr(const DAT_RMR_TRIPLET* local, DAT_DTO_COOKIE cookie,
+                                      const DAT_RMR_TRIPLET* remote, DAT_COMPLETION_FLAGS flags) noexcept {
+  if (local == nullptr) return invalid_argument(2);
+  if (remote == nullptr) return invalid_argument(4);
+  if ((flags & ~kCompletionFlags) != 0) return invalid_argument(5);
+  std::optional<DAT_LMR_TRIPLET> segment = Rmr::local_segment(adapter(), *local);
+  return segment ? post_read(1, &*segment, cookie, remote, flags) : invalid_argument(2);
+}
+
+DAT_RETURN Endpoint::post_write_with_immediate(DAT_COUNT count, DAT_LMR_TRIPLET* segments,
+                                               DAT_DTO_COOKIE cookie, const DAT_RMR_TRIPLET* remote,
+                                               uint32_t immediate, uint32_t flags) noexcept {
+  if (!adapter().device().info().immediate_data) return kNotSupported;
+  if ((flags & ~kCompletionFlags) != 0) return invalid_argument(7);
+  return post_rdma(Request::Opcode::WriteWithImmediate,
+                   {DAT_IB_DTO_RDMA_WRITE_IMMED, cookie, 0, flags, DCNT_EP_POST_WRITE_IMM}, count, segments,
+                   remote, immediate);
+}
+
+DAT_RETURN Endpoint::post_atomic(uint64_t operand, std::optional<uint64_t> swap, const DAT_LMR_TRIPLET* local,
+                                 DAT_DTO_COOKIE cookie, const DAT_RMR_TRIPLET* remote,
+                                 uint32_t flags) noexcept {
+  const int local_position = swap ? 4 : 3;
+  if (!adapter().device().info().atomics) return kNotSupported;
+  if (local == nullptr) return invalid_argument(local_position);
+  if (remote == nullptr || remote->virtual_address % kAtomicSize != 0)
+    return invalid_argument(local_position + 2);
+  if ((flags & ~kCompletionFlags) != 0) return invalid_argument(local_position + 3);
+  if (local->segment_length < kAtomicSize) return failure(DAT_LENGTH_ERROR);
+
+  const DAT_LMR_TRIPLET old_value{local->virtual_address, kAtomicSize, local->lmr_context};
+  const Posting posting =
+      swap ? Posting{DAT_IB_DTO_CMP_SWAP, cookie, kAtomicSize, flags, DCNT_EP_POST_CMP_SWAP}
+           : Posting{DAT_IB_DTO_FETCH_ADD, cookie, kAtomicSize, flags, DCNT_EP_POST_FETCH_ADD};
+  return submit(posting, [&] {
+    return queue_pair_->post({.opcode = swap ? Request::Opcode::CompareAndSwap : Request::Opcode::FetchAndAdd,
+                              .flags = flags,
+                              .segments = Segments(&old_value, 1),
+                              .length = kAtomicSize,
+                              .remote_key = remote->rmr_context,
+                              .remote_address = remote->virtual_address,
+                              .operand = operand,
+                              .swap = swap.value_or(0)});
+  });
+}
+
+DAT_RETURN Endpoint::post_datagram(DAT_COUNT count, DAT_LMR_TRIPLET* segments,
+                                   const DAT_IB_ADDR_HANDLE* destination, DAT_DTO_COOKIE cookie,
+                                   uint32_t flags) noexcept {
+  if (!adapter().manager().info().datagrams) return kNotSupported;
+  if (!spec_.datagram) return kInvalidHandle<Endpoint>;
+  uint64_t length = 0;
+  if (const DAT_RETURN refusal = measure(count, segments, spec_.request_segments, length)) return refusal;
+  const AddressHandle* const route = Datagrams::find_route(adapter(), destination);
+  if (route == nullptr) return invalid_argument(4);
+  if ((flags & ~kCompletionFlags) != 0) return invalid_argument(6);
+  if (length > adapter().device().info().datagram_size) return failure(DAT_LENGTH_ERROR);
+  return submit({DAT_IB_DTO_SEND_UD, cookie, length, flags, DCNT_EP_POST_SEND_UD}, [&] {
+    return queue_pair_->post({.opcode = Request::Opcode::Datagram,
+                              .flags = flags,
+                              .segments = Segments(segments, count),
+                              .length = static_cast<uint32_t>(length),
+                              .remote_key = destination->qpn,
+                              .destination = route});
+  });
+}
+
+DAT_RETURN Endpoint::post_bind(const Binding& binding, DAT_RMR_HANDLE rmr, DAT_RMR_COOKIE cookie,
+                               uint32_t& key) noexcept {
+  const Posting uncounted{DAT_DTO_BIND_MW, cookie, 0, binding.flags, DCNT_EP_ALL_COUNTERS};
+  return submit(
+      uncounted, [&] { return queue_pair_->bind(binding, key); }, rmr);
+}
+
+}  // namespace dapl

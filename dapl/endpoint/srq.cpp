@@ -1,0 +1,108 @@
+#include "dapl/endpoint/srq.h"
+
+#include <algorithm>
+
+#include "dapl/adapter/adapter.h"
+#include "dapl/base/log.h"
+
+namespace dapl {
+
+Srq::Srq(Zone& zone, const DAT_SRQ_ATTR& attributes)
+    : Object(zone.adapter(), kType, this),
+      zone_(&zone),
+      depth_(attributes.max_recv_dtos),
+      capacity_(depth_),
+      segments_(std::max(attributes.max_recv_iov, 1)),
+      low_watermark_(attributes.low_watermark) {
+  pool_.add(pool_.prepare(depth_, DAT_HANDLE_NULL));
+  queue_ = adapter().device().create_shared_queue(zone.domain(), depth_, segments_, *this);
+  // A new queue is empty, so only an arrival reports this watermark.
+  if (low_watermark_ != DAT_SRQ_LW_DEFAULT) queue_->set_limit(low_watermark_);
+}
+
+void Srq::create(Adapter& adapter, DAT_PZ_HANDLE zone_handle, DAT_SRQ_ATTR* attributes,
+                 DAT_SRQ_HANDLE* handle) {
+  const DAT_IA_ATTR& limits = adapter.limits();
+  require(limits.max_srqs > 0, kNotSupported);
+  auto& zone = adapter.get<Zone>(zone_handle);
+  require_argument(attributes != nullptr, 3);
+  require_argument(attributes->max_recv_dtos > 0 && attributes->max_recv_dtos <= limits.max_recv_per_srq, 3);
+  require_argument(
+      attributes->max_recv_iov >= 0 && attributes->max_recv_iov <= limits.max_iov_segments_per_dto, 3);
+  require_argument(attributes->low_watermark >= 0 && attributes->low_watermark <= attributes->max_recv_dtos,
+                   3);
+  require_argument(handle != nullptr, 4);
+  *handle = (new Srq(zone, *attributes))->handle();
+  adapter.count(DCNT_IA_SRQ_CREATE);
+}
+
+DAT_RETURN Srq::post_receive(DAT_COUNT count, DAT_LMR_TRIPLET* segments, DAT_DTO_COOKIE cookie) noexcept {
+  uint64_t length = 0;
+  if (const DAT_RETURN refusal = measure(count, segments, segments_, length)) return refusal;
+  if (outstanding_ >= depth_) return kNoRoom;
+  Work& work = *pool_.take();
+  work.cookie = cookie;
+  ++available_;
+  ++outstanding_;
+  const DAT_RETURN status = queue_->post(Segments(segments, count), reinterpret_cast<SharedReceive*>(&work));
+  if (status != DAT_SUCCESS) {
+    --available_;
+    --outstanding_;
+    work.release();
+  }
+  return status;
+}
+
+void Srq::query(DAT_SRQ_PARAM_MASK mask, DAT_SRQ_PARAM* parameters) {
+  require_query(mask, DAT_SRQ_FIELD_ALL, parameters);
+  adapter().collect_completions();
+  *parameters = {.ia_handle = adapter().consumer_handle(),
+                 .srq_state = failed_ ? DAT_SRQ_STATE_ERROR : DAT_SRQ_STATE_OPERATIONAL,
+                 .pz_handle = zone_.handle(),
+                 .max_recv_dtos = depth_,
+                 .max_recv_iov = segments_,
+                 .low_watermark = low_watermark_,
+                 .available_dto_count = available_,
+                 .outstanding_dto_count = outstanding_};
+}
+
+void Srq::resize(DAT_COUNT depth) {
+  require_argument(depth > 0 && depth <= adapter().limits().max_recv_per_srq, 2);
+  require(depth >= outstanding_ && depth >= low_watermark_, failure(DAT_INVALID_STATE));
+  if (depth > capacity_) {
+    WorkPool::Block block = pool_.prepare(depth - capacity_, DAT_HANDLE_NULL);
+    queue_->resize(depth);
+    pool_.add(std::move(block));
+    capacity_ = depth;
+  }
+  depth_ = depth;
+}
+
+void Srq::set_low_watermark(DAT_COUNT watermark) {
+  require_argument(watermark >= 0 && watermark <= depth_, 2);
+  adapter().collect_completions();
+  const bool already_below = available_ < watermark;
+  queue_->set_limit(already_below ? 0 : watermark);
+  low_watermark_ = watermark;
+  if (already_below) limit_reached();
+}
+
+void Srq::free() {
+  require_unused(DAT_INVALID_STATE_SRQ_IN_USE);
+  queue_->destroy();
+  adapter().count(DCNT_IA_SRQ_FREE);
+  delete this;
+}
+
+// DAT gives shared queues no event number of their own; the reason tells these from an endpoint's.
+void Srq::limit_reached() noexcept {
+  adapter().post_async(DAT_ASYNC_ERROR_EP_BROKEN, handle(), DAT_SRQ_LOW_WATERMARK_EVENT);
+}
+
+void Srq::failed() noexcept {
+  if (std::exchange(failed_, true)) return;
+  log(Log::Error, "%s: a shared receive queue has failed; free it and its endpoints", adapter().name());
+  adapter().post_async(DAT_ASYNC_ERROR_EP_BROKEN, handle(), DAT_SRQ_OTHER_ERROR);
+}
+
+}  // namespace dapl

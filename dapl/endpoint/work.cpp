@@ -1,0 +1,109 @@
+#include "dapl/endpoint/work.h"
+
+#include "dapl/endpoint/endpoint.h"
+
+namespace dapl {
+namespace {
+
+DAT_IB_EXT_TYPE extension_type(uint8_t operation) {
+  switch (operation) {
+    case DAT_IB_DTO_RDMA_WRITE_IMMED: return DAT_IB_RDMA_WRITE_IMMED;
+    case DAT_IB_DTO_RECV_IMMED: return DAT_IB_RDMA_WRITE_IMMED_DATA;
+    case DAT_IB_DTO_FETCH_ADD: return DAT_IB_FETCH_AND_ADD;
+    case DAT_IB_DTO_CMP_SWAP: return DAT_IB_CMP_AND_SWAP;
+    case DAT_IB_DTO_SEND_UD: return DAT_IB_UD_SEND;
+    case DAT_IB_DTO_RECV_UD: return DAT_IB_UD_RECV;
+    default: return DAT_IB_RECV_IMMED_DATA;
+  }
+}
+
+}  // namespace
+
+void Work::turn_into(DAT_EVENT& event) {
+  describe_transfer(event);
+  if (operation == DAT_DTO_BIND_MW) {
+    event.event_number = DAT_RMR_BIND_COMPLETION_EVENT;
+    event.event_data.rmr_completion_event_data = {subject, cookie, static_cast<Status>(status)};
+  } else if (operation == DAT_DTO_RECEIVE_WITH_INVALIDATE) {
+    event.event_data.dto_completion_event_data.rmr_context = value;
+  } else if (operation >= DAT_DTO_EXTENSION_BASE) {
+    event.event_number = static_cast<DAT_EVENT_NUMBER>(DAT_IB_DTO_EVENT);
+    DAT_IB_EXTENSION_EVENT_DATA extension{};
+    extension.type = extension_type(operation);
+    // As in OFA dapl, this holds the transfer's status, which its enumeration has no room for.
+    const uint32_t transfer_status = status;
+    std::memcpy(&extension.status, &transfer_status, sizeof extension.status);
+    extension.val.immed.data = value;
+    set_extension(event, extension);
+  }
+  if (shared) static_cast<Endpoint*>(subject)->shared_receive_seen();
+  release();
+}
+
+WorkPool::Block WorkPool::prepare(uint32_t count, DAT_EP_HANDLE endpoint) {
+  blocks_.reserve(blocks_.size() + 1);
+  Work blank;
+  blank.pool = this;
+  blank.endpoint = endpoint;
+  blank.shared = endpoint == DAT_HANDLE_NULL;
+  Block block(count, blank);
+  return block;
+}
+
+void WorkPool::add(Block block) noexcept {
+  for (auto work = block.rbegin(); work != block.rend(); ++work) give_back(*work);
+  blocks_.push_back(std::move(block));
+}
+
+void WorkPool::clear() noexcept {
+  free_ = nullptr;
+  blocks_.clear();
+}
+
+uint32_t WorkQueue::posted() const {
+  uint32_t count = 0;
+  for (const Work* work = oldest_; work != nullptr; work = work->next) ++count;
+  return count;
+}
+
+void WorkQueue::withdraw(Work& newest) {
+  end_ = &oldest_;
+  while (*end_ != &newest) end_ = &(*end_)->next;
+  *end_ = nullptr;
+  give_back(newest);
+}
+
+const char* operation_name(uint8_t operation) {
+  switch (operation) {
+    case DAT_DTO_SEND: return "send";
+    case DAT_DTO_RDMA_WRITE: return "RDMA write";
+    case DAT_DTO_RDMA_READ: return "RDMA read";
+    case DAT_DTO_BIND_MW: return "RMR bind";
+    case DAT_IB_DTO_RDMA_WRITE_IMMED: return "RDMA write with immediate data";
+    case DAT_IB_DTO_FETCH_ADD: return "fetch-and-add";
+    case DAT_IB_DTO_CMP_SWAP: return "compare-and-swap";
+    case DAT_IB_DTO_SEND_UD: return "datagram send";
+    default: return "receive";
+  }
+}
+
+const char* status_text(uint8_t status) {
+  switch (status) {
+    case DAT_DTO_ERR_FLUSHED: return "flushed, because the device has stopped the queue pair";
+    case DAT_DTO_ERR_LOCAL_LENGTH: return "local length error; the buffer is shorter than the message";
+    case DAT_DTO_ERR_LOCAL_EP: return "local endpoint error; the request does not fit this endpoint";
+    case DAT_DTO_ERR_LOCAL_PROTECTION:
+      return "local protection error; check the LMR's key, range, zone and privileges";
+    case DAT_DTO_ERR_BAD_RESPONSE: return "bad response from the peer";
+    case DAT_DTO_ERR_REMOTE_ACCESS:
+      return "remote access error; check the remote key, range and privileges, and that it was not freed";
+    case DAT_DTO_ERR_REMOTE_RESPONDER:
+      return "the peer could not carry it out; check that its receive is long enough and registered";
+    case DAT_DTO_ERR_TRANSPORT: return "transport error; the peer has died, or the path to it is down";
+    case DAT_DTO_ERR_RECEIVER_NOT_READY: return "receiver not ready; the peer posted no receive in time";
+    case DAT_RMR_OPERATION_FAILED: return "the device refused the memory window";
+    default: return "device error";
+  }
+}
+
+}  // namespace dapl

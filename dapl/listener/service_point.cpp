@@ -1,0 +1,190 @@
+#include "dapl/listener/service_point.h"
+
+#include "dapl/adapter/adapter.h"
+#include "dapl/base/log.h"
+#include "dapl/listener/connection_request.h"
+
+namespace dapl {
+namespace {
+
+// What the provider may choose: no privileged port, and within 16 bits even after the socket CM has added
+// 1000, because Open MPI keeps a qualifier in sin_port.
+constexpr DAT_CONN_QUAL kFirstChosenQualifier = 1024;
+constexpr DAT_CONN_QUAL kLastChosenQualifier = 64535;
+
+// Without the error class, as OFA dapl returns it: consumers that search for a free one compare with ==.
+constexpr DAT_RETURN kQualifierInUse = DAT_CONN_QUAL_IN_USE;
+
+}  // namespace
+
+ServicePoint::ServicePoint(Adapter& adapter, DAT_HANDLE_TYPE type, void* self, DAT_EVD_HANDLE evd)
+    : Object(adapter, type, self), evd_(Evd::get(adapter, evd, DAT_EVD_CR_FLAG, DAT_INVALID_HANDLE_EVD_CR)) {
+  require(static_cast<bool>(evd_), failure(DAT_INVALID_HANDLE, DAT_INVALID_HANDLE_EVD_CR));
+}
+
+ServicePoint::~ServicePoint() {
+  if (listener_) adapter().directory().service_point_by_qualifier.erase(qualifier_);
+}
+
+bool ServicePoint::listen(DAT_CONN_QUAL qualifier) {
+  auto& service_points = adapter().directory().service_point_by_qualifier;
+  if (service_points.contains(qualifier)) return false;
+  std::unique_ptr<Listener> listener = adapter().manager().listen(qualifier, *this);
+  if (!listener) return false;
+  service_points.emplace(qualifier, this);
+  qualifier_ = qualifier;
+  listener_ = std::move(listener);
+  adapter().count(DCNT_IA_CM_LISTEN);
+  return true;
+}
+
+void ServicePoint::requested(IncomingRequest incoming) noexcept {
+  adapter().count(incoming.datagram ? DCNT_IA_CM_AH_REQ_RX : DCNT_IA_CM_REQ_RX);
+  PendingRequest request{
+      .connection = std::move(incoming.connection), .peer = incoming.peer, .datagram = incoming.datagram};
+  request.data.assign(incoming.data);
+  try {
+    if (admit(request)) return;
+  } catch (const std::exception& error) {
+    log(Log::Error, "%s: request from %s refused: %s", adapter().name(), request.peer.text().data(),
+        error.what());
+  }
+  adapter().count(DCNT_IA_CM_ERR_REJ_TX);
+}
+
+bool ServicePoint::admit(PendingRequest& request) {
+  if (!open() || !evd_->has_room()) return false;
+  auto notice = std::make_unique<Notice>();
+  auto admitted = std::make_unique<ConnectionRequest>(adapter());
+  Endpoint* const endpoint = claim_endpoint();
+
+  notice->event.event_number = DAT_CONNECTION_REQUEST_EVENT;
+  notice->event.event_data.cr_arrival_event_data = {
+      {handle()}, adapter().address(), qualifier_, admitted->handle(), DAT_FALSE};
+  if (request.datagram) {
+    notice->event.event_number = static_cast<DAT_EVENT_NUMBER>(DAT_IB_UD_CONNECTION_REQUEST_EVENT);
+    set_extension(notice->event, {.type = DAT_IB_UD_CONNECT_REQUEST});
+  }
+  request.qualifier = qualifier_;
+  admitted.release()->take(request, endpoint);
+  evd_->push(std::move(notice));
+  adapter().count(DCNT_IA_SP_CR);
+  return true;
+}
+
+Psp::Psp(Adapter& adapter, DAT_EVD_HANDLE evd, DAT_PSP_FLAGS flags)
+    : ServicePoint(adapter, kType, this, evd), flags_(flags) {
+  require_argument(flags == DAT_PSP_CONSUMER_FLAG || flags == DAT_PSP_PROVIDER_FLAG, 4);
+}
+
+void Psp::create(Adapter& adapter, DAT_CONN_QUAL qualifier, DAT_EVD_HANDLE evd, DAT_PSP_FLAGS flags,
+                 DAT_PSP_HANDLE* handle) {
+  std::unique_ptr<Psp> psp(new Psp(adapter, evd, flags));
+  require_argument(handle != nullptr, 5);
+  require(psp->listen(qualifier), kQualifierInUse);
+  *handle = psp.release()->handle();
+  adapter.count(DCNT_IA_PSP_CREATE);
+}
+
+void Psp::create_any(Adapter& adapter, DAT_CONN_QUAL* qualifier, DAT_EVD_HANDLE evd, DAT_PSP_FLAGS flags,
+                     DAT_PSP_HANDLE* handle) {
+  require_argument(qualifier != nullptr, 2);
+  std::unique_ptr<Psp> psp(new Psp(adapter, evd, flags));
+  require_argument(handle != nullptr, 5);
+  DAT_CONN_QUAL& candidate = adapter.directory().last_chosen_qualifier;
+  for (DAT_CONN_QUAL tries = kFirstChosenQualifier; tries <= kLastChosenQualifier; ++tries) {
+    if (++candidate < kFirstChosenQualifier || candidate > kLastChosenQualifier)
+      candidate = kFirstChosenQualifier;
+    if (!psp->listen(candidate)) continue;
+    *qualifier = candidate;
+    *handle = psp.release()->handle();
+    adapter.count(DCNT_IA_PSP_CREATE_ANY);
+    return;
+  }
+  throw Error(failure(DAT_CONN_QUAL_UNAVAILABLE));
+}
+
+Endpoint* Psp::claim_endpoint() {
+  if (flags_ == DAT_PSP_CONSUMER_FLAG) return nullptr;
+  auto* endpoint = new Endpoint(
+      adapter(), Configuration::make(adapter(), nullptr, nullptr, nullptr, nullptr, nullptr, nullptr, 0));
+  endpoint->set_state(DAT_EP_STATE_TENTATIVE_CONNECTION_PENDING);
+  return endpoint;
+}
+
+void Psp::query(DAT_PSP_PARAM_MASK mask, DAT_PSP_PARAM* parameters) {
+  require_query(mask, DAT_PSP_FIELD_ALL, parameters);
+  *parameters = {adapter().consumer_handle(), qualifier(), evd(), flags_};
+}
+
+void Psp::free() {
+  adapter().count(DCNT_IA_PSP_FREE);
+  delete this;
+}
+
+Rsp::Rsp(Adapter& adapter, DAT_EVD_HANDLE evd, DAT_EP_HANDLE endpoint)
+    : ServicePoint(adapter, kType, this, evd), endpoint_handle_(endpoint) {}
+
+Rsp::~Rsp() {
+  if (reserved_ != nullptr) reserved_->set_state(DAT_EP_STATE_UNCONNECTED);
+}
+
+void Rsp::create(Adapter& adapter, DAT_CONN_QUAL qualifier, DAT_EP_HANDLE endpoint_handle, DAT_EVD_HANDLE evd,
+                 DAT_RSP_HANDLE* handle) {
+  auto& endpoint = adapter.get<Endpoint>(endpoint_handle);
+  std::unique_ptr<Rsp> rsp(new Rsp(adapter, evd, endpoint_handle));
+  require_argument(handle != nullptr, 5);
+  endpoint.require_state(endpoint.state() == DAT_EP_STATE_UNCONNECTED);
+  require(rsp->listen(qualifier), kQualifierInUse);
+  endpoint.set_state(DAT_EP_STATE_RESERVED);
+  rsp->reserved_ = &endpoint;
+  *handle = rsp.release()->handle();
+  adapter.count(DCNT_IA_RSP_CREATE);
+}
+
+Endpoint* Rsp::claim_endpoint() {
+  reserved_->set_state(DAT_EP_STATE_PASSIVE_CONNECTION_PENDING);
+  return std::exchange(reserved_, nullptr);
+}
+
+void Rsp::query(DAT_RSP_PARAM_MASK mask, DAT_RSP_PARAM* parameters) {
+  require_query(mask, DAT_RSP_FIELD_ALL, parameters);
+  *parameters = {adapter().consumer_handle(), qualifier(), evd(), endpoint_handle_};
+}
+
+void Rsp::free() {
+  adapter().count(DCNT_IA_RSP_FREE);
+  delete this;
+}
+
+Csp::Csp(Adapter& adapter, DAT_EVD_HANDLE evd, const DAT_COMM& comm, const Address& address)
+    : ServicePoint(adapter, kType, this, evd), comm_(comm), address_(address) {}
+
+void Csp::create(Adapter& adapter, DAT_COMM* comm, DAT_IA_ADDRESS_PTR address, DAT_EVD_HANDLE evd,
+                 DAT_CSP_HANDLE* handle) {
+  const ManagerInfo& manager = adapter.manager().info();
+  require(manager.ip_addressed, kNotSupported);
+  require_argument(comm != nullptr, 2);
+  require_argument(address != nullptr, 3);
+  require(comm->domain == manager.address.family() && comm->type == SOCK_STREAM &&
+              (comm->protocol == 0 || comm->protocol == IPPROTO_TCP),
+          failure(DAT_COMM_NOT_SUPPORTED));
+  const Address wanted = Address::from(*address);
+  Address wildcard;
+  wildcard.any.sa_family = wanted.family();
+  require(wanted.same_host(manager.address) || wanted.same_host(wildcard),
+          failure(DAT_INVALID_ADDRESS, DAT_INVALID_ADDRESS_UNSUPPORTED));
+  require_argument(wanted.port() != 0, 3);
+
+  std::unique_ptr<Csp> csp(new Csp(adapter, evd, *comm, manager.address.with_port(wanted.port())));
+  require_argument(handle != nullptr, 5);
+  require(csp->listen(wanted.port()), failure(DAT_PORT_IN_USE));
+  *handle = csp.release()->handle();
+}
+
+void Csp::query(DAT_CSP_PARAM_MASK mask, DAT_CSP_PARAM* parameters) {
+  require_query(mask, DAT_CSP_FIELD_ALL, parameters);
+  *parameters = {adapter().consumer_handle(), &comm_, &address_.any, evd()};
+}
+
+}  // namespace dapl

@@ -1,0 +1,143 @@
+#include "dapl/memory/rmr.h"
+
+#include "dapl/adapter/adapter.h"
+#include "dapl/endpoint/endpoint.h"
+#include "dapl/object/arguments.h"
+
+namespace dapl {
+namespace {
+
+constexpr Privileges kRemoteChange =
+    Privileges{DAT_MEM_PRIV_REMOTE_WRITE_FLAG} | DAT_IB_MEM_PRIV_REMOTE_ATOMIC;
+
+// A directory entry made in advance, so that nothing can fail once the bind has been posted.
+auto spare_entry(std::unordered_map<uint32_t, Rmr*>& directory, Rmr* rmr) {
+  directory.reserve(directory.size() + 1);
+  std::unordered_map<uint32_t, Rmr*> scratch{{0, rmr}};
+  return scratch.extract(scratch.begin());
+}
+
+}  // namespace
+
+Rmr::Rmr(Zone& zone, WindowScope scope)
+    : Object(zone.adapter(), kType, this),
+      zone_(&zone),
+      scope_(scope),
+      window_(adapter().device().create_window(zone.domain(), scope)),
+      discard_(adapter().lock(), [this] { discard_window(); }) {}
+
+void Rmr::create_with_scope(Zone& zone, WindowScope scope, DAT_RMR_HANDLE* handle) {
+  const DeviceInfo& device = zone.adapter().device().info();
+  require_argument(handle != nullptr, 2);
+  require(scope == WindowScope::Zone ? device.zone_windows : device.endpoint_windows, kNotSupported);
+  *handle = (new Rmr(zone, scope))->handle();
+  zone.adapter().count(DCNT_IA_RMR_CREATE);
+}
+
+void Rmr::create(Zone& zone, DAT_RMR_HANDLE* handle) { create_with_scope(zone, WindowScope::Zone, handle); }
+
+void Rmr::create_for_endpoint(Zone& zone, DAT_RMR_HANDLE* handle) {
+  create_with_scope(zone, WindowScope::Endpoint, handle);
+}
+
+void Rmr::query(DAT_RMR_PARAM_MASK mask, DAT_RMR_PARAM* parameters) {
+  require_query(mask, DAT_RMR_FIELD_ALL, parameters);
+  *parameters = {.ia_handle = adapter().consumer_handle(),
+                 .pz_handle = zone_.handle(),
+                 .lmr_triplet = range_,
+                 .mem_priv = privileges_,
+                 .rmr_context = key_,
+                 .rmr_scope = scope_ == WindowScope::Zone ? DAT_RMR_SCOPE_PZ : DAT_RMR_SCOPE_EP,
+                 .va_type = DAT_VA_TYPE_VA};
+}
+
+Lmr& Rmr::bindable_region(DAT_LMR_HANDLE handle, const DAT_LMR_TRIPLET& range, Privileges privileges) const {
+  Lmr& lmr = adapter().get<Lmr>(handle);
+  require(!lmr.dying(), kInvalidHandle<Lmr>);
+  require(&lmr.zone() == zone_.get(), failure(DAT_PROTECTION_VIOLATION));
+  require_argument(lmr.contains(range.virtual_address, range.segment_length), 3);
+  // A window cannot give a peer more than the region gives its owner.
+  require((privileges & kRemoteChange) == 0 || (lmr.privileges() & DAT_MEM_PRIV_LOCAL_WRITE_FLAG) != 0,
+          failure(DAT_PRIVILEGES_VIOLATION, DAT_PRIVILEGES_RDMA_WRITE));
+  require((privileges & DAT_MEM_PRIV_REMOTE_READ_FLAG) == 0 ||
+              (lmr.privileges() & DAT_MEM_PRIV_LOCAL_READ_FLAG) != 0,
+          failure(DAT_PRIVILEGES_VIOLATION, DAT_PRIVILEGES_RDMA_READ));
+  return lmr;
+}
+
+void Rmr::bind(DAT_LMR_HANDLE lmr_handle, const DAT_LMR_TRIPLET* range, DAT_MEM_PRIV_FLAGS privileges,
+               DAT_VA_TYPE address_type, DAT_EP_HANDLE endpoint_handle, DAT_RMR_COOKIE cookie,
+               DAT_COMPLETION_FLAGS flags, DAT_RMR_CONTEXT* key) {
+  require_argument(range != nullptr, 3);
+  require_argument((privileges & ~kAllPrivileges) == 0, 4);
+  require(address_type != DAT_VA_TYPE_ZB, kNotSupported);
+  require_argument(address_type == DAT_VA_TYPE_VA, 5);
+  auto& endpoint = adapter().get<Endpoint>(endpoint_handle);
+  require_argument((flags & ~kCompletionFlags) == 0, 8);
+  require(endpoint.zone() == zone_.get(), failure(DAT_PROTECTION_VIOLATION));
+  Lmr* const lmr = range->segment_length == 0 ? nullptr : &bindable_region(lmr_handle, *range, privileges);
+
+  if (!window_) window_ = adapter().device().create_window(zone_->domain(), scope_);
+  auto entry = spare_entry(adapter().directory().rmr_by_key, this);
+  const Binding binding{*window_,
+                        lmr != nullptr ? &lmr->region() : nullptr,
+                        range->virtual_address,
+                        range->segment_length,
+                        privileges,
+                        flags};
+  const DAT_RETURN status = endpoint.post_bind(binding, handle(), cookie, entry.key());
+  require(status == DAT_SUCCESS, status);
+
+  forget_binding();
+  store_if_wanted(key, entry.key());
+  if (scope_ == WindowScope::Endpoint) {
+    ListHook<Rmr>::unlink();
+    endpoint.adopt_window(*this);
+  }
+  if (lmr == nullptr) return;
+  lmr_ = lmr;
+  range_ = *range;
+  privileges_ = privileges;
+  key_ = entry.key();
+  adapter().directory().rmr_by_key.insert(std::move(entry));
+}
+
+void Rmr::forget_binding() noexcept {
+  if (lmr_) adapter().directory().rmr_by_key.erase(key_);
+  lmr_ = nullptr;
+  range_ = {};
+  privileges_ = DAT_MEM_PRIV_NONE_FLAG;
+  key_ = 0;
+}
+
+void Rmr::discard_window() noexcept {
+  window_.reset();
+  forget_binding();
+  ListHook<Rmr>::unlink();
+}
+
+void Rmr::free() {
+  if (window_) window_->destroy();
+  adapter().count(DCNT_IA_RMR_FREE);
+  delete this;
+}
+
+std::optional<DAT_LMR_TRIPLET> Rmr::local_segment(Adapter& adapter, const DAT_RMR_TRIPLET& memory) noexcept {
+  const Adapter::Directory& directory = adapter.directory();
+  const Lmr* lmr = nullptr;
+  if (const auto window = directory.rmr_by_key.find(memory.rmr_context);
+      window != directory.rmr_by_key.end()) {
+    const DAT_LMR_TRIPLET& range = window->second->range_;
+    if (!within(memory.virtual_address, memory.segment_length, range.virtual_address, range.segment_length)) {
+      return std::nullopt;
+    }
+    lmr = window->second->lmr_.get();
+  } else if (const auto region = directory.lmr_by_remote_key.find(memory.rmr_context);
+             region != directory.lmr_by_remote_key.end()) {
+    lmr = region->second;
+  }
+  if (lmr == nullptr || !lmr->contains(memory.virtual_address, memory.segment_length)) return std::nullopt;
+  return DAT_LMR_TRIPLET{memory.virtual_address, memory.segment_length, lmr->local_key()};
+}
+
+}  // namespace dapl

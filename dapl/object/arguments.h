@@ -1,0 +1,45 @@
+// Checks of a call's arguments. Positions count from 1, as the DAT subtypes do.
+#pragma once
+
+#include <dat2/udat.h>
+
+#include <cstddef>
+#include <cstdint>
+
+#include "dapl/base/error.h"
+#include "dapl/seam/connection_manager.h"
+
+namespace dapl {
+
+constexpr DAT_RETURN invalid_argument(int position) {
+  return failure(DAT_INVALID_PARAMETER, static_cast<DAT_RETURN_SUBTYPE>(DAT_INVALID_ARG1 + position - 1));
+}
+
+inline constexpr DAT_RETURN kNotSupported = failure(DAT_MODEL_NOT_SUPPORTED);
+inline constexpr DAT_RETURN kNoRoom = failure(DAT_INSUFFICIENT_RESOURCES, DAT_RESOURCE_MEMORY);
+
+inline void require(bool condition, DAT_RETURN otherwise) {
+  if (!condition) throw Error(otherwise);
+}
+
+inline void require_argument(bool valid, int position) { require(valid, invalid_argument(position)); }
+
+// The mask and the output of a query call.
+inline void require_query(uint64_t mask, uint64_t all_fields, const void* output) {
+  require_argument((mask & ~all_fields) == 0, 2);
+  require_argument(output != nullptr, 3);
+}
+
+template <class T>
+void store_if_wanted(T* output, T value) {
+  if (output != nullptr) *output = value;
+}
+
+// The size stands at `position` and the pointer after it.
+inline PrivateData private_data_argument(DAT_COUNT size, const void* data, uint32_t limit, int position) {
+  require_argument(size >= 0 && static_cast<uint32_t>(size) <= limit, position);
+  require_argument(size == 0 || data != nullptr, position + 1);
+  return {static_cast<const std::byte*>(data), static_cast<size_t>(size)};
+}
+
+}  // namespace dapl
