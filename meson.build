@@ -38,3 +38,6 @@ run = find_program(configure_file(input: 'scripts/run.in', output: 'run',
 if not get_option('tests').disabled()
   subdir('test')
 endif
+if get_option('fuzzers')
+  subdir('test/fuzz')
+endif

@@ -1,0 +1,19 @@
+# Each libFuzzer target compiles the few sources it needs by itself, with instrumentation.
+# test/fuzz/run builds and runs them.
+fuzz_flags = ['-fsanitize=fuzzer,address,undefined', '-fno-sanitize-recover=all']
+
+# NAME: [folder of seeds, sources]
+fuzz_targets = {
+  'dat_conf': ['test/fuzz/dat_conf/seeds', [files('dat_conf/dat_conf.cpp'), dat_conf_parser_sources]],
+}
+
+fuzzers = []
+foreach name, target : fuzz_targets
+  fuzzers += executable(name, target[1],
+    dependencies: dapl_includes,
+    cpp_args: fuzz_flags + ['-g1', '-D_GLIBCXX_ASSERTIONS'],
+    link_args: fuzz_flags,
+    override_options: ['optimization=1', 'debug=false'])
+  configure_file(output: name + '.seeds', capture: true, command: ['echo', target[0]])
+endforeach
+alias_target('fuzzers', fuzzers)
