@@ -15,7 +15,7 @@ add_project_arguments('-Wshadow', '-Wno-missing-field-initializers', language: '
 # Shared by every installed library.
 library_link_args = ['-shared-libgcc']
 if get_option('static_libstdcxx')
-  library_link_args += ['-static-libstdc++', '-Wl,--exclude-libs,ALL']
+  library_link_args += ['-static-libstdc++', '-Wl,--exclude-libs,libstdc++.a']
 endif
 
 ibverbs = dependency('libibverbs', required: get_option('verbs'))
