@@ -136,21 +136,23 @@ TEST(Threads, OpenAndCloseAtOnceWhileInitAndFiniTakeTurns) {
   });
 }
 
+// AddressSanitizer does not clear its marks from a frame that cancellation unwinds.
+[[gnu::no_sanitize_address]] void* call_with_cancellation_pending(void* reached_the_wait) {
+  pthread_cancel(pthread_self());
+  dat_ia_close(try_open("a").ia, DAT_CLOSE_DEFAULT);
+  const Opened a = try_open("a");
+  *static_cast<bool*>(reached_the_wait) = true;
+  dat_evd_wait(a.evd, DAT_TIMEOUT_INFINITE, 1, nullptr, nullptr);
+  return nullptr;
+}
+
 TEST(Threads, AreCancelledInAWaitAndNowhereElse) {
   with_two_entries([] {
     inside_stub = [](const char*) { pthread_testcancel(); };
-    static bool reached_the_wait = false;
-    const auto work = [](void*) -> void* {
-      pthread_cancel(pthread_self());
-      dat_ia_close(try_open("a").ia, DAT_CLOSE_DEFAULT);
-      const Opened a = try_open("a");
-      reached_the_wait = true;
-      dat_evd_wait(a.evd, DAT_TIMEOUT_INFINITE, 1, nullptr, nullptr);
-      return nullptr;
-    };
+    bool reached_the_wait = false;
     pthread_t thread{};
     void* result = nullptr;
-    ASSERT_EQ(pthread_create(&thread, nullptr, work, nullptr), 0);
+    ASSERT_EQ(pthread_create(&thread, nullptr, call_with_cancellation_pending, &reached_the_wait), 0);
     ASSERT_EQ(pthread_join(thread, &result), 0);
     EXPECT_TRUE(reached_the_wait);
     EXPECT_EQ(result, PTHREAD_CANCELED);
