@@ -35,6 +35,7 @@ NamedAttributes named_attributes(const DeviceInfo& device, const ManagerInfo& ma
       {DAT_IB_ATTR_IMMED_DATA, word(device.immediate_data)},
       {DAT_IB_ATTR_UD, word(manager.datagrams)},
       {DAT_IB_ATTR_COUNTERS, word(true)},
+      {"DAT_THREAD_SAFE", word(true)},  // The registry asks this where dat.conf says nonthreadsafe.
       {"DAT_IB_DATA_IN_ORDER", word(device.data_in_order)},
       {"DAT_COMMON_SERVICE_POINTS", word(manager.ip_addressed)},
   };
