@@ -27,6 +27,8 @@ subdir('dapl')
 subdir('soft')
 if have_verbs
   subdir('openib')
+  subdir('openib_scm')
+  subdir('openib_ucm')
 endif
 subdir('tools/datinfo')
 subdir('tools/datperf')

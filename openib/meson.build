@@ -1,5 +1,6 @@
 subdir('verbs')
 subdir('cm')
+subdir('handshake')
 
 daplofa_map = configure_file(input: provider_map, output: 'exports.map',
                              configuration: {'VERSION': 'DAPL_CMA_2.0'})
