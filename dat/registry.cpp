@@ -3,6 +3,7 @@
 #include <pthread.h>
 
 #include <algorithm>
+#include <cerrno>
 #include <condition_variable>
 #include <mutex>
 #include <utility>
@@ -89,7 +90,9 @@ void load_line(Entry& entry, const ConfEntry& line, Lock& lock, ProviderLibrary:
   entry.library = ProviderLibrary::load(line.library.c_str(), reason);
   if (!entry.library) return;
   log_trace("loaded %s for %s", line.library.c_str(), entry.info.ia_name);
+  errno = 0;
   entry.library.init(entry.info, line.parameters.c_str());
+  reason.out_of_memory |= errno == ENOMEM;  // Init has no result to say so.
 }
 
 // Tries the entry's lines in turn, until a provider registers.
@@ -104,9 +107,12 @@ DAT_RETURN load(Entry& entry, Lock& lock) {
              line->parameters.c_str());
     unload(entry, lock);
   }
+  if (reason.out_of_memory) {
+    log_open_failure(entry.info.ia_name, "no memory to load its provider; check ulimit -v and free memory");
+    return error(DAT_INSUFFICIENT_RESOURCES, DAT_RESOURCE_MEMORY);
+  }
   log_open_failure(entry.info.ia_name, "%s", reason.text);
-  return reason.out_of_memory ? error(DAT_INSUFFICIENT_RESOURCES, DAT_RESOURCE_MEMORY)
-                              : error(DAT_PROVIDER_NOT_FOUND);
+  return error(DAT_PROVIDER_NOT_FOUND);
 }
 
 // The child has none of the threads that were loading or waiting. What they loaded is forgotten, not

@@ -64,7 +64,6 @@ static void open_with_little_memory(void) {
   DAT_RETURN status = DAT_SUCCESS;
   long allowed = 0;
   require(allocations_left != NULL, "failing_malloc is not preloaded");
-  load();
   do {
     *allocations_left = allowed++;
     status = open_adapter(&ia);
@@ -72,6 +71,7 @@ static void open_with_little_memory(void) {
   } while (DAT_GET_TYPE(status) == DAT_INSUFFICIENT_RESOURCES);
   require(allowed > 1, "no allocation failed");
   require(status == DAT_SUCCESS, "lack of memory was reported as something else");
+  require(close_function(ia, DAT_CLOSE_DEFAULT) == DAT_SUCCESS, "close failed");
 }
 
 int main(int argc, char** argv) {
@@ -83,7 +83,9 @@ int main(int argc, char** argv) {
   } else if (strcmp(argv[3], "exit") == 0) {
     exit_while_busy();
   } else if (strcmp(argv[3], "starve") == 0) {
-    open_with_little_memory();
+    load();
+    open_with_little_memory(); /* While dat.conf is read */
+    open_with_little_memory(); /* While the provider is loaded and opened */
   } else {
     for (int round = 0; round < 20; ++round) {
       void* library = load();
