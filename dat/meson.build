@@ -14,11 +14,12 @@ dat_conf = declare_dependency(
     include_directories: root_include, dependencies: dat_headers, pic: true),
   include_directories: root_include, dependencies: dat_headers)
 
+throw_storage = files('throw_storage.cpp')
 dl = cpp.find_library('dl', required: false)
 # nodelete: providers, their handles and our fork handlers outlive a consumer's dlclose.
 libdat2 = shared_library('dat2',
   'adapter_table.cpp', 'catalog.cpp', 'dispatch.cpp', 'log.cpp', 'provider_library.cpp', 'registry.cpp',
-  'registry_calls.cpp', 'strerror.cpp',
+  'registry_calls.cpp', 'strerror.cpp', throw_storage,
   dependencies: [dat_conf, dl, threads],
   cpp_args: '-fno-semantic-interposition',
   link_args: library_link_args + ['-Wl,-z,nodelete',

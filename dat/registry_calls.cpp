@@ -17,12 +17,6 @@ namespace {
 // them.
 constinit std::atomic<bool> extensions_seen = false;
 
-// Throwing needs thread-local storage. A library loaded by dlopen gets that from malloc on first use, and the
-// process aborts if malloc fails, unless one initial-exec variable makes the loader reserve it all in
-// advance.
-[[gnu::tls_model("initial-exec")]] constinit thread_local volatile bool storage_reserved = false;
-[[gnu::constructor]] void reserve_storage_for_throwing() { storage_reserved = true; }
-
 // Keeps exceptions and thread cancellation on their own sides of the C boundary.
 template <class Call>
 DAT_RETURN guarded(Call call) {

@@ -1,6 +1,6 @@
 """libdat2 as a file on a system.
 
-Usage: library_test.py SOURCE_ROOT LIBDAT2 STUB_PROVIDER PLUGIN_HOST FAILING_MALLOC
+Usage: library_test.py SOURCE_ROOT LIBDAT2 STUB_PROVIDER PLUGIN_HOST FAILING_MALLOC SOFTWARE_PROVIDER
 """
 import re
 import shutil
@@ -44,6 +44,13 @@ class Library(unittest.TestCase):
     def test_lack_of_memory_is_insufficient_resources_and_passes(self):
         self.host("starve", LD_PRELOAD=FAILING_MALLOC)
 
+    def test_the_software_provider_survives_the_same(self):
+        shutil.copy(SOFT, self.folder / "libbeside.so.2")
+        self.conf.write_text(self.conf.read_text().replace("dev 1", "lo 0"))
+        self.host("cycle")
+        self.host("exit")
+        self.host("starve", LD_PRELOAD=FAILING_MALLOC)
+
     @unittest.skipUnless(shutil.which("valgrind"), "needs valgrind")
     def test_nothing_leaks_whether_or_not_it_is_called(self):
         for scenario in ("idle", "cycle"):
@@ -76,5 +83,5 @@ class ShippedConf(unittest.TestCase):
 
 
 if __name__ == "__main__":
-    SOURCE, LIBRARY, STUB, HOST, FAILING_MALLOC = (Path(path).absolute() for path in sys.argv[1:6])
-    unittest.main(argv=sys.argv[:1] + sys.argv[6:])
+    SOURCE, LIBRARY, STUB, HOST, FAILING_MALLOC, SOFT = (Path(path).absolute() for path in sys.argv[1:7])
+    unittest.main(argv=sys.argv[:1] + sys.argv[7:])
