@@ -8,15 +8,16 @@ soft_protocol_sources = files(
   'protocol/responder.cpp',
   'protocol/segments.cpp')
 
+# With these, a test can play the peer.
+soft_greeting_sources = files('cm/greeting.cpp', 'cm/local_socket.cpp')
+
 daplsoft_map = configure_file(input: provider_map, output: 'exports.map',
                               configuration: {'VERSION': 'DAPL_SOFT_2.0'})
-libdaplsoft = shared_library('daplsoft', soft_protocol_sources,
+libdaplsoft = shared_library('daplsoft', soft_protocol_sources, soft_greeting_sources,
   'adapter.cpp',
   'cm/attempt.cpp',
   'cm/caller.cpp',
-  'cm/greeting.cpp',
   'cm/handshake.cpp',
-  'cm/local_socket.cpp',
   'cm/manager.cpp',
   'device.cpp',
   'memory/objects.cpp',

@@ -1,0 +1,262 @@
+// Much data, late receives and slow peers, on each path.
+#include <gtest/gtest.h>
+
+#include <algorithm>
+
+#include "test/support/process.h"
+#include "test/support/remote_peer.h"
+
+namespace soft_test {
+namespace {
+
+using namespace support;
+
+struct Path {
+  const char* name;
+  const char* adapter;
+  const char* setting;  // for the child; one side is enough
+};
+
+constexpr std::array<Path, 3> kPaths{{{"CrossCopy", "ofa-v2-soft", "DAPL_SOFT_CROSS_COPY=1"},
+                                      {"Rings", "ofa-v2-soft", "DAPL_SOFT_CROSS_COPY=0"},
+                                      {"Tcp", "ofa-v2-soft-tcp", "DAPL_SOFT_CROSS_COPY=1"}}};
+
+std::string path_name(const testing::TestParamInfo<Path>& path) { return path.param.name; }
+
+class Load : public testing::TestWithParam<Path> {};
+
+INSTANTIATE_TEST_SUITE_P(On, Load, testing::ValuesIn(kPaths), path_name);
+
+// One side of an exchange in which both send at once and read from each other.
+//
+// Each side has a block of noise that both can compute. Every message and every read is a different stretch
+// of it, so each byte can be checked at the speed of memcmp. Receives are posted a few at a time, and only
+// when all earlier ones are used up, so the sender runs into their absence again and again.
+class Duplex {
+ public:
+  static constexpr uint64_t kTotal = 1 << 30;
+  static constexpr size_t kLargest = 3 << 20;
+  static constexpr size_t kNoiseSize = 2 * kLargest;
+  static constexpr size_t kDepth = 8;
+  static constexpr size_t kSendsPerRead = 5;
+
+  Duplex(const Host& host, uint64_t seed, uint64_t peer_seed)
+      : side(host, {.buffer_size = kNoiseSize, .depth = kDepth}),
+        peer_noise_(kNoiseSize),
+        inbox_(host.zone, kDepth * kLargest),
+        fetched_(host.zone, kDepth * kLargest) {
+    make_noise(side.buffer, seed);
+    make_noise(peer_noise_, peer_seed);
+    for (uint64_t bytes = 0; bytes < kTotal; ++messages_) bytes += stretch(messages_).size;
+  }
+
+  void run(const DAT_RMR_TRIPLET& peer_buffer) {
+    Clock::time_point last_event = Clock::now();
+    while (received_ < messages_ || sent_ < messages_ || completed_ < requests_) {
+      post_requests(peer_buffer);
+      const bool reaped = reap_request();
+      if (reap_receive() || reaped) {
+        last_event = Clock::now();
+      } else if (receives_ == received_ && received_ < messages_) {
+        post_receives();
+      } else if (microseconds_since(last_event) > patience()) {
+        fail("stuck after " + std::to_string(received_) + " messages");
+      } else if (microseconds_since(last_event) > 100) {
+        pause_for(50);
+      }
+    }
+  }
+
+  const Side side;
+
+ private:
+  struct Stretch {
+    size_t offset;
+    size_t size;
+  };
+
+  static uint64_t mix(uint64_t value) {
+    value = (value + 1) * 0x9e3779b97f4a7c15;
+    value = (value ^ value >> 31) * 0xbf58476d1ce4e5b9;
+    return value ^ value >> 29;
+  }
+
+  static void make_noise(const Memory& memory, uint64_t seed) {
+    auto* words = reinterpret_cast<uint64_t*>(memory.data());
+    for (size_t i = 0; i < memory.size() / sizeof *words; ++i) words[i] = mix(seed << 32 | i);
+  }
+
+  // Sizes of every magnitude, from nothing up.
+  static Stretch stretch(uint64_t number) {
+    const uint64_t random = mix(number);
+    return {random % kLargest, (random >> 24) % kLargest >> (random >> 56) % 20};
+  }
+
+  static bool is_read(uint64_t request) { return request % (kSendsPerRead + 1) == kSendsPerRead; }
+  static size_t place_of(uint64_t number) { return number % kDepth * kLargest; }
+
+  void post_requests(const DAT_RMR_TRIPLET& peer_buffer) {
+    for (; sent_ < messages_ && requests_ - completed_ < kDepth; ++requests_) {
+      const auto [offset, size] = stretch(is_read(requests_) ? requests_ : sent_++);
+      if (is_read(requests_)) {
+        const DAT_RMR_TRIPLET from{peer_buffer.virtual_address + offset, static_cast<DAT_SEG_LENGTH>(size),
+                                   peer_buffer.rmr_context};
+        side.ep.read(fetched_.local(place_of(requests_), size), from, requests_);
+      } else {
+        side.ep.send(side.buffer.local(offset, size), requests_);
+      }
+    }
+  }
+
+  void post_receives() {
+    const uint64_t end = std::min(messages_, receives_ + 1 + mix(receives_) % kDepth);
+    for (; receives_ < end; ++receives_)
+      side.ep.receive(inbox_.local(place_of(receives_), kLargest), receives_);
+  }
+
+  // `number` is the cookie that must be next. False if there is no event.
+  bool reap(const Evd& evd, uint64_t number, const Buffer* landed_in) const {
+    const std::optional<DAT_EVENT> event = evd.dequeue();
+    if (!event) return false;
+    const DAT_DTO_COMPLETION_EVENT_DATA& data = event->event_data.dto_completion_event_data;
+    if (data.status != DAT_DTO_SUCCESS || data.user_cookie.as_64 != number) fail("a wrong completion");
+    const auto [offset, size] = stretch(number);
+    if (landed_in != nullptr &&
+        (data.transfered_length != size ||
+         std::memcmp(landed_in->data() + place_of(number), peer_noise_.data() + offset, size) != 0)) {
+      fail("transfer " + std::to_string(number) + " arrived changed");
+    }
+    return true;
+  }
+
+  bool reap_request() {
+    return reap(side.requests, completed_, is_read(completed_) ? &fetched_ : nullptr) && ++completed_ != 0;
+  }
+  bool reap_receive() { return reap(side.receives, received_, &inbox_) && ++received_ != 0; }
+
+  const Memory peer_noise_;
+  const Buffer inbox_;
+  const Buffer fetched_;
+  uint64_t messages_ = 0;
+  uint64_t sent_ = 0;
+  uint64_t requests_ = 0;
+  uint64_t completed_ = 0;
+  uint64_t receives_ = 0;
+  uint64_t received_ = 0;
+};
+
+CHILD_ROLE(duplex) {
+  const Host host(argument);
+  Duplex duplex(host, 2, 1);
+  duplex.side.ep.connect(parent.hear<Contact>());
+  duplex.side.connection.expect(DAT_CONNECTION_EVENT_ESTABLISHED);
+  parent.tell(duplex.side.buffer.remote());
+  duplex.run(parent.hear<DAT_RMR_TRIPLET>());
+  parent.tell(true);
+  parent.hear<bool>();
+}
+
+TEST_P(Load, AGibibyteEachWayWithReadsAndLateReceives) {
+  Child child("duplex", GetParam().adapter, {GetParam().setting});
+  const Host host(GetParam().adapter);
+  Duplex duplex(host, 1, 2);
+  const Listener listener(host.ia);
+  child.tell(listener.contact);
+  duplex.side.ep.accept(listener.evd.expect_request());
+  duplex.side.connection.expect(DAT_CONNECTION_EVENT_ESTABLISHED);
+  child.tell(duplex.side.buffer.remote());
+  duplex.run(child.hear<DAT_RMR_TRIPLET>());
+  child.tell(child.hear<bool>());
+  EXPECT_EQ(child.wait(), 0);
+}
+
+size_t resident_bytes_of(pid_t process) {
+  size_t size = 0;
+  size_t resident = 0;
+  std::istringstream(read_file("/proc/" + std::to_string(process) + "/statm")) >> size >> resident;
+  return resident * sysconf(_SC_PAGESIZE);
+}
+
+// This side has 64 MiB of sends waiting for receives at a peer.
+class Backlog : public Load {
+ protected:
+  static constexpr size_t kSize = RemotePeer::kBufferSize;
+  static constexpr int kSends = RemotePeer::kDepth;
+
+  Backlog() {
+    peer.connect_from(side);
+    peer.fill(1, 0, kSize);
+    side.buffer.fill(2);
+    resident_before = resident_bytes() + resident_bytes_of(peer.pid());
+    for (int i = 0; i < kSends; ++i) side.ep.send(side.buffer.local(), i);
+  }
+
+  RemotePeer peer{GetParam().adapter, {GetParam().setting}};
+  const Host host{GetParam().adapter};
+  const Side side{host, {.buffer_size = kSize, .depth = kSends}};
+  size_t resident_before = 0;
+};
+
+INSTANTIATE_TEST_SUITE_P(On, Backlog, testing::ValuesIn(kPaths), path_name);
+
+TEST_P(Backlog, ASlowReceiverCostsNoMemory) {
+  side.requests.expect_quiet();
+  for (int i = 0; i < kSends; ++i) {
+    // Sanitizers keep several bytes of shadow for each byte of the rings.
+    ASSERT_LT(resident_bytes() + resident_bytes_of(peer.pid()), resident_before + kSends * kSize / 4);
+    peer.receive(0, kSize, i);
+    EXPECT_EQ(peer.next_receive().event_data.dto_completion_event_data.user_cookie.as_64,
+              static_cast<uint64_t>(i));
+    side.requests.expect_completion(i);
+  }
+  EXPECT_TRUE(peer.holds(2, 0, kSize));
+}
+
+TEST_P(Backlog, AcknowledgementsPassIt) {
+  const Buffer inbox(host.zone, 100);
+  side.ep.receive(inbox.local(), 7);
+  peer.send(0, inbox.size(), 8);
+  side.receives.expect_completion(7);
+  EXPECT_EQ(peer.next_request().event_data.dto_completion_event_data.status, DAT_DTO_SUCCESS);
+  side.requests.expect_quiet();
+}
+
+TEST_P(Backlog, ADisconnectPassesIt) {
+  side.ep.disconnect();
+  EXPECT_EQ(peer.next_connection_event().event_number, DAT_CONNECTION_EVENT_DISCONNECTED);
+  for (int i = 0; i < kSends; ++i) side.requests.expect_completion(i, DAT_DTO_ERR_FLUSHED);
+}
+
+TEST_P(Backlog, ThePeersDeathFlushesIt) {
+  peer.kill();
+  side.connection.expect(DAT_CONNECTION_EVENT_DISCONNECTED);
+  for (int i = 0; i < kSends; ++i) side.requests.expect_completion(i, DAT_DTO_ERR_FLUSHED);
+  side.connection.expect_quiet();
+}
+
+TEST_P(Load, AReadReplyPassesSendsThatHaveNoReceive) {
+  const Host host(GetParam().adapter);
+  const Pair pair(host, {.buffer_size = 4 << 20});
+  pair.active.buffer.fill(3);
+  for (int i = 0; i < 8; ++i) pair.active.ep.send(pair.active.buffer.local(), i);
+  // Through a window, a read goes by frames on every path.
+  DAT_RMR_HANDLE window = DAT_HANDLE_NULL;
+  MUST(dat_rmr_create(host.zone, &window));
+  const Buffer source(host.zone, pair.passive.buffer.size());
+  source.fill(4);
+  DAT_LMR_TRIPLET range = source.local();
+  DAT_RMR_TRIPLET remote = source.remote();
+  MUST(dat_rmr_bind(window, static_cast<const Region&>(source), &range, DAT_MEM_PRIV_REMOTE_READ_FLAG,
+                    DAT_VA_TYPE_VA, pair.passive.ep, cookie(1), DAT_COMPLETION_DEFAULT_FLAG,
+                    &remote.rmr_context));
+  pair.passive.requests.expect(DAT_RMR_BIND_COMPLETION_EVENT);
+
+  pair.passive.ep.read(pair.passive.buffer.local(), remote, 2);
+  pair.passive.requests.expect_completion(2);
+  EXPECT_TRUE(pair.passive.buffer.holds(4));
+  pair.active.requests.expect_quiet();
+  MUST(dat_rmr_free(window));
+}
+
+}  // namespace
+}  // namespace soft_test

@@ -1,0 +1,135 @@
+#include "test/soft/sandbox.h"
+
+#include <fcntl.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <sched.h>
+#include <sys/fsuid.h>
+#include <sys/mount.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <array>
+#include <fstream>
+
+#include "test/support/check.h"
+#include "test/support/process.h"
+
+namespace soft_test {
+namespace {
+
+using dapl::Descriptor;
+using support::check_system_call;
+
+constexpr uid_t kNobody = 65534;
+
+void become_root_of_a_user_namespace() {
+  const uid_t user = geteuid();
+  const gid_t group = getegid();
+  if (unshare(CLONE_NEWUSER | CLONE_NEWNET) != 0) return;
+  std::ofstream("/proc/self/setgroups") << "deny";
+  std::ofstream("/proc/self/uid_map") << "0 " << user << " 1";
+  std::ofstream("/proc/self/gid_map") << "0 " << group << " 1";
+}
+
+// Files stay readable, wherever the build is.
+void become_another_user() {
+  check_system_call(setresuid(kNobody, kNobody, 0) == 0, "setresuid");
+  setfsuid(0);
+}
+
+// The program starts again as the first process of the namespace.
+void enter_pid_namespace(char** argv) {
+  check_system_call(unshare(CLONE_NEWPID | CLONE_NEWNS) == 0, "unshare");
+  if (const auto inner = static_cast<pid_t>(syscall(SYS_clone, SIGCHLD, 0, 0, 0, 0)); inner != 0) {
+    int status = 0;
+    waitpid(inner, &status, 0);
+    _exit(WIFEXITED(status) ? WEXITSTATUS(status) : 1);
+  }
+  prctl(PR_SET_PDEATHSIG, SIGKILL);
+  if (mount(nullptr, "/", nullptr, MS_REC | MS_PRIVATE, nullptr) == 0)
+    mount("proc", "/proc", "proc", 0, nullptr);
+  unsetenv("SOFT_TEST_CONFINE");
+  execv(argv[0], argv);
+  _exit(1);
+}
+
+void shell(const std::string& command) {
+  if (std::system(("PATH=$PATH:/usr/sbin:/sbin; " + command).c_str()) != 0)
+    support::fail("failed: " + command);
+}
+
+// Namespaces can be entered only while the process has one thread.
+[[gnu::constructor]] void confine(int /*argc*/, char** argv) {
+  setenv("DAT_OVERRIDE", SOFT_TEST_DAT_CONF, 1);
+  const char* setting = getenv("SOFT_TEST_CONFINE");
+  const std::string_view wanted = setting != nullptr ? setting : "";
+  if (wanted == "user") become_another_user();
+  if (wanted == "pid") enter_pid_namespace(argv);
+  if (wanted == "seccomp") forbid_cross_copy();
+  if (wanted.empty() && geteuid() != 0) {
+    become_root_of_a_user_namespace();
+    if (geteuid() == 0) shell("ip link set lo up");
+  }
+}
+
+Descriptor current_network() { return {open("/proc/thread-self/ns/net", O_RDONLY | O_CLOEXEC), "open"}; }
+
+Descriptor new_network() {
+  check_system_call(unshare(CLONE_NEWNET) == 0, "unshare");
+  return current_network();
+}
+
+void configure_link(const std::string& address) {
+  shell("ip link set lo up && ip link set veth0 up && ip address add " + address + " dev veth0" +
+        (address.find(':') != std::string::npos ? " nodad" : ""));
+}
+
+}  // namespace
+
+bool can_make_namespaces() {
+  static const bool can = std::system("unshare --net --pid --mount --fork true 2>/dev/null") == 0;
+  return can;
+}
+
+bool can_become_another_user() {
+  return geteuid() == 0 && support::read_file("/proc/self/uid_map").find("4294967295") != std::string::npos;
+}
+
+void forbid_cross_copy() {
+  std::array<sock_filter, 5> rules{{
+      BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr)),
+      BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_process_vm_writev, 2, 0),
+      BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_process_vm_readv, 1, 0),
+      BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+      BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
+  }};
+  const sock_fprog program{rules.size(), rules.data()};
+  check_system_call(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0, "prctl");
+  check_system_call(syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_TSYNC, &program) == 0,
+                    "seccomp");
+}
+
+TwoHosts::TwoHosts(const std::string& near_address, const std::string& far_address)
+    : original_(current_network()), far_(new_network()), near_(new_network()) {
+  shell("ip link add veth0 type veth peer name veth0 netns /proc/" + std::to_string(getpid()) + "/fd/" +
+        std::to_string(far_.get()));
+  configure_link(near_address);
+  on_far_host([&] { configure_link(far_address); });
+}
+
+TwoHosts::~TwoHosts() { setns(original_.get(), CLONE_NEWNET); }
+
+void TwoHosts::partition() const {
+  on_far_host([] { shell("ip address flush dev veth0"); });
+}
+
+TwoHosts::Visit::Visit(const Descriptor& to, const Descriptor& back) : home(back) {
+  check_system_call(setns(to.get(), CLONE_NEWNET) == 0, "setns");
+}
+
+TwoHosts::Visit::~Visit() { setns(home.get(), CLONE_NEWNET); }
+
+}  // namespace soft_test

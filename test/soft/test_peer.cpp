@@ -1,0 +1,119 @@
+#include "test/soft/test_peer.h"
+
+#include <netinet/tcp.h>
+#include <poll.h>
+
+#include "dapl/net/socket.h"
+#include "soft/cm/local_socket.h"
+
+namespace soft_test {
+
+using namespace dapl::soft;
+using dapl::Descriptor;
+using support::check_system_call;
+
+void await_input(const Descriptor& socket) {
+  pollfd wanted{.fd = socket.get(), .events = POLLIN};
+  if (poll(&wanted, 1, static_cast<int>(support::patience() / 1000)) != 1)
+    support::fail("the socket stays silent");
+}
+
+Descriptor listen_on_loopback(support::Contact& contact) {
+  dapl::Address address = dapl::local_address("lo");
+  Descriptor listener = dapl::listen_tcp(address);
+  contact.address = support::Address::copy_of(&address.any);
+  socklen_t size = sizeof address;
+  check_system_call(getsockname(listener.get(), &address.any, &size) == 0, "getsockname");
+  contact.qualifier = address.port();
+  return listener;
+}
+
+TestPeer::TestPeer(Medium medium, const support::Contact& contact) {
+  const dapl::Address address =
+      dapl::Address::from(*contact.address.get()).with_port(dapl::port_for_qualifier(contact.qualifier));
+  if (medium == Medium::Rings) {
+    socket_ = connect_locally(address).socket;
+  } else {
+    socket_ = Descriptor(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0), "socket");
+    dapl::set_socket_option(socket_, IPPROTO_TCP, TCP_NODELAY, 1);
+    check_system_call(connect(socket_.get(), &address.any, address.length()) == 0, "connect");
+  }
+}
+
+TestPeer::TestPeer(Medium medium, const support::Side& side, const support::Listener& listener)
+    : TestPeer(medium, listener.contact) {
+  Greeting request = Greeting::of(Greeting::Kind::Request);
+  request.address = dapl::local_address("lo");
+  if (medium == Medium::Rings) {
+    const Descriptor file = sealed_memory(sizeof(SharedConnection));
+    memory_.emplace(Mapping::shared(file, sizeof(SharedConnection)));
+    reader_.emplace(shared().rings[1]);
+    greet(request, {sealed_memory(sizeof(BellPage)).get(), file.get()});
+  } else {
+    greet(request);
+  }
+  side.ep.accept(listener.evd.expect_request());
+  GreetingReader reader;
+  if (hear_greeting(reader) != GreetingReader::Result::Complete) support::fail("no accept");
+  greet(Greeting::of(Greeting::Kind::Ready));
+  side.connection.expect(DAT_CONNECTION_EVENT_ESTABLISHED);
+}
+
+void TestPeer::greet(const Greeting& greeting, std::initializer_list<int> files) const {
+  check_system_call(send_greeting(socket_, greeting, files) == 0, "sending a greeting");
+}
+
+GreetingReader::Result TestPeer::hear_greeting(GreetingReader& reader) const {
+  for (;;) {
+    await_input(socket_);
+    if (const auto result = reader.read(socket_); result != GreetingReader::Result::Incomplete) return result;
+  }
+}
+
+void TestPeer::send(const Frame& frame, std::string_view payload) {
+  std::string bytes = "!";  // a wake-up
+  if (memory_) {
+    Ring& ring = shared().rings[0];
+    Ring::Slot& slot = ring.slots[written_.slots % Ring::kSlots];
+    const uint32_t offset = written_.advance(payload.size());
+    copy_bytes(payload.size() <= Ring::kSlotPayload ? slot.payload.data() : &ring.data[offset],
+               payload.data(), payload.size());
+    slot.frame = frame;
+    slot.mark = written_.slots;
+  } else {
+    bytes.assign(reinterpret_cast<const char*>(&frame), sizeof frame).append(payload);
+  }
+  ::send(socket_.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL);
+}
+
+bool TestPeer::receive_bytes(void* to, size_t size) const {
+  await_input(socket_);
+  return recv(socket_.get(), to, size, MSG_WAITALL) == static_cast<ssize_t>(size);
+}
+
+std::optional<Frame> TestPeer::next_on_socket() const {
+  Frame frame{};
+  if (!receive_bytes(&frame, sizeof frame)) return {};
+  std::string payload(frame.size, '\0');
+  if (frame.size != 0 && !receive_bytes(payload.data(), payload.size())) return {};
+  return frame;
+}
+
+Frame TestPeer::next_frame() {
+  if (!reader_) return next_on_socket().value();
+  Frame frame{};
+  if (!support::eventually([&] { return reader_->ready(); })) support::fail("no frame comes");
+  reader_->take_header(frame);
+  reader_->read(nullptr, frame.size);
+  return frame;
+}
+
+DAT_DTO_COMPLETION_STATUS TestPeer::verdict() {
+  uint32_t status = DAT_DTO_SUCCESS;
+  while (const std::optional<Frame> frame = next_on_socket()) {
+    if (frame->type == FrameType::Fault) status = frame->value;
+  }
+  return static_cast<DAT_DTO_COMPLETION_STATUS>(memory_ ? shared().sides[1].verdict.load() : status);
+}
+
+}  // namespace soft_test
