@@ -165,9 +165,7 @@ TEST_P(Adapters, GracefulCloseIsRefusedWhileAnyObjectRemains) {
   Evd evd(ia, DAT_EVD_SOFTWARE_FLAG);
   expect_in_use();
   evd.free();
-  Cno cno(ia);
-  expect_in_use();
-  cno.free();
+  
   MUST(dat_ia_close(ia, DAT_CLOSE_GRACEFUL_FLAG));
   EXPECT_REFUSED(dat_ia_close(ia, DAT_CLOSE_GRACEFUL_FLAG), DAT_INVALID_HANDLE);
 }

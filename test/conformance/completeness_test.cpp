@@ -31,7 +31,7 @@ bool is_offered(const std::string& function, const Adapter& ia) {
   const auto mentions = [&](const char* word) { return function.find(word) != std::string::npos; };
   if (mentions("rmr") || mentions("invalidate")) return ia.limits().max_rmrs > 0;
   if (mentions("srq") || mentions("watermark")) return ia.provider().srq_supported == DAT_TRUE;
-  if (mentions("csp") || mentions("common")) return ia.address().is_ipv4();
+  if (mentions("csp") || mentions("common")) return ia.supports("DAT_COMMON_SERVICE_POINTS");
   return true;
 }
 

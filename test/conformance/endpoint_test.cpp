@@ -169,8 +169,7 @@ TEST_P(Endpoints, ModifyLosesNoPostedReceive) {
   side.ep.receive(side.buffer.local(), 1);
   DAT_EP_PARAM wanted{};
   wanted.ep_attr.max_request_dtos = 100;
-  const DAT_RETURN result = dat_ep_modify(side.ep, DAT_EP_FIELD_EP_ATTR_MAX_REQUEST_DTOS, &wanted);
-  if (result != DAT_SUCCESS) EXPECT_REFUSED(result, DAT_INVALID_STATE);
+  EXPECT_REFUSED(dat_ep_modify(side.ep, DAT_EP_FIELD_EP_ATTR_MAX_REQUEST_DTOS, &wanted), DAT_INVALID_STATE);
   connect(peer, side);
   peer.ep.send(peer.buffer.local(0, 8), 2);
   side.receives.expect_completion(1);

@@ -220,7 +220,7 @@ TEST_P(Counters, CanBeReadAndResetSingly) {
 
 TEST_P(Counters, CanBePrinted) {
   transfer(active, passive, 1234);
-  const Capture output(STDOUT_FILENO);
+  const Capture output(STDERR_FILENO);
   MUST(dat_ib_print_counters(active.ep.get(), DCNT_EP_POST_SEND_DATA, 0));
   const std::string text = output.text();
   EXPECT_TRUE(text.find("POST_SEND_DATA") != std::string::npos && text.find("1234") != std::string::npos)

@@ -240,7 +240,7 @@ TEST_P(ReservedPoints, ReleaseTheEndpointOnRejection) {
 class CommonPoints : public ServicePoints {
  protected:
   void SetUp() override {
-    SKIP_UNLESS(ia.address().is_ipv4());
+    SKIP_UNLESS(ia.supports("DAT_COMMON_SERVICE_POINTS"));
     address.bytes.sin6_port = htons(contact.qualifier);
     MUST(dat_csp_create(ia, &stream, address.get(), requests, csp.out()));
   }
