@@ -12,9 +12,7 @@ Cno::Cno(Adapter& adapter)
       publish_(adapter.lock(), [this] { publish(); }),
       agent_call_(adapter.loop(), [this] { run_agent(); }) {}
 
-Cno::~Cno() {
-  while (!waiters_.empty()) waiters_.front().abort();
-}
+Cno::~Cno() { release_waiters_if_unattached(); }
 
 void Cno::create(Adapter& adapter, DAT_OS_WAIT_PROXY_AGENT agent, DAT_CNO_HANDLE* handle) {
   require_argument(handle != nullptr, 3);
@@ -85,6 +83,10 @@ void Cno::attach(Evd& evd) noexcept { attached_.push_back(evd); }
 void Cno::detach(Evd& evd) noexcept {
   withdraw(evd);
   evd.ListHook<AttachedToCno>::unlink();
+}
+
+void Cno::release_waiters_if_unattached() noexcept {
+  while (attached_.empty() && !waiters_.empty()) waiters_.front().abort();
 }
 
 void Cno::trigger(Evd& evd) noexcept {

@@ -30,6 +30,8 @@ class Cno final : public Object {
 
   void attach(Evd& evd) noexcept;
   void detach(Evd& evd) noexcept;
+  // Once its last EVD has been freed, nothing could end their wait.
+  void release_waiters_if_unattached() noexcept;
   void trigger(Evd& evd) noexcept;
   void withdraw(Evd& evd) noexcept;
 

@@ -3,6 +3,7 @@
 
 #include "dapl/adapter/adapter.h"
 #include "dapl/base/log.h"
+#include "dapl/listener/connection_request.h"
 #include "dapl/object/arguments.h"
 
 namespace dapl {
@@ -32,9 +33,15 @@ Evd::Evd(Adapter& adapter, DAT_COUNT length, uint32_t streams)
 
 Evd::~Evd() {
   if (waiter_ != nullptr) waiter_->abort();
-  if (cno_) cno_->detach(*this);
+  if (cno_) {
+    cno_->detach(*this);
+    cno_->release_waiters_if_unattached();
+  }
   // No endpoint uses it any more, so only notices are left.
-  entries_.clear_and_dispose([](Entry* notice) { delete static_cast<Notice*>(notice); });
+  entries_.clear_and_dispose([this](Entry* entry) {
+    const std::unique_ptr<Notice> notice(static_cast<Notice*>(entry));
+    ConnectionRequest::refuse_unread(adapter(), notice->event);
+  });
 }
 
 void Evd::create(Adapter& adapter, DAT_COUNT length, DAT_CNO_HANDLE cno_handle, DAT_EVD_FLAGS streams,

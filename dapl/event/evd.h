@@ -104,8 +104,9 @@ class Evd final : public Object,
   boost::intrusive::list<Entry> entries_;
   std::unique_ptr<CompletionQueue> queue_;
   Waiter* waiter_ = nullptr;
-  bool listened_to_ = false;  // by a waiter or a CNO
-  bool notified_ = false;     // since the waiter came
+  bool listened_to_ = false;       // by a waiter or a CNO
+  bool notified_ = false;          // since the waiter came
+  bool waiter_dismissed_ = false;  // by set_unwaitable(), which may be undone before the waiter wakes
   bool enabled_ = true;
   bool waitable_ = true;
   bool overflow_reported_ = false;

@@ -48,12 +48,13 @@ DAT_RETURN Evd::await(Waiter& waiter, size_t threshold) {
   set_waiter(&waiter);
   threshold_ = threshold;
   notified_ = false;
+  waiter_dismissed_ = false;
   const auto satisfied = [&] { return notified_ && entries_.size() >= threshold; };
 
   // Polling cannot tell a solicited completion from another on most devices, so a solicited wait sleeps.
   int spins = queue_ && !solicited_only() ? queue_->polls_before_sleep() : 0;
   for (Waiter::Outcome outcome = Waiter::Outcome::Woken; !satisfied();) {
-    if (!waitable_) return kUnwaitable;
+    if (waiter_dismissed_) return kUnwaitable;
     if (outcome == Waiter::Outcome::Interrupted) return failure(DAT_INTERRUPTED_CALL);
     if (outcome == Waiter::Outcome::TimedOut) return kTimedOut;
     if (spins > 0) {
@@ -111,6 +112,7 @@ void Evd::wake_waiter() noexcept {
 
 void Evd::set_unwaitable() {
   waitable_ = false;
+  waiter_dismissed_ = true;
   wake_waiter();
 }
 

@@ -19,6 +19,12 @@ ConnectionRequest::~ConnectionRequest() {
   }
 }
 
+void ConnectionRequest::refuse_unread(Adapter& adapter, const DAT_EVENT& event) noexcept {
+  const int number = event.event_number;
+  if (number != DAT_CONNECTION_REQUEST_EVENT && number != DAT_IB_UD_CONNECTION_REQUEST_EVENT) return;
+  delete adapter.find<ConnectionRequest>(event.event_data.cr_arrival_event_data.cr_handle);
+}
+
 void ConnectionRequest::query(DAT_CR_PARAM_MASK mask, DAT_CR_PARAM* parameters) {
   require_query(mask, DAT_CR_FIELD_ALL, parameters);
   *parameters = {.remote_ia_address_ptr = &request_.peer.any,

@@ -16,6 +16,9 @@ class ConnectionRequest final : public Object {
   // `endpoint` is the reserved or provider-made one that it must be accepted on, if any.
   void take(PendingRequest& request, Endpoint* endpoint) noexcept;
 
+  // If this event, which no consumer will read, announces a request: nobody could answer that any more.
+  static void refuse_unread(Adapter& adapter, const DAT_EVENT& event) noexcept;
+
   void query(DAT_CR_PARAM_MASK mask, DAT_CR_PARAM* parameters);
   void accept(DAT_EP_HANDLE endpoint, DAT_COUNT data_size, DAT_PVOID data);
   void reject(DAT_COUNT data_size, DAT_PVOID data);

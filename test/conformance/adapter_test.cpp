@@ -165,7 +165,7 @@ TEST_P(Adapters, GracefulCloseIsRefusedWhileAnyObjectRemains) {
   Evd evd(ia, DAT_EVD_SOFTWARE_FLAG);
   expect_in_use();
   evd.free();
-  
+
   MUST(dat_ia_close(ia, DAT_CLOSE_GRACEFUL_FLAG));
   EXPECT_REFUSED(dat_ia_close(ia, DAT_CLOSE_GRACEFUL_FLAG), DAT_INVALID_HANDLE);
 }
@@ -201,7 +201,7 @@ TEST_P(Adapters, AbruptCloseReleasesWaiters) {
   MUST(dat_ia_close(ia, DAT_CLOSE_ABRUPT_FLAG));
   EXPECT_REFUSED(on_data.call.result(), DAT_ABORT);
   EXPECT_REFUSED(on_errors.call.result(), DAT_ABORT);
-  on_cno.result();
+  EXPECT_REFUSED(on_cno.result(), DAT_ABORT);
   EXPECT_EQ(trigger, nullptr);
 }
 

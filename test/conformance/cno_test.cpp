@@ -149,7 +149,7 @@ TEST_P(Cnos, ReleaseAWaiterWhenTheirLastEvdIsFreed) {
   DAT_EVD_HANDLE trigger = software;
   const BackgroundCall waiter([&] { return dat_cno_wait(other, DAT_TIMEOUT_INFINITE, &trigger); });
   software.free();
-  waiter.result();
+  EXPECT_REFUSED(waiter.result(), DAT_ABORT);
   EXPECT_EQ(trigger, nullptr);
 }
 

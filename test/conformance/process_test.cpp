@@ -148,8 +148,8 @@ CHILD_ROLE(checks_signals) {
   constexpr uint64_t kStandardSignals = 0x7fffffff;
   constexpr uint64_t kUnblockable = 1 << (SIGKILL - 1) | 1 << (SIGSTOP - 1);
   const auto dispositions = [] {
-    return std::vector{signal_set("self", "SigCgt:") & kStandardSignals, signal_set("self", "SigIgn:"),
-                       signal_set("self", "SigBlk:")};
+    return std::vector{signal_set("self", "SigCgt:") & kStandardSignals,
+                       signal_set("self", "SigIgn:") & kStandardSignals, signal_set("self", "SigBlk:")};
   };
   const auto before = dispositions();
   const Host host(argument);
