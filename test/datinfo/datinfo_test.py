@@ -116,7 +116,7 @@ class Software(HostCase):
         self.use_conf("".join(entry(f"n{i}", "libdaplsoft.so.2", f"nosuch{i} 0") for i in range(3)) + SOFT)
         text = self.run_datinfo(0)
         self.assertIn(f"{self.folder}/dat.conf (from DAT_OVERRIDE)", text)
-        self.assertRegex(text, r"\nsoft +usable: .*127\.0\.0\.1\nn0 and 2 more  no such device")
+        self.assertRegex(text, r"\nsoft +usable, address 127\.0\.0\.1\nn0 and 2 more  no such device")
 
     def test_a_bad_line_degrades(self):
         self.use_conf("oops\n" + SOFT)

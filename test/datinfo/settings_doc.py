@@ -25,10 +25,14 @@ def table(settings):
     return HEADER + "".join(rows)
 
 
+def sources(root, folders):
+    return [path for folder in folders for path in (root / folder).rglob("*")
+            if path.suffix in (".cpp", ".h") and path.name != "settings_table.h"]
+
+
 def mismatches(root, settings):
     """Variables that the libraries name but the table lacks, and rows that nothing names."""
-    named = {name for folder in LIBRARY_FOLDERS for path in (root / folder).rglob("*.[ch]*")
-             if path.suffix in (".cpp", ".h") and path.name != "settings_table.h"
+    named = {name for path in sources(root, LIBRARY_FOLDERS)
              for name in re.findall(r'"(DAPL_[A-Z0-9_]+|DAT_DBG_\w+|DAT_OVERRIDE)"', path.read_text())}
     listed = {row["name"] for row in settings}
     return ([f"{name} is missing from the settings table" for name in named - listed]

@@ -129,7 +129,7 @@ void print_entries(const Survey& survey, bool verbose) {
   for (const auto& [names, outcome] : rows) {
     fmt::print("{:{}}  ", label(names), width);
     if (outcome->succeeded()) {
-      fmt::print("usable: {}, address {}\n", outcome->value("adapter_name"), outcome->value("address"));
+      fmt::print("usable, address {}\n", outcome->value("address"));
     } else {
       print_cause(*outcome);
     }

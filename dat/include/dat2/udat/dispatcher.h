@@ -149,7 +149,7 @@ DAT_RETURN dat_cno_query(DAT_CNO_HANDLE cno, DAT_CNO_PARAM_MASK mask, DAT_CNO_PA
  * thread may be cancelled there. Returns DAT_QUEUE_EMPTY when the time is up. */
 DAT_RETURN dat_cno_wait(DAT_CNO_HANDLE cno, DAT_TIMEOUT timeout, DAT_EVD_HANDLE* evd);
 
-/* Names the EVD that last triggered the CNO, without blocking. */
+/* The same without blocking: takes one trigger, or returns DAT_QUEUE_EMPTY. */
 DAT_RETURN dat_cno_trigger(DAT_CNO_HANDLE cno, DAT_EVD_HANDLE* evd);
 
 /* Frees a CNO. Returns DAT_INVALID_STATE while an EVD is attached or a thread waits. */
