@@ -12,6 +12,6 @@ datperf = executable('datperf',
   'patience.cpp', 'report.cpp', 'server.cpp', 'stream.cpp', 'verify.cpp',
   cpp_args: '-DDATPERF_VERSION="@0@"'.format(meson.project_version()),
   dependencies: [datperf_parts, dependency('CLI11')],
-  install: true)
+  install_rpath: program_rpath, install: true)
 
 install_man('datperf.1')
