@@ -70,6 +70,7 @@ void Incoming::on_socket() noexcept {
   const Link::Input input = link_.receive(word);
   if (state_ == State::Replied && input == Link::Input::Complete &&
       static_cast<Op>(word & 0xffff) == Op::ReadyToUse) {
+    ++site_.counters[DCNT_IA_CM_RTU_RX];
     return establish({});
   }
   const bool out_of_turn = state_ == State::Deciding && link_.interrupted();

@@ -94,6 +94,7 @@ void Outgoing::read_reply() {
 void Outgoing::ready() noexcept {
   // If the peer has gone already, the socket says so next.
   link_.send(uint32_t{peer_version_} << 16 | static_cast<uint16_t>(Op::ReadyToUse));
+  ++site_.counters[DCNT_IA_CM_RTU_TX];
   establish(data_.view());
 }
 

@@ -78,6 +78,7 @@ Exchange& Machine::connect(const Station& peer, uint64_t qualifier, const Messag
 
 void Machine::confirm(Exchange& exchange) noexcept {
   send(exchange, Op::ReadyToUse);
+  ++counters_[DCNT_IA_CM_RTU_TX];
   establish(exchange, exchange.message_.data.view());
 }
 
@@ -126,6 +127,7 @@ void Machine::receive(const Station& from, const Message& message) noexcept {
     case Op::Reply: return on_reply(from, message);
     case Op::ReadyToUse:
       if (Exchange* exchange = find(from, message, false); exchange && exchange->state_ == State::Replying) {
+        ++counters_[DCNT_IA_CM_RTU_RX];
         return establish(*exchange, {});
       }
       ++counters_[DCNT_IA_CM_ERR_RTU_DUP];

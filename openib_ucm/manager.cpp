@@ -63,6 +63,14 @@ class Manager final : public ConnectionManager, private Environment {
 
   Address parse_address(const sockaddr& address) const override { return address_of(station_of(address)); }
 
+  AddressText describe(const Address& address) const noexcept override {
+    try {
+      return ucm::describe(station_of(address.any));
+    } catch (const Error&) {
+      return {"unknown"};
+    }
+  }
+
   std::unique_ptr<dapl::Connection> connect(const Address& peer, DAT_CONN_QUAL qualifier,
                                             const LocalEnd& local, PrivateData data) override {
     const Station station = station_of(peer.any);

@@ -3,6 +3,7 @@
 #include "openib_ucm/station.h"
 
 #include <algorithm>
+#include <cstdio>
 #include <cstring>
 
 #include "dapl/base/error.h"
@@ -107,6 +108,17 @@ Station station_of(const sockaddr& address) {
   }
   if (!station.is_valid()) malformed("names no queue pair");
   return station;
+}
+
+AddressText describe(const Station& station) noexcept {
+  AddressText text{};
+  if (station.on_roce()) {
+    std::snprintf(text.data(), text.size(), "%.45s QPN 0x%x",
+                  handshake::ip_of(station.gid.bytes).text().data(), station.qpn);
+  } else {
+    std::snprintf(text.data(), text.size(), "LID 0x%x QPN 0x%x", station.lid, station.qpn);
+  }
+  return text;
 }
 
 uint64_t hash(const Station& station, uint64_t seed) {

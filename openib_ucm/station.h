@@ -26,6 +26,9 @@ Address address_of(const Station& station, const handshake::GidBytes& first_gid 
 // Reads beyond the first 16 bytes only when they do not say enough. Throws DAT_INVALID_ADDRESS.
 Station station_of(const sockaddr& address);
 
+// "LID 0x12 QPN 0x34", or the same with an IP address.
+AddressText describe(const Station& station) noexcept;
+
 // Spreads every bit of its input over the result (the finaliser of SplitMix64).
 constexpr uint64_t mix(uint64_t value) {
   value = (value ^ value >> 30) * 0xbf58476d1ce4e5b9;

@@ -71,7 +71,8 @@ std::unique_ptr<Adapter> Adapter::open(const Registration& entry, const std::str
   adapter->async_evd_ = new Evd(*adapter, std::max(async_evd_length, kShortestAsyncEvd), DAT_EVD_ASYNC_FLAG);
   adapter->handle_ = std::make_unique<Handle>(entry.table, adapter->lock(), kType, adapter.get());
   log(Log::Adapter, "opened %s: %s, address %s", adapter->name(),
-      adapter->device().info().device_name.c_str(), adapter->manager().info().address.text().data());
+      adapter->device().info().device_name.c_str(),
+      adapter->manager().describe(adapter->manager().info().address).data());
   return adapter;
 }
 

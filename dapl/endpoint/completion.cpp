@@ -94,7 +94,7 @@ void Endpoint::check_watermarks() noexcept {
   if (above(hard_watermark_) && streaming_ && end(DAT_CONNECTION_EVENT_BROKEN)) {
     log(Log::Error,
         "%s: connection with %s broken: it holds more than its hard watermark of %d shared receives",
-        adapter().name(), remote_address_.text().data(), hard_watermark_);
+        adapter().name(), adapter().manager().describe(remote_address_).data(), hard_watermark_);
   }
 }
 
@@ -104,7 +104,7 @@ void Endpoint::note_failure(const Work& work) noexcept {
   }
   if (!end(DAT_CONNECTION_EVENT_BROKEN)) return;
   log(Log::Error, "%s: %s with peer %s failed: %s", adapter().name(), operation_name(work.operation),
-      remote_address_.text().data(), status_text(work.status));
+      adapter().manager().describe(remote_address_).data(), status_text(work.status));
 }
 
 void Endpoint::failed(const char* cause) noexcept {
@@ -113,8 +113,8 @@ void Endpoint::failed(const char* cause) noexcept {
   if (!configuration_.srq || !connection_)
     adapter().post_async(DAT_ASYNC_ERROR_EP_BROKEN, handle(), DAT_EP_OTHER_ERROR);
   if (!end(DAT_CONNECTION_EVENT_BROKEN)) return;
-  log(Log::Error, "%s: connection with %s broken: %s", adapter().name(), remote_address_.text().data(),
-      cause);
+  log(Log::Error, "%s: connection with %s broken: %s", adapter().name(),
+      adapter().manager().describe(remote_address_).data(), cause);
 }
 
 // The core makes every flush itself: devices differ in which they report, and when.

@@ -151,7 +151,8 @@ void Endpoint::established(PrivateData data) noexcept {
   if (active_ && connection_) local_port_ = connection_->local_port();
   peer_data_.assign(active_ ? data : PrivateData{});
   adapter().count(active_ ? DCNT_IA_CM_ACTIVE_EST : DCNT_IA_CM_PASSIVE_EST);
-  log(Log::Connection, "%s: connected with %s", adapter().name(), remote_address_.text().data());
+  log(Log::Connection, "%s: connected with %s", adapter().name(),
+      adapter().manager().describe(remote_address_).data());
   post_connection_event(DAT_CONNECTION_EVENT_ESTABLISHED, true);
 }
 
@@ -172,8 +173,8 @@ void Endpoint::ended(Ending ending, const char* cause, PrivateData data) noexcep
       ending_ == DAT_CONNECTION_EVENT_DISCONNECTED || ending_ == DAT_CONNECTION_EVENT_PEER_REJECTED;
   if (!routine) adapter().count(DCNT_IA_CM_ERR);
   log(routine ? Log::Connection : Log::Error, "%s: %s %s, qualifier %" PRIu64 ", %s: %s", adapter().name(),
-      activity(state_), remote_address_.text().data(), active_ ? remote_port_ : local_port_,
-      routine ? "ended" : "failed", cause);
+      activity(state_), adapter().manager().describe(remote_address_).data(),
+      active_ ? remote_port_ : local_port_, routine ? "ended" : "failed", cause);
 }
 
 void Endpoint::deadline_passed() {
@@ -181,13 +182,14 @@ void Endpoint::deadline_passed() {
     log(Log::Warning,
         "%s: graceful disconnect from %s made no progress, so requests are flushed; DAPL_DRAIN_TIME_MS sets "
         "the wait",
-        adapter().name(), remote_address_.text().data());
+        adapter().name(), adapter().manager().describe(remote_address_).data());
     end(DAT_CONNECTION_EVENT_DISCONNECTED);
   } else if (end(DAT_CONNECTION_EVENT_TIMED_OUT)) {
     adapter().count(DCNT_IA_CM_ERR_TIMEOUT);
     log(Log::Error,
         "%s: connect to %s, qualifier %" PRIu64 ", timed out while %s; check that the peer is up and accepts",
-        adapter().name(), remote_address_.text().data(), remote_port_, connection_->stage().c_str());
+        adapter().name(), adapter().manager().describe(remote_address_).data(), remote_port_,
+        connection_->stage().c_str());
   }
 }
 

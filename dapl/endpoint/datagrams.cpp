@@ -63,7 +63,8 @@ class Datagrams::Exchange final : private ConnectionEvents {
   }
 
   void report(const char* cause) const {
-    log(Log::Error, "%s: cannot resolve datagram peer %s: %s", adapter().name(), peer_.text().data(), cause);
+    log(Log::Error, "%s: cannot resolve datagram peer %s: %s", adapter().name(),
+        adapter().manager().describe(peer_).data(), cause);
   }
 
   void finish() noexcept {

@@ -46,8 +46,8 @@ void ServicePoint::requested(IncomingRequest incoming) noexcept {
   try {
     if (admit(request)) return;
   } catch (const std::exception& error) {
-    log(Log::Error, "%s: request from %s refused: %s", adapter().name(), request.peer.text().data(),
-        error.what());
+    log(Log::Error, "%s: request from %s refused: %s", adapter().name(),
+        adapter().manager().describe(request.peer).data(), error.what());
   }
   adapter().count(DCNT_IA_CM_ERR_REJ_TX);
 }

@@ -93,8 +93,8 @@ bool Address::is_loopback() const {
   return IN6_IS_ADDR_LOOPBACK(&v6.sin6_addr);
 }
 
-std::array<char, INET6_ADDRSTRLEN> Address::text() const {
-  std::array<char, INET6_ADDRSTRLEN> text{"unknown"};
+AddressText Address::text() const {
+  AddressText text{"unknown"};
   if (family() == AF_INET) inet_ntop(AF_INET, &v4.sin_addr, text.data(), text.size());
   if (family() == AF_INET6) inet_ntop(AF_INET6, &v6.sin6_addr, text.data(), text.size());
   return text;

@@ -12,6 +12,8 @@
 
 namespace dapl {
 
+using AddressText = std::array<char, 64>;
+
 // The 28 bytes behind a DAT_IA_ADDRESS_PTR.
 union Address {
   sockaddr_in6 v6{};
@@ -29,7 +31,7 @@ union Address {
   bool is_loopback() const;
 
   // For the log: `address.text().data()`. Without the port.
-  std::array<char, INET6_ADDRSTRLEN> text() const;
+  AddressText text() const;
 };
 
 struct InterfaceAddress {

@@ -128,6 +128,9 @@ class ConnectionManager {
   // Reads only as much of the consumer's address as its kind needs. Throws DAT_INVALID_ADDRESS.
   virtual Address parse_address(const sockaddr& address) const { return Address::from(address); }
 
+  // For the log.
+  virtual AddressText describe(const Address& address) const noexcept { return address.text(); }
+
   // Throws only for a local cause; a peer that cannot be reached is reported through ended(). The core keeps
   // the consumer's deadline. A passive side that hears no more from its peer must give up by itself.
   virtual std::unique_ptr<Connection> connect(const Address& peer, DAT_CONN_QUAL qualifier,
