@@ -150,13 +150,13 @@ void Adapter::post_async(DAT_EVENT_NUMBER number, DAT_HANDLE about, DAT_COUNT re
 
 void Adapter::port_disturbed(const char* cause) noexcept {
   log(Log::Warning, "%s: %s", name(), cause);
-  if (handle_) post_async(DAT_ASYNC_ERROR_IA_CATASTROPHIC, consumer_handle(), DAT_IA_OTHER_ERROR);
+  post_async(DAT_ASYNC_ERROR_IA_CATASTROPHIC, DAT_HANDLE_NULL, DAT_IA_OTHER_ERROR);
 }
 
 void Adapter::device_failed(const char* cause) noexcept {
   if (std::exchange(failed_, true)) return;
   log(Log::Error, "%s: %s; every connection is broken, close the adapter", name(), cause);
-  if (handle_) post_async(DAT_ASYNC_ERROR_IA_CATASTROPHIC, consumer_handle(), DAT_IA_CATASTROPHIC_ERROR);
+  post_async(DAT_ASYNC_ERROR_IA_CATASTROPHIC, DAT_HANDLE_NULL, DAT_IA_CATASTROPHIC_ERROR);
   for (Object& endpoint : objects_[Endpoint::kType]) static_cast<Endpoint&>(endpoint).break_connection();
 }
 

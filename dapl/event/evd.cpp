@@ -159,6 +159,10 @@ void Evd::take_unusual(Entry& entry, DAT_EVENT& event) noexcept {
   }
   const std::unique_ptr<Notice> notice(static_cast<Notice*>(&entry));
   event = notice->event;
+  // Filled in only now, because the registry gives an adapter its handle after the open has returned.
+  if (event.event_number == DAT_ASYNC_ERROR_IA_CATASTROPHIC) {
+    event.event_data.asynch_error_event_data.dat_handle = adapter().consumer_handle();
+  }
   if (--notices_ == 0) overflow_reported_ = false;
 }
 
