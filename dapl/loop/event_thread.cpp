@@ -1,6 +1,8 @@
 #include "dapl/loop/event_thread.h"
 
 #include <boost/asio/executor_work_guard.hpp>
+#include <boost/asio/steady_timer.hpp>
+#include <cerrno>
 #include <csignal>
 
 #include "dapl/base/error.h"
@@ -31,6 +33,14 @@ void* run(void* argument) {
   return nullptr;
 }
 
+// Asio makes its epoll set for the first timer, and does not check that its own wake-up descriptors got in.
+// Without them the thread could not be woken, even to stop.
+void make_epoll_set(boost::asio::io_context& context) {
+  errno = 0;
+  const boost::asio::steady_timer first(context);
+  if (errno == ENOSPC) throw system_error("epoll_ctl", ENOSPC);
+}
+
 }  // namespace
 
 std::shared_ptr<EventThread> EventThread::acquire() {
@@ -41,6 +51,7 @@ std::shared_ptr<EventThread> EventThread::acquire() {
 }
 
 EventThread::EventThread() : context_(std::make_shared<boost::asio::io_context>()) {
+  make_epoll_set(*context_);
   // The thread inherits this mask, so no signal can reach it even for a moment.
   sigset_t all;
   sigset_t previous;
