@@ -72,13 +72,15 @@ DAT_RETURN Evd::await(Waiter& waiter, size_t threshold) {
 
 Waiter::Outcome Evd::sleep(Waiter& waiter) {
   const bool own_channel = waiter_watches_channel();
+  bool more = false;
   if (queue_ && !channel_.running()) {
     queue_->arm(solicited_only());
-    const bool more = gather(threshold_);
-    if (notified_ && entries_.size() >= threshold_) return Waiter::Outcome::Woken;
-    // What is already in the queue will raise no event.
-    if (more) return waiter.yield();
+    more = gather(threshold_);
   }
+  // Handing the channel to the event thread collects too.
+  if (notified_ && entries_.size() >= threshold_) return Waiter::Outcome::Woken;
+  // What is already in the queue will raise no event.
+  if (more) return waiter.yield();
   ++counters_[DCNT_EVD_WAIT_BLOCKED];
   const Waiter::Outcome outcome =
       own_channel ? waiter.sleep(queue_->descriptor(), doorbell_) : waiter.sleep();
