@@ -42,14 +42,14 @@ bool Attempt::dial_locally() {
   if (result.socket) {
     const Descriptor file = sealed_memory(sizeof(SharedConnection));
     memory_.emplace(Mapping::shared(file, sizeof(SharedConnection)));
-    const int error = send_greeting(result.socket, introduction(Greeting::Kind::Request, data_),
+    socket_ = std::move(result.socket);
+    // Before the request goes, so that a connect that fails here is not seen by the peer.
+    watch_.start(socket_.get());
+    const int error = send_greeting(socket_, introduction(Greeting::Kind::Request, data_),
                                     {adapter_.progress.bells().file().get(), file.get()});
-    if (error == 0) {
-      socket_ = std::move(result.socket);
-      requested_ = true;
-      watch_.start(socket_.get());
-      return true;
-    }
+    requested_ = error == 0;
+    if (requested_) return true;
+    hang_up();
     memory_.reset();
     // Too many descriptors are on their way to listeners.
     result.busy = error == ETOOMANYREFS;
@@ -106,8 +106,9 @@ void Attempt::greeted(const Greeting& greeting) {
     return abandon(Ending::NonPeerRejected, "the remote provider refused it; see the log there");
   }
   if (memory_) prepare_rings(RingChannel::Role::Active, std::move(*memory_), take_files(1)[0], greeting.copy);
+  const int error = send_greeting(socket_, Greeting::of(Greeting::Kind::Ready));
   // If the peer has gone since it accepted, the channel says so.
-  send_greeting(socket_, Greeting::of(Greeting::Kind::Ready));
+  if (error != 0 && error != EPIPE && error != ECONNRESET) throw system_error("sendmsg", error);
   establish(greeting.private_data());
 }
 

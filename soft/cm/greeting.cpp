@@ -6,6 +6,8 @@
 #include <cerrno>
 #include <cstring>
 
+#include "dapl/base/error.h"
+
 namespace dapl::soft {
 namespace {
 
@@ -60,6 +62,9 @@ GreetingReader::Result GreetingReader::read(const Descriptor& socket) {
     files_.clear();
     for (size_t i = 0; i < size / sizeof(int); ++i) files_.emplace_back(files[i], "recvmsg");
   }
+  // The kernel drops the descriptors that this process has no room for.
+  if ((message.msg_flags & MSG_CTRUNC) != 0 && files_.size() < kMaxFiles)
+    throw system_error("taking the peer's shared memory", EMFILE);
   size_ += count;
   return judge();
 }

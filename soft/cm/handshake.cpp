@@ -47,8 +47,7 @@ Greeting Handshake::introduction(Greeting::Kind kind, PrivateData data) const {
 std::vector<Descriptor> Handshake::take_files(size_t count) {
   std::vector<Descriptor> files = reader_.take_files();
   if (files.size() != count) {
-    throw Error(failure(DAT_INSUFFICIENT_RESOURCES),
-                "the peer's shared memory did not arrive; raise the limit on open files (ulimit -n)");
+    throw Error(failure(DAT_INSUFFICIENT_RESOURCES), "the peer sent no shared memory");
   }
   return files;
 }
