@@ -10,6 +10,11 @@ fuzz_targets = {
                  [files('../soft/fuzz/rings.cpp'), soft_protocol_sources, soft_ring_sources]],
 }
 
+if have_verbs
+  fuzz_targets += {'cm_message': ['test/cm/fuzz/seeds',
+    [files('../cm/fuzz/cm_message.cpp', '../cm/simulation.cpp'), handshake_codec_sources, ucm_machine_sources]]}
+endif
+
 fuzzers = []
 foreach name, target : fuzz_targets
   fuzzers += executable(name, target[1],
