@@ -1,0 +1,33 @@
+#include "test/reliability/setup.h"
+
+#include <cstdio>
+#include <cstdlib>
+
+namespace reliability {
+
+bool in_lab() { return std::getenv("LAB_GUEST") != nullptr; }
+
+std::optional<unsigned> number_in_environment(const char* name) {
+  const char* text = std::getenv(name);
+  if (text == nullptr) return std::nullopt;
+  return static_cast<unsigned>(std::stoul(text));
+}
+
+int rounds(int usual) { return static_cast<int>(number_in_environment("DAT_TEST_ROUNDS").value_or(usual)); }
+
+unsigned chosen_seed() {
+  const unsigned seed =
+      number_in_environment("DAT_TEST_SEED").value_or(std::random_device()() % 1'000'000'000);
+  std::printf("DAT_TEST_SEED=%u\n", seed);
+  std::fflush(stdout);
+  return seed;
+}
+
+Setting::Setting(const char* name, const char* value) : name_(name) {
+  if (const char* previous = std::getenv(name)) previous_ = previous;
+  setenv(name, value, 1);
+}
+
+Setting::~Setting() { previous_ ? setenv(name_, previous_->c_str(), 1) : unsetenv(name_); }
+
+}  // namespace reliability
