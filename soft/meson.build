@@ -4,6 +4,7 @@ soft_protocol_sources = files(
   'memory/key_table.cpp',
   'memory/mapping.cpp',
   'protocol/link.cpp',
+  'protocol/offer.cpp',
   'protocol/receives.cpp',
   'protocol/requester.cpp',
   'protocol/responder.cpp',

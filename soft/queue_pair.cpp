@@ -38,8 +38,9 @@ DAT_RETURN SoftQueuePair::receive(Segments segments) noexcept {
 
 DAT_RETURN SoftQueuePair::send(Segments segments, uint32_t length, uint32_t flags) noexcept {
   if (link_.requester().full()) return kQueueFull;
-  link_.requester().add_send(segments, length, flags);
-  return posted();
+  progress_.note_post();
+  if (!link_.send(segments, length, flags)) flush();
+  return DAT_SUCCESS;
 }
 
 DAT_RETURN SoftQueuePair::post(const Request& request) noexcept {

@@ -36,7 +36,7 @@ void check_accessible(uintptr_t address, size_t length, Privileges privileges) {
 
 Region::Region(KeyTable& keys, Gates& gates, uint32_t zone, void* address, size_t length,
                Privileges privileges)
-    : keys_(keys), gates_(gates), remote_((privileges & KeyTable::kRemoteRights) != 0) {
+    : keys_(keys), gates_(gates) {
   const auto start = reinterpret_cast<uintptr_t>(address);
   check_accessible(start, length, privileges);
   key_ = keys.add(
@@ -46,7 +46,7 @@ Region::Region(KeyTable& keys, Gates& gates, uint32_t zone, void* address, size_
 
 Region::~Region() {
   keys_.remove(key_);
-  if (remote_) gates_.revoke();
+  gates_.revoke();
 }
 
 uint32_t Window::prepare(const Binding& binding, uint32_t queue_pair) noexcept {

@@ -28,7 +28,6 @@ class Region final : public MemoryRegion {
   KeyTable& keys_;
   Gates& gates_;
   uint32_t key_;
-  bool remote_;
 };
 
 // Accesses through a window always go by frames, so ending one needs no word with the peers.

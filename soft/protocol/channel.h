@@ -16,13 +16,18 @@ class Pollable;
 
 using Pieces = std::span<const iovec>;
 
-// One step of a write or read that the initiator carries out by itself.
+// One step of a transfer that one end carries out by itself.
 struct DirectCopy {
-  bool write;
+  // Bounds how long the adapter's lock is held, and how long a peer that frees the memory must wait.
+  static constexpr uint32_t kLargestStep = 1U << 20;
+
+  Privileges right;        // the one it needs of the remote region, which also tells a write from a read
   DAT_LMR_TRIPLET remote;  // the whole transfer
   uint32_t offset;
   uint32_t size;
   Pieces local;
+
+  bool is_write() const { return (right & DAT_MEM_PRIV_WRITE_FLAG) != 0; }
 };
 
 class DirectPath {
@@ -40,6 +45,7 @@ class Channel {
     uint32_t max_payload;
     uint32_t polls_before_acknowledging;  // in the hope of a frame to ride on
     uint32_t polls_before_parking;
+    uint32_t smallest_offer;  // of sends worth copying directly, where there is a DirectPath
   };
 
   struct End {
@@ -57,8 +63,10 @@ class Channel {
   // The owner will not look again until woken. False if there is work already.
   virtual bool park() noexcept = 0;
 
-  // Takes the next header. All of the last payload must have been read.
+  // Takes the next header. The last payload must have been read, unless it was shown.
   virtual bool next(Frame& frame) noexcept = 0;
+  // The payload of the last header if all of it is at hand, else null. Valid until the next input call.
+  const std::byte* shown() const { return shown_; }
   // Takes up to `size` bytes, which must not exceed what is left of the payload. Null discards them.
   virtual size_t read(std::byte* to, size_t size) noexcept = 0;
   // Writes on from byte `from` of header and payload together, and returns how far it came.
@@ -81,10 +89,12 @@ class Channel {
   static constexpr End kClosedByPeer{Ending::Disconnected, "the peer closed the connection or exited"};
 
   void set_end(const End& end) { end_ = end; }
+  void show(const std::byte* payload) { shown_ = payload; }
 
  private:
   Traits traits_;
   End end_{};
+  const std::byte* shown_ = nullptr;
 };
 
 }  // namespace dapl::soft

@@ -28,12 +28,16 @@ enum class FrameType : uint8_t {
   Acknowledge,
   NotReady,
   Resume,  // `value` receives are posted
-  Fault,   // the oldest request failed with status `value`, and the connection is over
+  Grant,   // see offer.cpp
+  Pulled,
+  Fault,  // the oldest request failed with status `value`, and the connection is over
 };
 
 struct Frame {
   static constexpr uint8_t kSolicited = 1;
   static constexpr uint8_t kResent = 2;
+  static constexpr uint8_t kOffer = 4;
+  static constexpr uint8_t kPlaced = 8;
 
   FrameType type;
   uint8_t flags;

@@ -21,7 +21,8 @@ Link::Link(KeyTable& keys, const Accessor& accessor, QueuePairEvents& events, co
 
 void Link::attach(std::unique_ptr<Channel> channel) {
   channel_ = std::move(channel);
-  requester_.use(channel_->direct_path());
+  requester_.use(channel_->direct_path(), channel_->traits().smallest_offer);
+  responder_.use(channel_->direct_path());
 }
 
 // Decides where the payload of `incoming_` goes.
@@ -38,35 +39,35 @@ inline bool Link::admit() noexcept {
     case FrameType::Acknowledge: return incoming_.size == 0 || context_.bad_frame();
     case FrameType::NotReady:
     case FrameType::Resume:
+    case FrameType::Grant:
+    case FrameType::Pulled:
     case FrameType::Fault: return incoming_.size == 0 ? requester_.notice(incoming_) : context_.bad_frame();
     default: return context_.bad_frame();
   }
 }
 
 inline bool Link::take_payload() noexcept {
-  if (stage_ == Stage::Request) {
-    if (!responder_.land(*channel_, payload_left_)) return false;
-    channel_->record_acknowledged(responder_.executed());
-  } else if (stage_ == Stage::Reply) {
-    return requester_.land_reply(*channel_, payload_left_);
-  } else if (payload_left_ != 0) {
-    payload_left_ -= channel_->read(nullptr, payload_left_);
-  }
+  if (stage_ == Stage::Request) return responder_.land(*channel_, payload_left_);
+  if (stage_ == Stage::Reply) return requester_.land_reply(*channel_, payload_left_);
+  if (payload_left_ != 0) payload_left_ -= channel_->read(nullptr, payload_left_);
   return true;
 }
 
-inline bool Link::receive() noexcept {
+bool Link::receive() noexcept {
   size_t bytes = 0;
   int frames = 0;
   for (; frames < kBatchFrames && bytes < kBatchBytes; ++frames) {
-    if (stage_ == Stage::Header) {
-      if (!channel_->next(incoming_) || !requester_.acknowledge(incoming_.acknowledged)) break;
-      stage_ = Stage::Admission;
-    }
+    if (stage_ == Stage::Header && !next_header()) break;
     if (stage_ == Stage::Admission) {
+      if (!requester_.acknowledge(incoming_.acknowledged)) break;
+      if (responder_.take_at_once(incoming_, channel_->shown())) [[likely]] {
+        bytes += incoming_.size;
+        stage_ = Stage::Header;
+        continue;
+      }
       // The consumer has just been given messages, and may replace their receives before the next batch.
-      if (frames != 0 && responder_.would_refuse(incoming_)) break;
-      if (!admit()) break;
+      if ((frames != 0 && responder_.would_refuse(incoming_)) || !admit()) break;
+      output_waits_ = true;
     }
     const uint32_t before = payload_left_;
     if (!take_payload()) break;
@@ -74,11 +75,12 @@ inline bool Link::receive() noexcept {
     if (payload_left_ != 0) break;
     stage_ = Stage::Header;
   }
+  channel_->record_acknowledged(responder_.executed());
   bytes_landed_ += bytes;
   return frames != 0 || bytes != 0;
 }
 
-inline bool Link::acknowledgement_due(bool moved) noexcept {
+bool Link::acknowledgement_due(bool moved) noexcept {
   const uint32_t owed = responder_.executed() - told_;
   if (owed == 0) return false;
   if (!moved) ++polls_waited_;
@@ -86,9 +88,25 @@ inline bool Link::acknowledgement_due(bool moved) noexcept {
          polls_waited_ >= channel_->traits().polls_before_acknowledging;
 }
 
-bool Link::advance(bool patient) noexcept {
-  const bool received = receive();
-  return transmit(!patient || acknowledgement_due(received)) || received;
+// The two halves take turns. False if the turn goes to a step that needs no frame.
+inline bool Link::choose_frame(Requester::Next next, bool owed) noexcept {
+  const bool nothing_requested = next == Requester::Next::Nothing;
+  if (responder_.has_output() && (nothing_requested || source_ != Source::Responder)) {
+    source_ = Source::Responder;
+    if (responder_.pulling()) return false;
+    responder_.compose(outgoing_, channel_->traits().max_payload);
+  } else if (next == Requester::Next::Frame) {
+    source_ = Source::Requester;
+    requester_.compose(outgoing_, channel_->traits().max_payload);
+  } else if (owed) {
+    source_ = Source::Acknowledgement;
+    outgoing_ = {.type = FrameType::Acknowledge};
+  } else {
+    source_ = Source::Requester;
+    return false;
+  }
+  outgoing_.acknowledged = responder_.executed();
+  return true;
 }
 
 // True once all of the frame has gone.
@@ -100,41 +118,26 @@ inline bool Link::write_frame() noexcept {
   if (written_ != sizeof(Frame) + outgoing_.size) return false;
   if (source_ == Source::Requester) requester_.sent(outgoing_);
   if (source_ == Source::Responder) responder_.sent(outgoing_);
-  written_ = 0;
-  told_ = outgoing_.acknowledged;
-  polls_waited_ = 0;
-  bytes_landed_ = 0;
+  note_sent();
   return true;
 }
 
 bool Link::transmit(bool acknowledge) noexcept {
+  output_waits_ = true;
   more_output_ = false;
   size_t bytes = 0;
   for (int steps = 0; !context_.failed; ++steps) {
     if (written_ == 0) {
       const Requester::Next next = requester_.next();
-      const bool respond = responder_.has_output();
       const bool owed = acknowledge && told_ != responder_.executed();
-      if (next == Requester::Next::Nothing && !respond && !owed) return steps != 0;
+      output_waits_ = next != Requester::Next::Nothing || responder_.has_output() || owed;
+      if (!output_waits_) return steps != 0;
       more_output_ = steps == kBatchFrames || bytes >= kBatchBytes;
       if (more_output_) break;
-
-      // The two halves take turns.
-      if (respond && (next == Requester::Next::Nothing || source_ != Source::Responder)) {
-        source_ = Source::Responder;
-        responder_.compose(outgoing_, channel_->traits().max_payload);
-      } else if (next == Requester::Next::Frame) {
-        source_ = Source::Requester;
-        requester_.compose(outgoing_, channel_->traits().max_payload);
-      } else if (owed || next == Requester::Next::Nothing) {
-        source_ = Source::Acknowledgement;
-        outgoing_ = {.type = FrameType::Acknowledge};
-      } else {
-        source_ = Source::Requester;
-        bytes += requester_.take_local_step();
+      if (!choose_frame(next, owed)) {
+        bytes += source_ == Source::Responder ? responder_.pull_part() : requester_.take_local_step();
         continue;
       }
-      outgoing_.acknowledged = responder_.executed();
     }
     const size_t before = written_;
     if (!write_frame()) return steps != 0 || written_ != before;
@@ -145,14 +148,14 @@ bool Link::transmit(bool acknowledge) noexcept {
 
 void Link::close() noexcept {
   channel_->begin_closing();
-  for (int i = 0; i < kClosingBatches && !context_.failed && receive();) ++i;
+  for (int i = 0; i < kClosingBatches && !context_.failed && receive(); ++i) continue;
   const bool refused = context_.verdict != DAT_DTO_SUCCESS;
   if (written_ == 0 && (refused || told_ != responder_.executed())) {
     channel_->write_last({.type = refused ? FrameType::Fault : FrameType::Acknowledge,
                           .acknowledged = responder_.executed(),
                           .value = context_.verdict});
   }
-  requester_.use(nullptr);
+
   channel_.reset();
   responder_.return_borrowed();
 }

@@ -24,11 +24,17 @@ class Link {
 
   // The rest needs a channel. Each call does a bounded batch.
 
+  // Adds a send, and writes it at once if it is small and nothing is ahead of it. If not, flush() is due.
+  bool send(Segments segments, uint32_t length, uint32_t flags) noexcept;
   // Sends what can be sent, and any acknowledgement that is owed.
   void flush() noexcept { transmit(true); }
   // Receives and sends. A caller that will soon be back is `patient`, and an acknowledgement may then wait
   // for a frame to ride on. True if anything moved.
-  bool advance(bool patient) noexcept;
+  bool advance(bool patient) noexcept {
+    const bool received = (stage_ != Stage::Header || next_header()) && receive();
+    if (!received && !output_waits_ && told_ == responder_.executed()) return false;
+    return transmit(!patient || acknowledgement_due(received)) || received;
+  }
   // A batch ended with work left that no wake-up will announce.
   bool unfinished() const { return more_output_ || stage_ == Stage::Admission; }
 
@@ -39,12 +45,19 @@ class Link {
   enum class Stage : uint8_t { Header, Admission, Request, Reply, Discard };
   enum class Source : uint8_t { Requester, Responder, Acknowledgement };
 
+  bool next_header() noexcept {
+    if (!channel_->next(incoming_)) return false;
+    stage_ = Stage::Admission;
+    return true;
+  }
   bool receive() noexcept;
   bool admit() noexcept;
   bool take_payload() noexcept;
   bool acknowledgement_due(bool moved) noexcept;
   bool transmit(bool acknowledge) noexcept;
+  bool choose_frame(Requester::Next next, bool owed) noexcept;
   bool write_frame() noexcept;
+  void note_sent() noexcept;
 
   Context context_;
   Requester requester_;
@@ -57,13 +70,35 @@ class Link {
 
   Frame outgoing_{};
   Source source_ = Source::Acknowledgement;
-  size_t written_ = 0;  // of `outgoing_` and its payload; 0 between frames
-  bool more_output_ = false;
+  size_t written_ = 0;         // of `outgoing_` and its payload; 0 between frames
+  bool output_waits_ = false;  // or may, since a frame has come
+  bool more_output_ = false;   // for the next batch
 
   // Since the last frame that we sent.
   uint32_t told_ = 0;  // the count it carried
   uint32_t polls_waited_ = 0;
   uint64_t bytes_landed_ = 0;
 };
+
+inline void Link::note_sent() noexcept {
+  written_ = 0;
+  told_ = outgoing_.acknowledged;
+  polls_waited_ = 0;
+  bytes_landed_ = 0;
+}
+
+inline bool Link::send(Segments segments, uint32_t length, uint32_t flags) noexcept {
+  requester_.add_send(segments, length, flags);
+  iovec payload;
+  if (length > Requester::kMaxInline || output_waits_ || !requester_.compose_at_once(outgoing_, payload))
+    return false;
+  outgoing_.acknowledged = responder_.executed();
+  source_ = Source::Requester;
+  written_ = channel_->write(outgoing_, {&payload, 1}, 0);
+  if (written_ != sizeof(Frame) + length) return false;
+  requester_.sent_at_once();
+  note_sent();
+  return true;
+}
 
 }  // namespace dapl::soft

@@ -3,9 +3,6 @@
 namespace dapl::soft {
 namespace {
 
-// Bounds how long the adapter's lock is held, and how long a peer that frees the memory must wait.
-constexpr uint32_t kDirectStep = 1U << 20;
-
 FrameType frame_type(Request::Opcode opcode) {
   switch (opcode) {
     case Request::Opcode::Write: return FrameType::Write;
@@ -23,32 +20,6 @@ FrameType frame_type(Request::Opcode opcode) {
 
 Requester::Requester(Context& context, uint32_t depth, uint32_t segments)
     : context_(context), queue_(depth, std::max<size_t>(kMaxInline, Work::trailer_size(segments))) {}
-
-inline Requester::Work& Requester::push(FrameType type, Segments segments, uint32_t length, uint32_t flags) {
-  Work& work = queue_.push();
-  work.type = type;
-  work.route = Route::Frames;
-  work.is_inline = length <= kMaxInline && !is_fetch(type);
-  work.flags = flags;
-  work.length = length;
-  work.key = 0;
-  work.address = 0;
-  work.operands = {};
-  if (work.is_inline) {
-    auto* to = static_cast<std::byte*>(work.trailer());
-    for (const DAT_LMR_TRIPLET& segment : segments) {
-      copy_bytes(to, start_of(segment), segment.segment_length);
-      to += segment.segment_length;
-    }
-  } else {
-    work.set_segments(segments);
-  }
-  return work;
-}
-
-void Requester::add_send(Segments segments, uint32_t length, uint32_t flags) {
-  push(FrameType::Send, segments, length, flags);
-}
 
 void Requester::add(const Request& request) {
   Work& work = push(frame_type(request.opcode), request.segments, request.length, request.flags);
@@ -76,8 +47,10 @@ inline bool Requester::accessible(Work& work) const {
 
 Requester::Next Requester::classify(Work& work) {
   if (work.route == Route::Direct && in_flight_ != 0) work.route = Route::Frames;
-  if (work.route != Route::Frames || !accessible(work))
-    return in_flight_ == 0 ? Next::LocalStep : Next::Nothing;
+  if (offer_.stage == Offer::Stage::Made || offer_.stage == Offer::Stage::Pushed) return Next::Nothing;
+  const bool local =
+      work.route == Route::Direct || work.route == Route::Bind || offer_.stage == Offer::Stage::Pushing;
+  if (local || !accessible(work)) return in_flight_ == 0 ? Next::LocalStep : Next::Nothing;
   if (in_flight_ >= window_) return Next::Nothing;
   if (fetches_ == 0) return Next::Frame;
   const bool may_follow =
@@ -93,7 +66,7 @@ uint32_t Requester::take_local_step() {
     context_.keys.activate(work.key, work.operands.operand);
     complete();
   } else {
-    return copy_directly(work);
+    return work.route == Route::Offer ? push_part(work) : copy_directly(work);
   }
   return 0;
 }
@@ -108,11 +81,13 @@ inline void Requester::slice_local(Work& work, uint32_t size, Slice& slice) cons
 
 uint32_t Requester::copy_directly(Work& work) {
   const uint32_t left = work.length - offset_;
-  const uint32_t size = left <= kDirectStep + kTailSize ? left : kDirectStep;
+  const uint32_t size = left <= DirectCopy::kLargestStep + kTailSize ? left : DirectCopy::kLargestStep;
   Slice local;
   slice_local(work, size, local);
   const DAT_LMR_TRIPLET remote{work.address, work.length, work.key};
-  if (!direct_path_->copy({work.type == FrameType::Write, remote, offset_, size, local.pieces()})) {
+  const Privileges right =
+      work.type == FrameType::Write ? DAT_MEM_PRIV_REMOTE_WRITE_FLAG : DAT_MEM_PRIV_REMOTE_READ_FLAG;
+  if (!direct_path_->copy({right, remote, offset_, size, local.pieces()})) {
     work.route = Route::Frames;
     offset_ = 0;
     return 0;
@@ -123,16 +98,18 @@ uint32_t Requester::copy_directly(Work& work) {
 }
 
 void Requester::compose(Frame& frame, uint32_t max_payload) const {
-  const Work& work = queue_[in_flight_];
-  const bool solicited = (work.flags & DAT_COMPLETION_SOLICITED_WAIT_FLAG) != 0;
-  frame = {
-      .type = offset_ == 0 ? work.type : FrameType::More,
-      .flags = static_cast<uint8_t>((solicited ? Frame::kSolicited : 0) | (resending_ ? Frame::kResent : 0)),
-      .size = std::min(work.payload_length() - offset_, max_payload),
-      .length = work.length,
-      .key = work.key,
-      .value = static_cast<uint32_t>(work.operands.operand),
-      .address = work.address};
+  Work& work = queue_[in_flight_];
+  const bool first = offset_ == 0 && offer_.stage == Offer::Stage::None;
+  frame = {.type = first ? work.type : FrameType::More,
+           .flags = work.frame_flags(),
+           .size = std::min(work.payload_length() - offset_, max_payload),
+           .length = work.length,
+           .key = work.key,
+           .value = static_cast<uint32_t>(work.operands.operand),
+           .address = work.address};
+  if (resending_) frame.flags |= Frame::kResent;
+  if (offer_.intact) frame.flags |= Frame::kPlaced;
+  if (first && work.route == Route::Offer) compose_offer(work, frame);
 }
 
 bool Requester::payload(const Frame& frame, Slice& slice) {
@@ -152,15 +129,18 @@ bool Requester::payload(const Frame& frame, Slice& slice) {
 void Requester::sent(const Frame& frame) {
   const Work& work = queue_[in_flight_];
   resending_ = false;
+  if ((frame.flags & Frame::kOffer) != 0) offer_.stage = Offer::Stage::Made;
   offset_ += frame.size;
   if (offset_ < work.payload_length()) return;
   offset_ = 0;
+  offer_ = {};
   ++in_flight_;
   if (is_fetch(work.type)) ++fetches_;
 }
 
 void Requester::rewind() {
   in_flight_ = fetches_ = offset_ = 0;
+  offer_ = {};
   rewinding_ = false;
   resending_ = true;
 }
@@ -194,6 +174,8 @@ bool Requester::notice(const Frame& frame) {
     const bool access = frame.value == DAT_DTO_ERR_REMOTE_ACCESS;
     return fail_oldest(access ? DAT_DTO_ERR_REMOTE_ACCESS : DAT_DTO_ERR_REMOTE_RESPONDER);
   }
+  if (frame.type == FrameType::Grant) return take_grant(frame);
+  if (frame.type == FrameType::Pulled) return take_pulled(frame);
   if (frame.type == FrameType::Resume) {
     if (!paused_) return context_.bad_frame();
     paused_ = false;
@@ -201,7 +183,7 @@ bool Requester::notice(const Frame& frame) {
     return true;
   }
   if (paused_ || queue_.empty() || !takes_receive(queue_.front().type)) return context_.bad_frame();
-  paused_ = rewinding_ = true;
+  paused_ = rewinding_ = resending_ = true;
   return true;
 }
 

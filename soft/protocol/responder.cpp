@@ -31,10 +31,15 @@ void Responder::return_borrowed() {
 }
 
 inline bool Responder::well_formed(const Frame& frame) const {
-  if (frame.type == FrameType::More) return frame.size != 0 && frame.size <= landing_.left();
+  if (frame.type == FrameType::More) {
+    if ((frame.flags & Frame::kPlaced) != 0 && (!offer_.granted || frame.size != kTailSize)) return false;
+    return frame.size != 0 && frame.size <= landing_.left() && offer_.stage == Offer::Stage::None;
+  }
   if (landing_.left() != 0 || frame.length > kMaxTransfer) return false;
   if (frame.type == FrameType::Read) return frame.size == 0 && !fetches_.full();
   if (!fetches_.empty()) return false;
+  if ((frame.flags & Frame::kOffer) != 0)
+    return frame.type == FrameType::Send && frame.size == 0 && frame.length > kTailSize;
   if (is_atomic(frame.type)) return frame.size == sizeof(Operands) && frame.length == sizeof(uint64_t);
   return frame.size <= frame.length;
 }
@@ -46,6 +51,7 @@ inline bool Responder::begin(const Frame& frame) {
     const Segments segments = receives_.front().segments();
     if (frame.length > capacity_of(segments)) return fail_receive(DAT_DTO_ERR_LOCAL_LENGTH);
     landing_.begin(segments, frame.length);
+    if ((frame.flags & Frame::kOffer) != 0) take_offer();
   } else if (is_write(frame.type)) {
     landing_.begin({&target_, 1}, frame.length);
   } else {
@@ -63,8 +69,11 @@ Responder::Admission Responder::admit(const Frame& frame) {
     context_.bad_frame();
     return Admission::Failed;
   }
-  if (frame.type == FrameType::More) return Admission::Land;
-  if (takes_receive(frame.type) && receives_.empty() && (shared_ == nullptr || !shared_->lend(receives_))) {
+  if (frame.type == FrameType::More) {
+    if (std::exchange(offer_.granted, false) && (frame.flags & Frame::kPlaced) != 0) landing_.skip_body();
+    return Admission::Land;
+  }
+  if (takes_receive(frame.type) && !has_receive()) {
     state_ = State::MustRefuse;
     return Admission::Discard;
   }
@@ -72,7 +81,7 @@ Responder::Admission Responder::admit(const Frame& frame) {
 }
 
 // Asked of the whole transfer before every step, since the consumer may free a region at any time.
-inline bool Responder::may_land() {
+bool Responder::may_land() {
   if (is_send(request_.type)) [[likely]] {
     return context_.keys.permits(receives_.front().segments(), request_.length, receive_accessor_,
                                  DAT_MEM_PRIV_LOCAL_WRITE_FLAG) ||
@@ -81,16 +90,6 @@ inline bool Responder::may_land() {
   return !is_write(request_.type) ||
          context_.keys.permits(target_, context_.accessor, DAT_MEM_PRIV_REMOTE_WRITE_FLAG) ||
          context_.refuse(DAT_DTO_ERR_REMOTE_ACCESS, kWriteRefused);
-}
-
-inline void Responder::report(const Arrival& arrival) {
-  SharedReceive* const shared = receives_.front().shared;
-  receives_.pop();
-  if (shared_ != nullptr) {
-    context_.events.shared_receive_done(shared, arrival);
-  } else {
-    context_.events.receive_done(arrival);
-  }
 }
 
 inline bool Responder::deliver() {
@@ -153,6 +152,8 @@ void Responder::compose(Frame& frame, uint32_t max_payload) const {
   if (!fetches_.empty()) {
     const uint32_t left = fetches_.front().source.segment_length - replied_;
     frame = {.type = FrameType::Reply, .size = std::min(left, max_payload)};
+  } else if (offer_.stage != Offer::Stage::None) {
+    compose_for_offer(frame);
   } else if (state_ == State::MustRefuse) {
     frame = {.type = FrameType::NotReady};
   } else {
@@ -173,6 +174,7 @@ bool Responder::payload(const Frame& frame, Slice& slice) {
 }
 
 void Responder::sent(const Frame& frame) {
+  if (frame.type == FrameType::Grant || frame.type == FrameType::Pulled) return sent_for_offer();
   if (frame.type != FrameType::Reply) {
     state_ = frame.type == FrameType::NotReady ? State::Refused : State::Resumed;
     return;

@@ -4,38 +4,33 @@ namespace dapl::soft {
 namespace {
 
 template <class Word>
-bool fits(std::span<std::byte> room) {
-  return room.size() >= sizeof(Word) && reinterpret_cast<uintptr_t>(room.data()) % sizeof(Word) == 0;
+bool fits(const std::byte* to, uint32_t size) {
+  return size >= sizeof(Word) && reinterpret_cast<uintptr_t>(to) % sizeof(Word) == 0;
 }
 
-template <class Word>
-uint32_t store(std::byte* to, const std::byte* from) {
-  Word word;
-  std::memcpy(&word, from, sizeof word);
-  __atomic_store_n(reinterpret_cast<Word*>(to), word, __ATOMIC_RELEASE);
-  return sizeof word;
-}
-
-uint32_t store_widest(std::span<std::byte> room, const std::byte* from) {
-  if (fits<uint64_t>(room)) return store<uint64_t>(room.data(), from);
-  if (fits<uint32_t>(room)) return store<uint32_t>(room.data(), from);
-  if (fits<uint16_t>(room)) return store<uint16_t>(room.data(), from);
-  return store<uint8_t>(room.data(), from);
+uint32_t store_widest(std::byte* to, const std::byte* from, uint32_t size) {
+  if (fits<uint64_t>(to, size)) return store_word<uint64_t>(to, from);
+  if (fits<uint32_t>(to, size)) return store_word<uint32_t>(to, from);
+  if (fits<uint16_t>(to, size)) return store_word<uint16_t>(to, from);
+  return store_word<uint8_t>(to, from);
 }
 
 }  // namespace
+
+void store_in_order(std::byte* to, const std::byte* from, uint32_t size) {
+  for (uint32_t stored = 0; stored < size;) stored += store_widest(to + stored, from + stored, size - stored);
+}
 
 inline std::span<std::byte> Landing::room() {
   for (; offset_ == segment_->segment_length; ++segment_) offset_ = 0;
   return {start_of(*segment_) + offset_, segment_->segment_length - offset_};
 }
 
-// In ascending order, and each aligned word indivisibly.
 inline void Landing::store_tail() {
   for (uint32_t stored = 0; stored < tail_size_;) {
     const std::span<std::byte> to = room();
-    const uint32_t size =
-        store_widest(to.first(std::min<size_t>(to.size(), tail_size_ - stored)), &tail_[stored]);
+    const uint32_t size = std::min<size_t>(to.size(), tail_size_ - stored);
+    store_in_order(to.data(), &tail_[stored], size);
     stored += size;
     offset_ += size;
   }

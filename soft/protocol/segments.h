@@ -32,6 +32,28 @@ inline void copy_bytes(void* to, const void* from, size_t size) {
   }
 }
 
+template <class Word>
+uint32_t store_word(std::byte* to, const std::byte* from) {
+  Word word;
+  std::memcpy(&word, from, sizeof word);
+  __atomic_store_n(reinterpret_cast<Word*>(to), word, __ATOMIC_RELEASE);
+  return sizeof word;
+}
+
+// In ascending order, and each aligned word indivisibly.
+void store_in_order(std::byte* to, const std::byte* from, uint32_t size);
+
+// Lands a whole transfer that lies in one piece at both ends.
+inline void place(std::byte* to, const std::byte* from, uint32_t size) {
+  const uint32_t body = size - std::min(size, kTailSize);
+  copy_bytes(to, from, body);
+  if (size >= kTailSize && reinterpret_cast<uintptr_t>(to + body) % kTailSize == 0) [[likely]] {
+    store_word<uint64_t>(to + body, from + body);
+  } else {
+    store_in_order(to + body, from + body, size - body);
+  }
+}
+
 // A byte range of a scatter list, as the kernel and the channels take it.
 class Slice {
  public:
@@ -71,6 +93,12 @@ class Landing {
 
   // Takes up to `size` bytes, at most left(), and returns how many there were.
   uint32_t take(Channel& channel, uint32_t size);
+
+  // Before anything is taken: the body has been put in the first segment by other means.
+  void skip_body() {
+    offset_ = left_ - tail_size_;
+    left_ = tail_size_;
+  }
 
   uint32_t left() const { return left_; }
 

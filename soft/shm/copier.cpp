@@ -79,8 +79,8 @@ bool Copier::transfer(const DirectCopy& step) noexcept {
 
   long copied = 0;
   if (gate_.revocations == revocations_ && gate_.closed == 0) {
-    copied = syscall(step.write ? SYS_process_vm_writev : SYS_process_vm_readv, target_, step.local.data(),
-                     step.local.size(), gate_.remote.data(), has_tail ? 2UL : 1UL, 0UL);
+    copied = syscall(step.is_write() ? SYS_process_vm_writev : SYS_process_vm_readv, target_,
+                     step.local.data(), step.local.size(), gate_.remote.data(), has_tail ? 2UL : 1UL, 0UL);
   }
   gate_.thread.store(0, std::memory_order_release);
   if (copied < 0 && (errno == EPERM || errno == ENOSYS)) refused_ = true;
@@ -90,8 +90,8 @@ bool Copier::transfer(const DirectCopy& step) noexcept {
 bool Copier::copy(const DirectCopy& step) noexcept {
   if (refused_) return false;
   const KeyEntry* entry = entry_for(step.remote.lmr_context);
-  const Privileges wanted = step.write ? DAT_MEM_PRIV_REMOTE_WRITE_FLAG : DAT_MEM_PRIV_REMOTE_READ_FLAG;
-  return entry != nullptr && entry->grants(step.remote, offer_.zone, wanted) && target_lives() &&
+
+  return entry != nullptr && entry->grants(step.remote, offer_.zone, step.right) && target_lives() &&
          transfer(step);
 }
 

@@ -100,31 +100,20 @@ class RingReader {
 
   bool ready() const { return slot().mark == position_.slots + 1; }
 
-  // Once ready(). False if the size is impossible.
-  bool take_header(Frame& frame) {
+  // Once ready(). Returns the payload, which stays until release(); null if the size is impossible.
+  const std::byte* take(Frame& frame) {
     const Ring::Slot& current = slot();
     frame = current.frame;
     std::atomic_signal_fence(std::memory_order_seq_cst);  // the compiler must not read the slot again
-    if (frame.size > Ring::kMaxPayload) return false;
+    if (frame.size > Ring::kMaxPayload) return nullptr;
     const uint32_t offset = position_.advance(frame.size);
-    payload_ = frame.size <= Ring::kSlotPayload ? current.payload.data() : &ring_.data[offset];
-    payload_left_ = frame.size;
-    return true;
+    return frame.size <= Ring::kSlotPayload ? current.payload.data() : &ring_.data[offset];
   }
 
-  // At most what is left of the payload. Null discards.
-  void read(std::byte* to, size_t size) {
-    if (to != nullptr) copy_bytes(to, payload_, size);
-    payload_ += size;
-    payload_left_ -= size;
-  }
-
-  bool in_payload() const { return payload_left_ != 0; }
-
-  // Gives room back if enough has come free. If so it returns true, after a full fence.
+  // Gives back the room of all frames taken, if that is enough. If so it returns true, after a full fence.
   bool release() {
-    if (in_payload() || (position_.slots - released_.slots < Ring::kSlots / 4 &&
-                         position_.bytes - released_.bytes < Ring::kDataSize / 4)) {
+    if (position_.slots - released_.slots < Ring::kSlots / 4 &&
+        position_.bytes - released_.bytes < Ring::kDataSize / 4) {
       return false;
     }
     ring_.released = released_ = position_;
@@ -137,8 +126,6 @@ class RingReader {
   Ring& ring_;
   Ring::Position position_{};
   Ring::Position released_{};
-  const std::byte* payload_ = nullptr;
-  size_t payload_left_ = 0;
 };
 
 }  // namespace dapl::soft

@@ -9,8 +9,10 @@
 namespace dapl::soft {
 namespace {
 
-constexpr Channel::Traits kRingTraits{
-    .max_payload = Ring::kMaxPayload, .polls_before_acknowledging = 16, .polls_before_parking = 4096};
+constexpr Channel::Traits kRingTraits{.max_payload = Ring::kMaxPayload,
+                                      .polls_before_acknowledging = 16,
+                                      .polls_before_parking = 4096,
+                                      .smallest_offer = 128U << 10};
 
 size_t own_index(RingChannel::Role role) { return role == RingChannel::Role::Active ? 0 : 1; }
 
@@ -77,18 +79,13 @@ void RingChannel::wake_peer() noexcept {
   syscall(SYS_sendto, socket_.get(), &wake_up, sizeof wake_up, MSG_NOSIGNAL, nullptr, 0);
 }
 
-inline void RingChannel::release() noexcept {
-  if (!closing_ && reader_.release()) notify();
-}
-
 bool RingChannel::next(Frame& frame) noexcept {
   if (!reader_.ready()) return closing_ && next_at_end(frame);
-  if (!reader_.take_header(frame)) {
+  if (!closing_ && reader_.release()) notify();
+  show(reader_.take(frame));
+  if (shown() == nullptr)
     set_end({Ending::Broken, "the peer put a frame of impossible size in shared memory"});
-    return false;
-  }
-  release();
-  return true;
+  return shown() != nullptr;
 }
 
 bool RingChannel::next_at_end(Frame& frame) noexcept {
@@ -101,8 +98,8 @@ bool RingChannel::next_at_end(Frame& frame) noexcept {
 }
 
 size_t RingChannel::read(std::byte* to, size_t size) noexcept {
-  reader_.read(to, size);
-  release();
+  if (to != nullptr) copy_bytes(to, shown(), size);
+  show(shown() + size);
   return size;
 }
 

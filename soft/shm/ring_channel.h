@@ -49,7 +49,7 @@ class RingChannel final : public Channel {
  private:
   void socket_ready() noexcept;
   bool next_at_end(Frame& frame) noexcept;
-  void release() noexcept;
+
   void notify() noexcept;
   void wake_peer() noexcept;
 

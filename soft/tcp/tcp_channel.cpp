@@ -40,7 +40,8 @@ bool TcpChannel::park() noexcept {
     set_.watch_output(socket_, *owner_, false);
   }
   drained_ = false;
-  return buffered() < (payload_left_ != 0 ? 1 : sizeof(Frame));
+  return shown() != nullptr || payload_left_ == 0 ? buffered() < payload_left_ + sizeof(Frame)
+                                                  : buffered() == 0;
 }
 
 void TcpChannel::note_end(int error) noexcept {
@@ -79,11 +80,13 @@ size_t TcpChannel::fill(std::byte* direct, size_t direct_size) noexcept {
 }
 
 bool TcpChannel::next(Frame& frame) noexcept {
+  taken_ += std::exchange(payload_left_, 0);
   if (buffered() < sizeof frame) fill(nullptr, 0);
   if (buffered() < sizeof frame) return false;
   std::memcpy(&frame, &buffer_[taken_], sizeof frame);
   taken_ += sizeof frame;
   payload_left_ = frame.size;
+  show(buffered() >= payload_left_ ? buffer_.get() + taken_ : nullptr);
   return true;
 }
 

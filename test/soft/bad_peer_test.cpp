@@ -166,6 +166,8 @@ TEST_P(BadFrames, AnswersToNothing) {
   expect_malformed({.type = FrameType::More, .size = kSize});
   expect_malformed({.type = FrameType::NotReady});
   expect_malformed({.type = FrameType::Resume});
+  expect_malformed({.type = FrameType::Grant, .length = kSize});
+  expect_malformed({.type = FrameType::Pulled});
 }
 
 TEST_P(BadFrames, ASendLongerThanItsReceive) {

@@ -110,6 +110,15 @@ TEST(Paths, ASeccompRefusalLeavesTheRings) {
   EXPECT_EQ(Child("refused_from_the_start", "", {kUnderSeccomp}).wait(), 0);
 }
 
+// As between a parent and its child under Yama.
+TEST(Paths, ARefusalOfOneSideAloneLosesNothing) {
+  const RemotePeer peer("ofa-v2-soft", {kUnderSeccomp});
+  const Host host("ofa-v2-soft");
+  const Side side(host, kLargeBuffer);
+  peer.connect_from(side);
+  exchange_data(side, peer);
+}
+
 CHILD_ROLE(refused_later) {
   const RemotePeer peer("ofa-v2-soft");
   const Host host("ofa-v2-soft");

@@ -103,8 +103,7 @@ Frame TestPeer::next_frame() {
   if (!reader_) return next_on_socket().value();
   Frame frame{};
   if (!support::eventually([&] { return reader_->ready(); })) support::fail("no frame comes");
-  reader_->take_header(frame);
-  reader_->read(nullptr, frame.size);
+  reader_->take(frame);
   return frame;
 }
 

@@ -7,21 +7,36 @@
 namespace soft_fuzz {
 namespace {
 
-class ScriptedChannel final : public Channel {
+class ScriptedChannel final : public Channel, DirectPath {
  public:
-  ScriptedChannel() : Channel({.max_payload = 48, .polls_before_acknowledging = 2}) {}
+  ScriptedChannel() : Channel({.max_payload = 48, .polls_before_acknowledging = 2, .smallest_offer = 100}) {}
 
   void start(Pollable& /*owner*/) override {}
   bool park() noexcept override { return true; }
   void write_last(const Frame& /*frame*/) noexcept override {}
 
   bool next(Frame& frame) noexcept override {
-    require(payload_left_ == 0);
+    require(payload_left_ == 0 || shown() != nullptr);
     if (frames.empty()) return false;
     frame = frames.front();
     frames.pop_front();
     payload_left_ = frame.size;
+    // A new allocation each time, so that AddressSanitizer guards its end.
+    at_hand_ = std::vector(frame.size <= readable ? frame.size : 0, std::byte{0xa5});
+    show(at_hand_.data());
     return true;
+  }
+
+  DirectPath* direct_path() noexcept override { return this; }
+
+  bool copy(const DirectCopy& step) noexcept override {
+    size_t size = 0;
+    for (const iovec& piece : step.local) {
+      std::memset(piece.iov_base, 0xa5, piece.iov_len);
+      size += piece.iov_len;
+    }
+    require(size == step.size && step.offset + size <= step.remote.segment_length);
+    return readable % 4 != 0;
   }
 
   size_t read(std::byte* to, size_t size) noexcept override {
@@ -50,6 +65,7 @@ class ScriptedChannel final : public Channel {
 
  private:
   size_t payload_left_ = 0;
+  std::vector<std::byte> at_hand_;
   size_t written_ = 0;
 };
 

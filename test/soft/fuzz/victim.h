@@ -85,14 +85,18 @@ class Victim final : QueuePairEvents, SharedQueueEvents {
     const std::array segments{local(0, first / 2), local(kSize / 2, script.take() / 2)};
     if (action == 0) return receive(segments);
     if (action == 1) return free_region(first % 2 == 0 ? Open : Local);
-    if (link_.requester().full()) return;
+    // Inline data is read at once, whatever its key.
+    if (link_.requester().full() || regions_[Local].empty()) return;
+    ++requests_;
+    if (action >= 128) {
+      if (!link_.send(segments, segments[0].segment_length + segments[1].segment_length, 0)) link_.flush();
+      return;
+    }
     const auto opcode = static_cast<Request::Opcode>(action % static_cast<int>(Request::Opcode::Datagram));
     const std::array result{local(0, sizeof(uint64_t))};
     const Segments used = opcode >= Request::Opcode::FetchAndAdd ? Segments(result) : Segments(segments);
     const uint32_t length = used[0].segment_length + (used.size() > 1 ? used[1].segment_length : 0);
-    // Inline data is read at once, whatever its key.
-    if (regions_[Local].empty()) return;
-    ++requests_;
+
     link_.requester().add({.opcode = opcode, .segments = used, .length = length});
     link_.flush();
   }
