@@ -235,6 +235,12 @@ void Machine::expire() noexcept {
   if (!timed_.empty()) environment_.wake_at(timed_.begin()->due_);
 }
 
+void Machine::repeat_disconnects() noexcept {
+  for (const Exchange& exchange : timed_) {
+    if (exchange.state_ == State::Disconnecting) send(exchange, Op::DisconnectRequest);
+  }
+}
+
 struct Machine::Repetition {
   Op op;
   Duration first_wait;

@@ -123,6 +123,9 @@ class Machine {
   // Does a bounded batch of what is due, and asks to be woken for the rest.
   void expire() noexcept;
 
+  // Before closing: sends each unanswered disconnect once more, since no later repeat can.
+  void repeat_disconnects() noexcept;
+
   size_t exchanges() const { return exchanges_.size(); }
 
  private:

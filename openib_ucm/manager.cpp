@@ -44,6 +44,8 @@ class Manager final : public ConnectionManager, private Environment {
     info_.address = own_address(0);
   }
 
+  ~Manager() override { machine_.repeat_disconnects(); }
+
   const handshake::Fabric& fabric() const { return fabric_; }
   const ManagerInfo& info() const override { return info_; }
 

@@ -257,6 +257,18 @@ TEST(Machine, AnAcceptorWhosePeerHasDiedGivesUp) {
   EXPECT_EQ(world.network.exchanges(), 0U);
 }
 
+TEST(Machine, ALostDisconnectIsSentAgainBeforeClosing) {
+  World world;
+  Side& active = world.client.connect(world.server, "hello");
+  world.network.run();
+  world.record([](const Message&) { return true; });
+  active.release();
+  world.record();
+  world.client.machine.repeat_disconnects();
+  world.network.run_for(kHop);
+  EXPECT_EQ(world.server.requests.at(0).events, "ED");
+}
+
 TEST(Machine, OfaDaplsRejectWithoutIdsIsMatchedByPorts) {
   World world;
   world.record([](const Message&) { return true; });

@@ -17,3 +17,30 @@ test('cm-providers',
   executable('cm_providers', 'datagram_cm_test.cpp', 'fabric_test.cpp', 'socket_peer_test.cpp',
     link_with: verbs_stand_in, dependencies: [test_support, ibverbs], override_options: test_options),
   depends: provider_libraries, suite: ['lab', 'lab_sanitized'], timeout: 600)
+
+# The stand-in lets Debian's UD CM connect, which it cannot do on RoCE.
+foreach cm : ['scm', 'ucm']
+  foreach side : ['server', 'client']
+    test('debian-@0@-@1@-infiniband'.format(side, cm), tools_check,
+      args: ['--' + side, 'debian/debian', meson.project_build_root(), 'lab-' + cm, 'dtest', 'dtestcm', 'dtestx_ud'],
+      env: {'CHECK_PRELOAD': verbs_stand_in.full_path()},
+      depends: [listen_gate, libdat2, provider_libraries, verbs_stand_in], suite: 'lab', timeout: 600)
+  endforeach
+endforeach
+
+# Between two guests the next hop has to be found: by ARP, and for Debian's GID 0 by neighbour discovery.
+foreach name, run_with : {
+  'scm-datagrams': [[], 'lab-scm', 'dtestx_ud'],
+  'ucm-datagrams': [[], 'lab-ucm', 'dtestx_ud'],
+  'debian-server': [['--server', 'debian/debian'], 'lab-scm', 'dtest'],
+  'debian-client': [['--client', 'debian/debian'], 'lab-scm', 'dtest'],
+}
+  test('two-guests-' + name, tools_check, args: [run_with[0], meson.project_build_root(), run_with[1], run_with[2]],
+    depends: [listen_gate, libdat2, provider_libraries], suite: 'lab_pair', timeout: 600)
+endforeach
+
+if is_variable('workload')
+  test('cost-lab-ucm', find_program('env'),
+    args: ['LD_PRELOAD=' + verbs_stand_in.full_path(), files('../cost/against_dapl.py'), workload, 'lab-ucm'],
+    depends: [libdat2, provider_libraries, verbs_stand_in], suite: 'lab', timeout: 600)
+endif

@@ -36,12 +36,11 @@ State& state() {
   return *instance;
 }
 
-template <class Function>
-Function* real(const char* name) {
-  return reinterpret_cast<Function*>(dlsym(RTLD_NEXT, name));
-}
-
-#define REAL(function) real<decltype(function)>(#function)
+#define REAL(function)                                                                             \
+  [] {                                                                                             \
+    static auto* const found = reinterpret_cast<decltype(function)*>(dlsym(RTLD_NEXT, #function)); \
+    return found;                                                                                  \
+  }()
 
 Device device_of(ibv_context* context) {
   const std::lock_guard hold(state().mutex);

@@ -8,7 +8,7 @@ import subprocess
 import tempfile
 
 DEADLINE_SECONDS = 240
-DEVICE_LIBRARY = re.compile(r"-rdmav\d+\.so")
+DEVICE_LIBRARY = re.compile(r"(-rdmav\d+|verbs_stand_in)\.so")
 ALLOCATOR = re.compile(r"(malloc|calloc|realloc|memalign)(@|$)")
 MARK = "getppid"
 # The workload's own calls, and clock readings, which enter the kernel only under emulation.
