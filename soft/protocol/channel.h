@@ -76,8 +76,8 @@ class Channel {
   virtual void begin_closing() noexcept {}
   // Sends a last header, if that can be done at once.
   virtual void write_last(const Frame& frame) noexcept = 0;
-  // Leaves the count where the peer finds it should this process die, if that is free.
-  virtual void record_acknowledged(uint32_t /*count*/) noexcept {}
+  // An acknowledgement is being held back: leaves it where the peer will find it should this process die.
+  virtual void bequeath(uint32_t acknowledged) noexcept = 0;
 
   virtual DirectPath* direct_path() noexcept { return nullptr; }
 

@@ -75,7 +75,7 @@ bool Link::receive() noexcept {
     if (payload_left_ != 0) break;
     stage_ = Stage::Header;
   }
-  channel_->record_acknowledged(responder_.executed());
+
   bytes_landed_ += bytes;
   return frames != 0 || bytes != 0;
 }

@@ -33,7 +33,9 @@ class Link {
   bool advance(bool patient) noexcept {
     const bool received = (stage_ != Stage::Header || next_header()) && receive();
     if (!received && !output_waits_ && told_ == responder_.executed()) return false;
-    return transmit(!patient || acknowledgement_due(received)) || received;
+    const bool sent = transmit(!patient || acknowledgement_due(received));
+    if (received && told_ != responder_.executed()) channel_->bequeath(responder_.executed());
+    return sent || received;
   }
   // A batch ended with work left that no wake-up will announce.
   bool unfinished() const { return more_output_ || stage_ == Stage::Admission; }

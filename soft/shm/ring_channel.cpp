@@ -122,8 +122,8 @@ void RingChannel::write_last(const Frame& frame) noexcept {
   ours_.verdict = frame.value;
 }
 
-void RingChannel::record_acknowledged(uint32_t count) noexcept {
-  ours_.acknowledged.store(count, std::memory_order_release);
+void RingChannel::bequeath(uint32_t acknowledged) noexcept {
+  ours_.acknowledged.store(acknowledged, std::memory_order_release);
 }
 
 }  // namespace dapl::soft

@@ -43,7 +43,7 @@ class RingChannel final : public Channel {
   size_t write(const Frame& frame, Pieces payload, size_t from) noexcept override;
   void begin_closing() noexcept override;
   void write_last(const Frame& frame) noexcept override;
-  void record_acknowledged(uint32_t count) noexcept override;
+  void bequeath(uint32_t acknowledged) noexcept override;
   DirectPath* direct_path() noexcept override { return copier_ ? &*copier_ : nullptr; }
 
  private:

@@ -102,7 +102,7 @@ size_t TcpChannel::read(std::byte* to, size_t size) noexcept {
   return count;
 }
 
-long TcpChannel::send_flattened(const Frame& frame, Pieces payload, size_t from) noexcept {
+long TcpChannel::send_flattened(const Frame& frame, Pieces payload, size_t from, int flags) noexcept {
   std::array<std::byte, sizeof frame + kLargestFlattened> bytes;
   std::memcpy(bytes.data(), &frame, sizeof frame);
   size_t size = sizeof frame;
@@ -110,7 +110,7 @@ long TcpChannel::send_flattened(const Frame& frame, Pieces payload, size_t from)
     copy_bytes(bytes.data() + size, piece.iov_base, piece.iov_len);
     size += piece.iov_len;
   }
-  return syscall(SYS_sendto, socket_.get(), &bytes[from], size - from, MSG_NOSIGNAL, nullptr, 0);
+  return syscall(SYS_sendto, socket_.get(), &bytes[from], size - from, MSG_NOSIGNAL | flags, nullptr, 0);
 }
 
 long TcpChannel::send_gathered(const Frame& frame, Pieces payload, size_t from) noexcept {
@@ -124,19 +124,36 @@ long TcpChannel::send_gathered(const Frame& frame, Pieces payload, size_t from) 
   return syscall(SYS_sendmsg, socket_.get(), &message, MSG_NOSIGNAL);
 }
 
-size_t TcpChannel::write(const Frame& frame, Pieces payload, size_t from) noexcept {
-  if (send_error_ != 0) return from;
-  const long count = frame.size <= kLargestFlattened ? send_flattened(frame, payload, from)
-                                                     : send_gathered(frame, payload, from);
-  if (count < 0 && !would_block()) {
+// Takes the result of a send. True if `position` has reached `size`.
+bool TcpChannel::advance_output(long count, size_t& position, size_t size) noexcept {
+  if (count < 0 && !would_block() && send_error_ == 0) {
     // What the peer sent before it went is still to be read. This makes sure that the input ends.
     send_error_ = errno;
     shutdown(socket_.get(), SHUT_RDWR);
   }
-  if (count > 0) from += count;
-  blocked_ = from != sizeof frame + frame.size;
+  if (count > 0) position += count;
+  blocked_ = position != size;
   if (blocked_ && !std::exchange(watching_output_, true)) set_.watch_output(socket_, *owner_, true);
+  return !blocked_;
+}
+
+size_t TcpChannel::write(const Frame& frame, Pieces payload, size_t from) noexcept {
+  if (bequest_written_ != sizeof bequest_ &&
+      !advance_output(send_flattened(bequest_, {}, bequest_written_), bequest_written_, sizeof bequest_)) {
+    return from;
+  }
+  const long count = frame.size <= kLargestFlattened ? send_flattened(frame, payload, from)
+                                                     : send_gathered(frame, payload, from);
+  advance_output(count, from, sizeof frame + frame.size);
   return from;
+}
+
+// The kernel keeps this until the next frame goes, or the socket closes. That costs far less than a packet.
+void TcpChannel::bequeath(uint32_t acknowledged) noexcept {
+  if (blocked_ || bequest_.acknowledged == acknowledged) return;
+  bequest_ = {.type = FrameType::Acknowledge, .acknowledged = acknowledged};
+  bequest_written_ = 0;
+  advance_output(send_flattened(bequest_, {}, 0, MSG_MORE), bequest_written_, sizeof bequest_);
 }
 
 }  // namespace dapl::soft

@@ -22,10 +22,13 @@ class TcpChannel final : public Channel {
   void begin_closing() noexcept override { drained_ = false; }
   void write_last(const Frame& frame) noexcept override { write(frame, {}, 0); }
 
+  void bequeath(uint32_t acknowledged) noexcept override;
+
  private:
   size_t buffered() const { return filled_ - taken_; }
   size_t fill(std::byte* direct, size_t direct_size) noexcept;
-  long send_flattened(const Frame& frame, Pieces payload, size_t from) noexcept;
+  long send_flattened(const Frame& frame, Pieces payload, size_t from, int flags = 0) noexcept;
+  bool advance_output(long count, size_t& position, size_t size) noexcept;
   long send_gathered(const Frame& frame, Pieces payload, size_t from) noexcept;
   void note_end(int error) noexcept;
 
@@ -39,6 +42,8 @@ class TcpChannel final : public Channel {
   size_t payload_left_ = 0;
   bool drained_ = false;  // the last call emptied the socket, so the next would be wasted
 
+  Frame bequest_{};
+  size_t bequest_written_ = sizeof bequest_;
   bool blocked_ = false;
   bool watching_output_ = false;
   int send_error_ = 0;  // reported when the input has run out

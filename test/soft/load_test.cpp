@@ -170,6 +170,35 @@ TEST_P(Load, AGibibyteEachWayWithReadsAndLateReceives) {
   EXPECT_EQ(child.wait(), 0);
 }
 
+// Polls until the message is there, so that its own call takes it in, and dies before it can make another.
+CHILD_ROLE(abrupt_receiver) {
+  const Host host(argument);
+  const Side side(host);
+  side.ep.receive(side.buffer.local(), 1);
+  side.ep.connect(parent.hear<Contact>());
+  side.connection.expect(DAT_CONNECTION_EVENT_ESTABLISHED);
+  for (int polls = 0; !side.receives.dequeue(); ++polls) {
+    if (polls == 100) parent.tell(true);
+  }
+  _exit(0);
+}
+
+TEST_P(Load, ASendSucceedsThoughItsReceiverDiesAtOnce) {
+  const Host host(GetParam().adapter);
+  for (int round = 0; round < scaled(5, 100); ++round) {
+    Child child("abrupt_receiver", GetParam().adapter, {GetParam().setting});
+    const Side side(host);
+    const Listener listener(host.ia);
+    child.tell(listener.contact);
+    side.ep.accept(listener.evd.expect_request());
+    side.connection.expect(DAT_CONNECTION_EVENT_ESTABLISHED);
+    child.hear<bool>();
+    side.ep.send(side.buffer.local(0, 8), 1);
+    side.requests.expect_completion(1);
+    EXPECT_EQ(child.wait(), 0);
+  }
+}
+
 size_t resident_bytes_of(pid_t process) {
   size_t size = 0;
   size_t resident = 0;

@@ -15,6 +15,8 @@ class ScriptedChannel final : public Channel, DirectPath {
   bool park() noexcept override { return true; }
   void write_last(const Frame& /*frame*/) noexcept override {}
 
+  void bequeath(uint32_t /*acknowledged*/) noexcept override {}
+
   bool next(Frame& frame) noexcept override {
     require(payload_left_ == 0 || shown() != nullptr);
     if (frames.empty()) return false;
