@@ -1,0 +1,28 @@
+if not have_verbs
+  subdir_done()
+endif
+
+# export_dynamic lets the stand-in answer the providers' calls.
+verbs_test = executable('verbs-test',
+  'events_test.cpp',
+  'failing_calls_test.cpp',
+  'fixtures.cpp',
+  'lossy_link_test.cpp',
+  'odd_devices_test.cpp',
+  'rdma_cm_test.cpp',
+  'real_faults_test.cpp',
+  'stand_in.cpp',
+  'stand_in_calls.cpp',
+  dependencies: [test_support, ibverbs, rdmacm, dl],
+  export_dynamic: true,
+  override_options: test_options)
+
+verbs_conf = meson.current_source_dir() / 'dat.conf'
+foreach adapter : ['lab-cma', 'lab-scm', 'lab-ucm']
+  test('verbs-' + adapter, verbs_test,
+    args: '--gtest_filter=*/' + adapter.underscorify() + '-*LossyLink*',
+    env: {'DAT_OVERRIDE': verbs_conf}, suite: ['lab', 'lab_sanitized'], timeout: 600)
+endforeach
+test('verbs-device-removal', verbs_test, args: '--gtest_filter=DeviceRemoval.*',
+  suite: ['lab', 'lab_sanitized'], timeout: 120)
+test('verbs-lossy-link', verbs_test, args: '--gtest_filter=*LossyLink*', suite: 'lab_pair', timeout: 600)

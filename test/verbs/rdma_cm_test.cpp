@@ -1,0 +1,179 @@
+// What is particular to libdaplofa: how an entry names a port, and how its connections are made.
+#include <arpa/inet.h>
+
+#include <deque>
+
+#include "test/support/child.h"
+#include "test/verbs/fixtures.h"
+
+namespace verbs_test {
+namespace {
+
+// The entries are in the dat.conf of this folder.
+class RdmaCm : public VerbsTest {
+ protected:
+  // Gives what was printed.
+  static std::string expect_no_open(std::string name, DAT_RETURN_TYPE type, DAT_RETURN_SUBTYPE subtype) {
+    const Variable explain("DAPL_DBG_TYPE", "1");
+    const Capture errors(STDERR_FILENO);
+    DAT_EVD_HANDLE async_evd = nullptr;
+    DAT_IA_HANDLE ia = nullptr;
+    EXPECT_REFUSED(dat_ia_open(name.data(), 8, &async_evd, &ia), type, subtype);
+    return errors.text();
+  }
+
+  static Contact contact_at(const char* address) {
+    sockaddr_in6 storage{};
+    auto& ipv4 = reinterpret_cast<sockaddr_in&>(storage);
+    ipv4.sin_family = AF_INET;
+    inet_pton(AF_INET, address, &ipv4.sin_addr);
+    return {{storage}, 5000};
+  }
+};
+INSTANTIATE_TEST_SUITE_P(On, RdmaCm, testing::Values("lab-cma"), adapter_label);
+
+#define EXPECT_SAYS(text, words) EXPECT_NE((text).find(words), std::string::npos) << (text)
+
+TEST_P(RdmaCm, EverySpellingOfThePortOpensIt) {
+  for (const char* name : {"lab-cma", "by-address", "by-host-name", "odd-second-word", "ofa-v2-auto"}) {
+    SCOPED_TRACE(name);
+    const Adapter ia(name);
+    EXPECT_EQ(ia.address(), contact_at("198.18.0.1").address);
+    EXPECT_EQ(ia.attribute("DAT_IB_PROVIDER_NAME"), "CMA");
+    EXPECT_EQ(ia.attribute("DAT_IB_DEVICE_NAME"), "rxe0");
+    EXPECT_EQ(ia.attribute("DAT_IB_GID"), "0000:0000:0000:0000:0000:ffff:c612:0001");
+    EXPECT_EQ(ia.attribute("DAT_IB_NODE_GUID") + '\n', read_file("/sys/class/infiniband/rxe0/node_guid"));
+    EXPECT_EQ(ia.attribute("DAT_IB_PORT_STATUS"), "ACTIVE");
+  }
+}
+
+TEST_P(RdmaCm, AnEntryThatCannotOpenSaysWhatThereIs) {
+  std::string text = expect_no_open("no-interface", DAT_PROVIDER_NOT_FOUND, DAT_RESOURCE_DEVICE);
+  EXPECT_SAYS(text, "lab0");
+  text = expect_no_open("not-rdma", DAT_INVALID_ADDRESS, DAT_INVALID_ADDRESS_UNSUPPORTED);
+  EXPECT_SAYS(text, "rxe0");
+  text = expect_no_open("no-device", DAT_PROVIDER_NOT_FOUND, DAT_RESOURCE_DEVICE);
+  EXPECT_SAYS(text, "rxe0");
+  text = expect_no_open("no-port", DAT_PROVIDER_NOT_FOUND, DAT_RESOURCE_DEVICE);
+  EXPECT_SAYS(text, "no port 2");
+  text = expect_no_open("bad-port", DAT_INVALID_PARAMETER, DAT_NO_SUBTYPE);
+  EXPECT_SAYS(text, "\"one\"");
+}
+
+TEST_P(RdmaCm, AutoPassesOverAPortThatIsDown) {
+  shell(
+      "ip link add lab1 type dummy && ip address add 198.18.1.1/24 dev lab1 && ip link set lab1 up && "
+      "rdma link add rxe1 type rxe netdev lab1");
+  // In a child, since librdmacm would keep the second device open.
+  const auto auto_gives = [](const char* device) { return Child("open_auto", device).wait() == 0; };
+  EXPECT_TRUE(auto_gives("rxe0"));
+  {
+    const PulledCable pulled;
+    EXPECT_TRUE(auto_gives("rxe1"));
+    shell("rdma link delete rxe1 && ip link delete lab1");
+    expect_no_open("ofa-v2-auto", DAT_INVALID_ADDRESS, DAT_INVALID_ADDRESS_UNREACHABLE);
+  }
+}
+
+CHILD_ROLE(open_auto) { EXPECT_EQ(Adapter("ofa-v2-auto").attribute("DAT_IB_DEVICE_NAME"), argument); }
+
+TEST_P(RdmaCm, ConnectsOverIpv6) {
+  shell("ip address replace 2001:2::1/64 dev lab0");
+  ASSERT_TRUE(eventually(
+      [] { return std::system("grep -qs ^2001 /sys/class/infiniband/rxe0/ports/1/gids/?") == 0; }));
+  const Host host("by-ipv6-address");
+  const Pair pair(host);
+  transfer(pair.active, pair.passive);
+  const Side other(host);
+  const Contact ipv4 = contact_at("198.18.0.1");
+  EXPECT_REFUSED(dat_ep_connect(other.ep, ipv4.address.get(), ipv4.qualifier, DAT_TIMEOUT_INFINITE, 0,
+                                nullptr, DAT_QOS_BEST_EFFORT, DAT_CONNECT_DEFAULT_FLAG),
+                 DAT_INVALID_ADDRESS);
+}
+
+TEST_P(RdmaCm, UnequalPeersAgreeOnTheSmallerReadDepth) {
+  const Host host(adapter_name());
+  DAT_EP_ATTR eager = endpoint_attributes(host.ia);
+  eager.max_rdma_read_out = 16;
+  const Side active(host, {.buffer_size = 1 << 20, .attributes = &eager});
+  const Side passive(host, {.buffer_size = 1 << 20});
+  connect(active, passive);
+  EXPECT_EQ(query(stand_in::queue_pairs().front()).max_rd_atomic, 4);
+  EXPECT_EQ(query(stand_in::queue_pairs().back()).max_dest_rd_atomic, 4);
+  for (ibv_qp* queue_pair : stand_in::queue_pairs()) EXPECT_EQ(query(queue_pair).min_rnr_timer, 12);
+
+  passive.buffer.fill(4);
+  for (int i = 0; i < 16; ++i) {
+    active.ep.read(active.buffer.local(i << 16, 1 << 16), passive.buffer.remote(i << 16, 1 << 16), i);
+  }
+  for (int i = 0; i < 16; ++i) active.requests.expect_completion(i);
+  EXPECT_TRUE(active.buffer.holds(4));
+}
+
+// The lab's link leads nowhere, so with ARP on it no neighbour ever answers.
+class AbsentPeer : public RdmaCm {
+ protected:
+  AbsentPeer() { shell("ip link set lab0 arp on"); }
+  ~AbsentPeer() override { EXPECT_EQ(std::system("ip link set lab0 arp off"), 0); }
+  const Capture errors{STDERR_FILENO};
+};
+INSTANTIATE_TEST_SUITE_P(On, AbsentPeer, testing::Values("lab-cma"), adapter_label);
+
+TEST_P(AbsentPeer, TimesOutNamingTheStageWhileOthersConnect) {
+  const Host host(adapter_name());
+  const Side waiting(host);
+  waiting.ep.connect(contact_at("198.18.0.78"));
+  const Side side(host);
+  side.ep.connect(contact_at("198.18.0.77"), {}, 200'000);
+  const Pair pair(host);
+  side.connection.expect(DAT_CONNECTION_EVENT_TIMED_OUT);
+  EXPECT_EQ(waiting.ep.state(), DAT_EP_STATE_ACTIVE_CONNECTION_PENDING);
+  EXPECT_SAYS(errors.text(), "198.18.0.77");
+  EXPECT_SAYS(errors.text(), "resolving the address, attempt 1");
+}
+
+TEST_P(AbsentPeer, IsUnreachableOnceTheRetriesAreSpent) {
+  const Variable timeout("DAPL_CM_ARP_TIMEOUT_MS", "50");
+  const Variable retries("DAPL_CM_ARP_RETRY_COUNT", "2");
+  const Host host(adapter_name());
+  const Side side(host);
+  side.ep.connect(contact_at("198.18.0.79"));
+  side.connection.expect(DAT_CONNECTION_EVENT_UNREACHABLE);
+  EXPECT_SAYS(errors.text(), "attempt 3");
+}
+
+constexpr int kStorm = 24;
+
+CHILD_ROLE(accept_storm) {
+  const Host host("lab-cma");
+  const Listener listener(host.ia);
+  parent.tell(listener.contact);
+  std::deque<Side> sides;
+  for (int i = 0; i < kStorm; ++i) sides.emplace_back(host).ep.accept(listener.evd.expect_request());
+  parent.hear<bool>();
+}
+
+TEST_P(RdmaCm, RequestsThatOverflowTheKernelsBacklogAreRepeated) {
+  shell("echo 4 >/proc/sys/net/rdma_ucm/max_backlog");
+  Child server("accept_storm", "");
+  const auto contact = server.hear<Contact>();
+  shell("echo 1024 >/proc/sys/net/rdma_ucm/max_backlog");
+
+  const Host host(adapter_name());
+  std::deque<Side> sides;
+  for (int i = 0; i < kStorm; ++i) sides.emplace_back(host);
+  server.stop();
+  for (const Side& side : sides) side.ep.connect(contact);
+  ASSERT_TRUE(eventually([&] {
+    DAT_UINT64 counters[DCNT_IA_ALL_COUNTERS]{};
+    MUST(dat_ib_query_counters(host.ia.get(), DCNT_IA_ALL_COUNTERS, counters, 0));
+    return counters[DCNT_IA_CM_ERR_REQ_RETRY] > 0;
+  }));
+  server.resume();
+  for (const Side& side : sides) side.connection.expect(DAT_CONNECTION_EVENT_ESTABLISHED);
+  server.tell(true);
+  EXPECT_EQ(server.wait(), 0);
+}
+
+}  // namespace
+}  // namespace verbs_test

@@ -1,0 +1,58 @@
+// Stands between the providers and the real libibverbs and librdmacm, for the faults and the devices that
+// soft-RoCE cannot give. The test program exports the libraries' names, so it is found before them.
+// Calls that the libraries make themselves pass unseen.
+#pragma once
+
+#include <infiniband/verbs.h>
+
+#include <climits>
+#include <functional>
+#include <map>
+#include <string>
+#include <vector>
+
+namespace stand_in {
+
+// ---- Calls that fail ----
+
+// Fails one call with ENOMEM, after letting `passes` through. Calls that destroy are not counted.
+void fail_after(int passes);
+// Fails the next call of this name.
+void fail_next(const std::string& call, int error);
+// The name of the call that was failed, once one has been.
+std::string failed_call();
+
+// How many objects of each kind exist. Kinds with none are left out.
+std::map<std::string, int> live_objects();
+
+// ---- Another device ----
+
+struct Device {
+  std::function<void(ibv_device_attr&)> edit_attributes;  // its limits on depths are then enforced
+  uint32_t inline_size = UINT32_MAX;
+  uint32_t true_queue_depth = UINT32_MAX;  // deeper queue pairs are refused, whatever the attributes say
+  int true_ring_size = INT_MAX;            // completion queues are no larger, whatever they say
+  bool resizes_rings = true;
+};
+void pretend(const Device& device);
+
+// ---- Events ----
+
+// Of the objects that belong to DAT objects, oldest first.
+std::vector<ibv_qp*> queue_pairs();
+std::vector<ibv_srq*> shared_queues();
+
+// Each returns once the provider has acknowledged the event.
+void raise(ibv_event_type type, ibv_qp* queue_pair);
+void raise(ibv_event_type type, ibv_cq* queue);
+void raise(ibv_event_type type, ibv_srq* queue);
+void raise(ibv_event_type type, ibv_context* context, int port);
+
+// Keeps the last message of an rdma_cm handshake from leaving, until it is released.
+void hold_last_handshake_message();
+void release_last_handshake_message();
+
+// Forgets every fault and pretence.
+void reset();
+
+}  // namespace stand_in

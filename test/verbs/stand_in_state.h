@@ -1,0 +1,48 @@
+// What the stand-in's controls and its entry points share.
+#pragma once
+
+#include <rdma/rdma_cma.h>
+
+#include <mutex>
+#include <optional>
+
+#include "test/verbs/stand_in.h"
+
+namespace stand_in {
+
+// Guarded by its mutex.
+struct State {
+  std::recursive_mutex mutex;
+
+  int passes = -1;
+  std::string doomed_call;
+  int doomed_error = 0;
+  std::string failed_call;
+
+  std::map<std::string, int> live;
+  std::vector<ibv_qp*> queue_pairs;
+  std::vector<ibv_srq*> shared_queues;
+
+  Device device;
+
+  // For each asynchronous descriptor, an eventfd that joins it in any epoll set.
+  std::map<int, int> companions;
+  ibv_context* raised_on = nullptr;
+  std::optional<ibv_async_event> raised;
+  const ibv_async_event* unacknowledged = nullptr;
+
+  bool holds_establish = false;
+  rdma_cm_id* held = nullptr;
+};
+
+class Locked {
+ public:
+  Locked() : hold_(state().mutex) {}
+  State* operator->() const { return &state(); }
+
+ private:
+  static State& state();
+  std::lock_guard<std::recursive_mutex> hold_;
+};
+
+}  // namespace stand_in
