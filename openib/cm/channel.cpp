@@ -73,7 +73,7 @@ void Channel::dispatch(rdma_cm_event* raw) noexcept {
   rdma_ack_cm_event(raw);
 
   if (event.type == RDMA_CM_EVENT_DEVICE_REMOVAL && !std::exchange(device_removed_, true)) {
-    device_events_.device_failed("the device has been removed; close the adapter");
+    device_events_.device_failed("the device has been removed");
   }
   if (id->context != nullptr) {
     static_cast<IdEvents*>(id->context)->handle(event);

@@ -26,7 +26,7 @@ void AsyncEvents::read_some() noexcept {
     if (ibv_get_async_event(port_.context(), &event) != 0) {
       if (errno == EAGAIN || errno == EINTR) return;
       watch_.stop();
-      events_.device_failed("the device has been removed; close the adapter");
+      events_.device_failed("the device has been removed");
       return;
     }
     route(event);
@@ -66,7 +66,7 @@ void AsyncEvents::route(const ibv_async_event& event) noexcept {
       break;
 
     case IBV_EVENT_DEVICE_FATAL:
-      events_.device_failed("the device reports a fatal error; see the kernel's log, and close the adapter");
+      events_.device_failed("the device reports a fatal error (see the kernel's log)");
       break;
     case IBV_EVENT_PORT_ERR:
       port_changed(event, "the link has gone down; check the cable and the switch");

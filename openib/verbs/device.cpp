@@ -15,6 +15,7 @@ class OpenDevice final : public Device, private CompletionQueueEvents {
         port_(std::move(port)),
         info_(describe(*port_, choices, probed)),
         setting_{.port = *port_,
+                 .lock = lock_,
                  .choices = choices,
                  .remote_access = remote_access(
                      DAT_MEM_PRIV_ALL_FLAG | (info_.atomics ? Privileges{DAT_IB_MEM_PRIV_REMOTE_ATOMIC} : 0)),

@@ -71,7 +71,8 @@ DeviceQueuePair::DeviceQueuePair(const QueuePairSetting& setting, const QueuePai
       posts_through_kernel_(setting.port.posts_through_kernel()),
       setting_(setting),
       owner_(events),
-      shared_queue_(SharedQueue::of(spec.shared_queue)) {
+      shared_queue_(SharedQueue::of(spec.shared_queue)),
+      flush_seen_(setting.lock, [this] { explain_flush(); }) {
   create(spec);
   initialise(spec.datagram);
   if (shared_queue_ != nullptr) receive_room_->queue().add_sharer(*this);
@@ -142,15 +143,12 @@ void DeviceQueuePair::report(WorkKind kind, const ibv_wc& completion) noexcept {
     (is_receive ? receives_stopped_ : requests_stopped_) = true;
     requests_.discard_backlog();
     receives_.discard_backlog();
-  } else if (kind == WorkKind::Bind) {
-    ++binds_done_;
+    explained_ = explained_ || status != DAT_DTO_ERR_FLUSHED;
   }
 
   if (status == DAT_DTO_ERR_FLUSHED) {
     // iWARP flushes at an orderly close too, and its connection manager always tells how a connection ended.
-    if (!halted_ && !setting_.port.is_iwarp()) {
-      events_->failed("the device has stopped the queue pair; look for a failed request here or at the peer");
-    }
+    if (!explained_ && !setting_.port.is_iwarp()) flush_seen_.schedule();
   } else if (is_receive) {
     events_->receive_done(arrival_of(completion));
   } else if (kind != WorkKind::Invalidation || status != DAT_DTO_SUCCESS) {
@@ -158,6 +156,13 @@ void DeviceQueuePair::report(WorkKind kind, const ibv_wc& completion) noexcept {
     events_->request_done(status);
   }
   is_receive ? retire_receive() : retire_request();
+}
+
+// The failure that caused a flush may still be in the other queue, and says more than the flush does.
+void DeviceQueuePair::explain_flush() noexcept {
+  drain();
+  if (std::exchange(explained_, true)) return;
+  events_->failed("the device has stopped the queue pair; look for a failed request at the peer");
 }
 
 void DeviceQueuePair::report_shared(SharedReceive* receive, const ibv_wc& completion) noexcept {
@@ -171,7 +176,7 @@ void DeviceQueuePair::backlog_failed(int error) noexcept {
 }
 
 void DeviceQueuePair::halt() noexcept {
-  halted_ = true;
+  explained_ = true;
   requests_.discard_backlog();
   receives_.discard_backlog();
 
@@ -188,7 +193,6 @@ void DeviceQueuePair::halt() noexcept {
     } while (flush_pending() && Clock::now() < deadline);
   }
   events_ = &nowhere;
-  release_windows();
 }
 
 // The first flush on a queue proves that every success before it has been seen.
@@ -202,22 +206,10 @@ void DeviceQueuePair::drain() const noexcept {
   if (receives_.outstanding() != 0 || shared_queue_ != nullptr) receive_room_->drain();
 }
 
-// A window of endpoint scope would pin this queue pair, and one whose bind never executed has a key that
-// the device does not know.
-void DeviceQueuePair::release_windows() noexcept {
-  while (!windows_.empty()) {
-    Window& window = windows_.front();
-    windows_.pop_front();
-    window.last.queue_pair = nullptr;
-    if (window.endpoint_scoped() || window.last.serial > binds_done_) window.release();
-  }
-}
-
 // Many drivers discard the completions of a queue pair along with it, and those of shared receives would
 // take their buffers with them.
 void DeviceQueuePair::before_destruction() noexcept {
   if (shared_queue_ != nullptr) receive_room_->drain();
-  release_windows();
 }
 
 // The others leave them behind.

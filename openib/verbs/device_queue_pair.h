@@ -16,6 +16,7 @@ namespace dapl::verbs {
 // What all queue pairs of an adapter have in common.
 struct QueuePairSetting {
   const Port& port;
+  AdapterLock& lock;
   PortChoices choices;
   unsigned remote_access;
   uint32_t inline_size;
@@ -62,7 +63,7 @@ class DeviceQueuePair final : public QueuePair {
   void backlog_failed(int error) noexcept;
   bool flush_pending() const noexcept;
   void drain() const noexcept;
-  void release_windows() noexcept;
+  void explain_flush() noexcept;
   void before_destruction() noexcept;
   void after_destruction() noexcept;
 
@@ -81,14 +82,12 @@ class DeviceQueuePair final : public QueuePair {
   std::shared_ptr<CompletionQueue::Reservation> receive_room_;
   uint32_t number_ = 0;
 
-  List<Window> windows_;
-  uint64_t binds_posted_ = 0;
-  uint64_t binds_done_ = 0;
+  Deferred flush_seen_;
 
   // A queue that has shown a failure will show no more successes.
   bool requests_stopped_ = false;
   bool receives_stopped_ = false;
-  bool halted_ = false;
+  bool explained_ = false;  // the core knows why the queue pair has stopped
 };
 
 inline int DeviceQueuePair::issue(ibv_recv_wr& request) const noexcept {

@@ -80,7 +80,6 @@ ibv_mw* Window::native() {
 }
 
 void Window::release() noexcept {
-  unlink();
   lifeline_.cut();
   mw_.reset();
   last = {};

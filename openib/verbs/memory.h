@@ -1,7 +1,6 @@
 // Protection domains, memory regions and memory windows.
 #pragma once
 
-#include "dapl/base/intrusive_list.h"
 #include "dapl/loop/adapter_lock.h"
 #include "dapl/seam/device.h"
 #include "openib/verbs/lifeline.h"
@@ -49,8 +48,7 @@ class Region final : public MemoryRegion {
   Lifeline lifeline_;
 };
 
-// Is on the list of the queue pair that bound it last.
-class Window final : public MemoryWindow, public ListHook<> {
+class Window final : public MemoryWindow {
  public:
   Window(Domain& domain, WindowScope scope);
   static Window& of(MemoryWindow& window) { return static_cast<Window&>(window); }
@@ -62,15 +60,13 @@ class Window final : public MemoryWindow, public ListHook<> {
   ibv_mr* placeholder() const { return placeholder_; }
   void destroy() override { mw_.destroy("ibv_dealloc_mw"); }
 
-  // Gives the window back to the device: the one way to unbind it without a working queue pair.
+  // Gives the window back to the device, which unbinds it with no queue pair.
   void release() noexcept;
 
   // The latest bind posted, which may not have executed yet.
   struct LastBind {
     uint32_t key = 0;
-    bool bound = false;
-    const void* queue_pair = nullptr;
-    uint64_t serial = 0;  // among that queue pair's binds
+    const QueuePair* bound_through = nullptr;  // null while unbound
   };
   LastBind last;
 

@@ -120,16 +120,13 @@ DAT_RETURN DeviceQueuePair::bind(const Binding& binding, uint32_t& key) noexcept
   const NoCancellation no_cancellation;
   Window& window = Window::of(binding.window);
   // Only the queue pair that bound a type 2 window can invalidate it.
-  if (window.endpoint_scoped() && window.last.bound && window.last.queue_pair != this) window.release();
+  const dapl::QueuePair* binder = window.last.bound_through;
+  if (window.endpoint_scoped() && binder != nullptr && binder != this) window.release();
   try {
     if (const DAT_RETURN result = post_bind(binding, window); result != DAT_SUCCESS) return result;
   } catch (const Error& error) {
     return error.code();
   }
-  window.last.queue_pair = this;
-  window.last.serial = ++binds_posted_;
-  window.unlink();
-  windows_.push_back(window);
   key = window.last.key;
   return DAT_SUCCESS;
 }
@@ -137,14 +134,14 @@ DAT_RETURN DeviceQueuePair::bind(const Binding& binding, uint32_t& key) noexcept
 DAT_RETURN DeviceQueuePair::post_bind(const Binding& binding, Window& window) {
   ibv_mw* const native_window = window.native();
   if (window.endpoint_scoped()) {
-    if (binding.region == nullptr) return invalidate(window, WorkKind::Bind, binding.flags);
-    if (window.last.bound) {
+    if (binding.region == nullptr) return invalidate(window, WorkKind::Request, binding.flags);
+    if (window.last.bound_through != nullptr) {
       const DAT_RETURN result = invalidate(window, WorkKind::Invalidation, binding.flags);
       if (result != DAT_SUCCESS) return result;
     }
   }
 
-  ibv_send_wr work{.wr_id = work_id(this, WorkKind::Bind),
+  ibv_send_wr work{.wr_id = work_id(this, WorkKind::Request),
                    .opcode = IBV_WR_BIND_MW,
                    .send_flags = send_flags(unsolicited(binding.flags), kNeverInline)};
   work.bind_mw = {
@@ -162,7 +159,7 @@ DAT_RETURN DeviceQueuePair::post_bind(const Binding& binding, Window& window) {
                                            {&window.lifeline(), region_lifeline});
   if (result == DAT_SUCCESS) {
     window.last.key = work.bind_mw.rkey;
-    window.last.bound = binding.region != nullptr;
+    window.last.bound_through = binding.region != nullptr ? this : nullptr;
   }
   return result;
 }
@@ -175,7 +172,7 @@ DAT_RETURN DeviceQueuePair::invalidate(Window& window, WorkKind kind, uint32_t f
   work.invalidate_rkey = window.last.key;
   const DAT_RETURN result =
       requests_.post(work, [this](ibv_send_wr& ready) { return issue(ready); }, {&window.lifeline()});
-  if (result == DAT_SUCCESS) window.last.bound = false;
+  if (result == DAT_SUCCESS) window.last.bound_through = nullptr;
   return result;
 }
 

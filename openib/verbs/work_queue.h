@@ -18,7 +18,7 @@
 namespace dapl::verbs {
 
 // A work request's id is the address of its queue pair, or its SharedReceive, plus one of these.
-enum class WorkKind : uint8_t { Request, Receive, SharedReceive, Bind, Invalidation };
+enum class WorkKind : uint8_t { Request, Receive, SharedReceive, Invalidation };
 inline constexpr uint64_t kWorkKindMask = 7;
 
 inline uint64_t work_id(const void* owner, WorkKind kind) {

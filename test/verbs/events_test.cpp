@@ -85,9 +85,7 @@ TEST_P(RaisedEvents, ASharedQueueErrorNamesThatQueue) {
   const SharedQueue bystander(host.zone, 4);
   const SharedQueue queue(host.zone, 4);
   stand_in::raise(IBV_EVENT_SRQ_ERR, stand_in::shared_queues().back());
-  const auto data = host.ia.async_evd().next().event_data.asynch_error_event_data;
-  EXPECT_EQ(data.dat_handle, queue.get());
-  EXPECT_EQ(data.reason, DAT_SRQ_TRANSFER_TO_ERROR);
+  EXPECT_EQ(expect_async(host.ia, DAT_ASYNC_ERROR_EP_BROKEN, queue), DAT_SRQ_OTHER_ERROR);
   DAT_SRQ_PARAM parameters{};
   MUST(dat_srq_query(queue, DAT_SRQ_FIELD_ALL, &parameters));
   EXPECT_EQ(parameters.srq_state, DAT_SRQ_STATE_ERROR);
