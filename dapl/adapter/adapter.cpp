@@ -142,6 +142,13 @@ void Adapter::collect_completions() noexcept {
   for (Object& evd : objects_[Evd::kType]) static_cast<Evd&>(evd).collect();
 }
 
+void Adapter::break_users_of(const Evd& evd) noexcept {
+  for (Object& object : objects_[Endpoint::kType]) {
+    if (auto& endpoint = static_cast<Endpoint&>(object); endpoint.completes_on(evd))
+      endpoint.break_connection();
+  }
+}
+
 void Adapter::post_async(DAT_EVENT_NUMBER number, DAT_HANDLE about, DAT_COUNT reason) noexcept {
   if (async_evd_ == nullptr) return;
   count(DCNT_IA_ASYNC_ERROR);

@@ -59,6 +59,8 @@ class Adapter final : private DeviceEvents {
   void post_async(DAT_EVENT_NUMBER number, DAT_HANDLE about, DAT_COUNT reason) noexcept;
   // Brings the core's counts up to date with what the device has completed.
   void collect_completions() noexcept;
+  // Breaks the connection of every endpoint whose completions go to this EVD.
+  void break_users_of(const Evd& evd) noexcept;
 
   // The live object of this adapter behind a handle, or null.
   template <class T>

@@ -83,6 +83,9 @@ class Endpoint final : public Object, private QueuePairEvents, private Connectio
   // Takes the request's connection, unless it throws.
   void accept(PendingRequest& request, PrivateData data);
   void break_connection() noexcept { end(DAT_CONNECTION_EVENT_BROKEN); }
+  bool completes_on(const Evd& evd) const {
+    return configuration_.request_evd.get() == &evd || configuration_.receive_evd.get() == &evd;
+  }
   void adopt_window(Rmr& rmr) noexcept { windows_.push_back(rmr); }
   void shared_receive_seen() noexcept;
   LocalEnd local_end(ConnectionEvents& events) const;

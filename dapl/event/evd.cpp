@@ -224,6 +224,7 @@ void Evd::overrun() noexcept {
   log(Log::Error, "%s: a completion queue has overrun, and its endpoints are unusable", adapter().name());
   adapter().count(DCNT_IA_ASYNC_CQ_ERROR);
   adapter().post_async(DAT_ASYNC_ERROR_EVD_OVERFLOW, handle(), DAT_EVD_OVERFLOW_ERROR);
+  adapter().break_users_of(*this);
 }
 
 }  // namespace dapl
