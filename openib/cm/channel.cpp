@@ -41,14 +41,32 @@ OwnedId Channel::create_id(IdEvents* events, rdma_port_space space) {
   return OwnedId(id);
 }
 
+void Channel::disconnect(OwnedId id) noexcept {
+  if (request_disconnect(id.get())) linger(std::move(id));
+}
+
+bool Channel::request_disconnect(rdma_cm_id* id) noexcept {
+  if (rdma_disconnect(id) != 0) return false;
+  ++counters_[DCNT_IA_CM_DREQ_TX];
+  return true;
+}
+
 void Channel::linger(OwnedId id) noexcept {
   id->context = nullptr;
   try {
     OwnedId& place = lingering_[id.get()];
     place = std::move(id);
   } catch (const std::bad_alloc&) {
-    return;  // the request has been sent once
+    return;  // destroying the identifier tells the peer too, but only once
   }
+}
+
+void Channel::handle_lingering(rdma_cm_id* id, const Event& event) noexcept {
+  if (event.type == RDMA_CM_EVENT_ESTABLISHED && request_disconnect(id)) return;
+  if (event.type == RDMA_CM_EVENT_DISCONNECTED) {
+    ++counters_[event.status == 0 ? DCNT_IA_CM_DREP_RX : DCNT_IA_CM_ERR_TIMEOUT];
+  }
+  lingering_.erase(id);
 }
 
 void Channel::read_some() noexcept {
@@ -77,8 +95,8 @@ void Channel::dispatch(rdma_cm_event* raw) noexcept {
   }
   if (id->context != nullptr) {
     static_cast<IdEvents*>(id->context)->handle(event);
-  } else if (lingering_.erase(id) != 0 && event.type == RDMA_CM_EVENT_DISCONNECTED) {
-    ++counters_[event.status == 0 ? DCNT_IA_CM_DREP_RX : DCNT_IA_CM_ERR_TIMEOUT];
+  } else {
+    handle_lingering(id, event);
   }
 }
 

@@ -48,11 +48,15 @@ class Channel {
   // The events of an identifier without `events` are dropped.
   OwnedId create_id(IdEvents* events, rdma_port_space space = RDMA_PS_TCP);
 
-  // Keeps a disconnected identifier until the peer has answered, since only so long does the kernel repeat
-  // a lost disconnect request.
-  void linger(OwnedId id) noexcept;
+  // Both keep the identifier until the peer has answered, since only so long does the kernel repeat a lost
+  // disconnect request.
+  void disconnect(OwnedId id) noexcept;
+  void disconnect_once_established(OwnedId id) noexcept { linger(std::move(id)); }
 
  private:
+  bool request_disconnect(rdma_cm_id* id) noexcept;
+  void linger(OwnedId id) noexcept;
+  void handle_lingering(rdma_cm_id* id, const Event& event) noexcept;
   void read_some() noexcept;
   void dispatch(rdma_cm_event* raw) noexcept;
 

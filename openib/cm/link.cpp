@@ -22,9 +22,10 @@ constexpr int kPublicAttributes = (IBV_QP_DEST_QPN << 1) - 1;
 Link::~Link() {
   if (peer_disconnected_) {
     if (rdma_disconnect(id_.get()) == 0) ++site_.counters[DCNT_IA_CM_DREP_TX];
-  } else if (state_ == State::Established && rdma_disconnect(id_.get()) == 0) {
-    ++site_.counters[DCNT_IA_CM_DREQ_TX];
-    site_.channel.linger(std::move(id_));
+  } else if (state_ == State::Established) {
+    site_.channel.disconnect(std::move(id_));
+  } else if (state_ == State::Unconfirmed) {
+    site_.channel.disconnect_once_established(std::move(id_));
   }
 }
 
@@ -72,12 +73,6 @@ void Link::move_to(ibv_qp_state state) {
 void Link::establish(PrivateData data) noexcept {
   state_ = State::Established;
   events_->established(data);
-}
-
-void Link::established_by_data() noexcept {
-  if (state_ != State::Accepted) return;
-  state_ = State::Established;
-  rdma_notify(id_.get(), IBV_EVENT_COMM_EST);  // EISCONN if the last message has come meanwhile
 }
 
 void Link::end(Ending ending, const char* cause, PrivateData data) noexcept {

@@ -37,12 +37,20 @@ class Link : public Connection, protected IdEvents {
  public:
   ~Link() override;
 
-  void established_by_data() noexcept override;
   uint16_t local_port() const noexcept override { return local_port_; }
   uint16_t remote_port() const noexcept override { return remote_port_; }
 
  protected:
-  enum class State { ResolvingAddress, ResolvingRoute, Requesting, Requested, Accepted, Established, Over };
+  enum class State {
+    ResolvingAddress,
+    ResolvingRoute,
+    Requesting,
+    Requested,
+    Accepted,
+    Unconfirmed,  // data has come, but the kernel has not reported the last message of the handshake
+    Established,
+    Over,
+  };
 
   Link(const Site& site, State state) : site_(site), state_(state) {}
 
@@ -106,6 +114,7 @@ class PassiveLink final : public Link {
 
   void accept(const LocalEnd& local, PrivateData data) override;
   void reject(PrivateData data) noexcept override;
+  void established_by_data() noexcept override;
   std::string stage() const override { return "waiting for the peer to confirm the accept"; }
 
  private:
@@ -114,6 +123,7 @@ class PassiveLink final : public Link {
   // The depths that the request asks of us and allows us.
   uint8_t peers_reads_in_;
   uint8_t peers_reads_out_;
+  Timer notify_;
 };
 
 // The reject of a request that no consumer has answered.

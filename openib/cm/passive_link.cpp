@@ -9,6 +9,10 @@ namespace {
 constexpr const char* kRequesterGone =
     "the peer has given up its request; accept sooner, or raise its timeout";
 
+// Data usually leads the last message by microseconds, and then rdma_notify would do harm: if a disconnect
+// overtakes its work, the kernel goes on repeating the accept, and rdma_destroy_id blocks for a minute.
+constexpr auto kNotifyDelay = std::chrono::seconds(1);
+
 // If the kernel refuses, destroying the identifier rejects without data.
 void send_reject(rdma_cm_id* request, const RejectPrefix& prefix, PrivateData data) {
   std::array<std::byte, sizeof prefix + kRejectDataLimit> message{};
@@ -26,7 +30,10 @@ uint8_t agreed_depth(uint8_t peers, uint32_t ours, int devices) {
 void refuse(rdma_cm_id* request) noexcept { send_reject(request, kProviderReject, {}); }
 
 PassiveLink::PassiveLink(const Site& site, Event& request) noexcept
-    : Link(site, State::Requested), peers_reads_in_(request.reads_in), peers_reads_out_(request.reads_out) {
+    : Link(site, State::Requested),
+      peers_reads_in_(request.reads_in),
+      peers_reads_out_(request.reads_out),
+      notify_(site.loop, [this] { rdma_notify(id_.get(), IBV_EVENT_COMM_EST); }) {
   id_ = std::move(request.request);
   id_->context = static_cast<IdEvents*>(this);
   note_ports();
@@ -69,7 +76,14 @@ void PassiveLink::reject(PrivateData data) noexcept {
   if (std::exchange(state_, State::Over) == State::Requested) send_reject(id_.get(), kConsumerReject, data);
 }
 
+void PassiveLink::established_by_data() noexcept {
+  if (state_ != State::Accepted) return;
+  state_ = State::Unconfirmed;
+  notify_.start(kNotifyDelay);
+}
+
 void PassiveLink::handle(Event& event) noexcept {
+  if (event.type != RDMA_CM_EVENT_ADDR_CHANGE) notify_.stop();
   if (state_ >= State::Established) return handle_common(event);
   switch (event.type) {
     case RDMA_CM_EVENT_ESTABLISHED: return establish({});
