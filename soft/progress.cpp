@@ -29,7 +29,7 @@ Progress::Progress(Loop& loop)
 void Progress::start() { socket_watch_.start(sockets_.descriptor()); }
 
 inline void Progress::heat(Pollable& pollable) noexcept {
-  pollable.idle_polls_ = 0;
+  pollable.last_active_ = looks_;
   if (!pollable.is_linked()) hot_.push_back(pollable);
 }
 
@@ -48,12 +48,13 @@ inline bool Progress::pass(bool patient) noexcept {
     Pollable& pollable = *next++;
     if (pollable.advance(patient)) {
       moved = true;
-      pollable.idle_polls_ = 0;
+      pollable.last_active_ = looks_;
     }
-    const bool cooled = !patient || ++pollable.idle_polls_ > pollable.polls_before_parking_;
+    const bool cooled = !patient || ++looks_ - pollable.last_active_ > pollable.polls_before_parking_;
     if (cooled && pollable.is_linked() && pollable.park()) pollable.unlink();
   }
-  if (next != hot_.end()) hot_.splice(hot_.begin(), hot_, next, hot_.end());
+  // Those that were not reached go first next time.
+  if (next != hot_.end() && next != hot_.begin()) hot_.splice(hot_.begin(), hot_, next, hot_.end());
   return moved;
 }
 

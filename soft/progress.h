@@ -24,7 +24,7 @@ class Pollable : public ListHook<Pollable> {
 
  private:
   friend class Progress;
-  uint32_t idle_polls_ = 0;
+  uint32_t last_active_ = 0;  // by Progress::looks_
 };
 
 class Progress {
@@ -65,6 +65,7 @@ class Progress {
   uint32_t empty_polls_ = 0;  // in a row, while not polling
   uint32_t activity_ = 0;     // since the last check on the consumer
   uint32_t passes_ = 0;
+  uint32_t looks_ = 0;  // at any queue pair: the more are hot, the sooner an idle one is parked
 
   Watch socket_watch_;  // stopped while polling, so that traffic does not wake the event thread
   Timer next_pass_;     // runs whenever something is hot and nobody polls

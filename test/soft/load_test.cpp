@@ -2,6 +2,7 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <deque>
 
 #include "test/support/process.h"
 #include "test/support/remote_peer.h"
@@ -196,6 +197,29 @@ TEST_P(Load, ASendSucceedsThoughItsReceiverDiesAtOnce) {
     side.ep.send(side.buffer.local(0, 8), 1);
     side.requests.expect_completion(1);
     EXPECT_EQ(child.wait(), 0);
+  }
+}
+
+// More queue pairs have work at once than one pass takes, while the receiver polls and while it does not.
+TEST_P(Load, ManyConnectionsSpeakAtOnce) {
+  constexpr int kConnections = 200;
+  const Host senders(GetParam().adapter);
+  const Host receivers(GetParam().adapter);
+  std::deque<Pair> pairs;
+  for (int i = 0; i < kConnections; ++i) pairs.emplace_back(senders, receivers);
+
+  for (unsigned round = 1; round <= 6; ++round) {
+    for (const Pair& pair : pairs) pair.passive.ep.receive(pair.passive.buffer.local(), round);
+    for (const Pair& pair : pairs) {
+      for (int i = 0; round % 2 == 0 && i < 16; ++i) ASSERT_FALSE(pair.passive.requests.dequeue());
+      pair.active.buffer.fill(round);
+    }
+    for (const Pair& pair : pairs) pair.active.ep.send(pair.active.buffer.local(0, 100), round);
+    for (const Pair& pair : pairs) {
+      pair.active.requests.expect_completion(round);
+      pair.passive.receives.expect_completion(round);
+      EXPECT_TRUE(pair.passive.buffer.holds(round, 0, 100));
+    }
   }
 }
 
