@@ -71,10 +71,7 @@ class Manager final : public ConnectionManager, private IdEvents {
   void start() override { channel_->start(); }
 
   std::unique_ptr<Listener> listen(DAT_CONN_QUAL qualifier, ListenerEvents& events) override {
-    if (qualifier == 0) {
-      throw Error(failure(DAT_INVALID_PARAMETER, DAT_INVALID_ARG2),
-                  "rdma_cm cannot listen on qualifier 0; use another, or dat_psp_create_any");
-    }
+    if (qualifier == 0) return nullptr;  // the kernel would pick a port that no peer can know
     auto listener = std::make_unique<PortListener>(site_, events);
     if (!listener->listen(port_for_qualifier(qualifier))) return nullptr;
     return listener;
@@ -87,7 +84,10 @@ class Manager final : public ConnectionManager, private IdEvents {
                   "%s is not of the same IP version as this adapter's %s; open an entry that is",
                   peer.text().data(), info_.address.text().data());
     }
-    return std::make_unique<ActiveLink>(site_, peer.with_port(port_for_qualifier(qualifier)), local, data);
+    Address target = peer.with_port(port_for_qualifier(qualifier));
+    // The scope of a link-local address is an interface number, and the peer has given its own.
+    if (target.family() == AF_INET6) target.v6.sin6_scope_id = info_.address.v6.sin6_scope_id;
+    return std::make_unique<ActiveLink>(site_, target, local, data);
   }
 
  private:

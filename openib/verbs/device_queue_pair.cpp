@@ -83,6 +83,7 @@ void DeviceQueuePair::create(const QueuePairSpec& spec) {
   CompletionQueue& receive_queue = *CompletionQueue::of(spec.receive_queue);
   const bool shared = shared_queue_ != nullptr;
 
+  uint32_t inline_size = setting_.inline_size;
   for (uint32_t bound = std::min(device.max_qp_wr, device.max_cqe);;) {
     requests_.set_depth(std::clamp(spec.request_depth, 1U, bound));
     receives_.set_depth(shared ? 0 : std::clamp(spec.receive_depth, 1U, bound));
@@ -98,18 +99,21 @@ void DeviceQueuePair::create(const QueuePairSpec& spec) {
                                         .max_recv_wr = receives_.depth(),
                                         .max_send_sge = std::max(spec.request_segments, 1U),
                                         .max_recv_sge = shared ? 0 : std::max(spec.receive_segments, 1U),
-                                        .max_inline_data = setting_.inline_size},
+                                        .max_inline_data = inline_size},
                                 .qp_type = spec.datagram ? IBV_QPT_UD : IBV_QPT_RC};
     ibv_qp* made = ibv_create_qp(Domain::of(*spec.domain).native(), &attributes);
 
     const uint32_t deepest = std::max(requests_.depth(), receives_.depth());
-    if (made != nullptr || deepest <= kModestDepth || (errno != EINVAL && errno != ENOMEM)) {
+    if (made == nullptr && deepest > kModestDepth && (errno == EINVAL || errno == ENOMEM)) {
+      bound = deepest / 2;
+    } else if (made == nullptr && inline_size != 0 && errno == EINVAL) {
+      inline_size = 0;  // it was probed with the plainest of queue pairs
+    } else {
       qp_ = {made, "ibv_create_qp"};
       number_ = number();
-      inline_bound_ = setting_.inline_size == 0 ? 0 : setting_.inline_size + 1;
+      inline_bound_ = inline_size == 0 ? 0 : inline_size + 1;
       return;
     }
-    bound = deepest / 2;
     receive_room_.reset();
   }
 }

@@ -80,6 +80,13 @@ TEST_P(OddDevices, InlineSizeStepsDownToWhatTheDeviceTakes) {
   transfer(pair.active, pair.passive, size + 1);
 }
 
+TEST_P(OddDevices, AnEndpointDoesWithoutInlineDataIfTheDeviceRefusesItLater) {
+  const Host host(adapter_name());
+  stand_in::pretend({.inline_size = 0});
+  const Pair pair(host);
+  transfer(pair.active, pair.passive, 8);
+}
+
 TEST_P(OddDevices, SettingsLowerInlineSizeAndMtu) {
   const Variable inline_size("DAPL_MAX_INLINE", "16");
   const Variable mtu("DAPL_IB_MTU", "1500");
