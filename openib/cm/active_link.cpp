@@ -1,55 +1,26 @@
 #include <algorithm>
 
 #include "openib/cm/link.h"
-#include "openib/cm/reject.h"
 
 namespace dapl::cm {
 namespace {
-
-// Reasons in an InfiniBand reject.
-constexpr int kStaleConnection = 10;
-constexpr int kConsumerDefined = 28;
-
-// With the pause doubling, these last about five seconds in all.
-constexpr uint32_t kMostRefusals = 8;
-constexpr auto kFirstPause = std::chrono::milliseconds(20);
-
-bool begins_with(PrivateData data, const RejectPrefix& prefix) {
-  return data.size() >= prefix.size() && std::ranges::equal(data.first(prefix.size()), prefix);
-}
 
 bool is_local_shortage(int error) { return error == ENOMEM || error == ENOBUFS || error == EADDRNOTAVAIL; }
 
 }  // namespace
 
 ActiveLink::ActiveLink(const Site& site, const Address& peer, const LocalEnd& local, PrivateData data)
-    : Link(site, State::ResolvingAddress),
-      peer_(peer),
-      data_size_(data.size()),
-      back_off_(site.loop, [this] { begin_again(); }) {
+    : Link(site, State::ResolvingAddress), peer_(peer), data_size_(data.size()) {
   attach(local);
   reads_in_ = static_cast<uint8_t>(local.reads_in);
   reads_out_ = static_cast<uint8_t>(local.reads_out);
   std::ranges::copy(data, data_.begin());
-  begin();
-}
-
-void ActiveLink::begin() {
   id_ = site_.channel.create_id(this);
   if (uint8_t type = site_.type_of_service; type != 0) {
     checked(rdma_set_option(id_.get(), RDMA_OPTION_ID, RDMA_OPTION_ID_TOS, &type, sizeof type),
             "rdma_set_option");
   }
-  attempt_ = 1;
   resolve_address();
-}
-
-void ActiveLink::begin_again() noexcept {
-  try {
-    begin();
-  } catch (const Error& error) {
-    end(Ending::Broken, error.what());
-  }
 }
 
 // This also finds the neighbour, so that the move to RTR will not have to wait for it.
@@ -129,23 +100,14 @@ bool ActiveLink::may_retry(const Event& event, const Resolution& resolution) noe
 
 // The prefix decides, not the reason, which iWARP does not have.
 void ActiveLink::rejected(const Event& event) noexcept {
-  if (begins_with(event.data, kConsumerReject)) {
-    return end(Ending::PeerRejected, "the peer's consumer rejected it",
-               event.data.subspan(kConsumerReject.size()));
+  const size_t prefix = std::min(event.data.size(), kConsumerReject.size());
+  if (std::ranges::equal(event.data.first(prefix), kConsumerReject)) {
+    return end(Ending::PeerRejected, "the peer's consumer rejected it", event.data.subspan(prefix));
   }
-  if (begins_with(event.data, kProviderReject)) {
-    return end(Ending::NonPeerRejected, "the peer's provider refused; check that its request EVD has room");
-  }
-  // In a storm of connections the kernel's backlog overflows, and it rejects on the listener's behalf.
-  const bool passing = event.status == kConsumerDefined || event.status == kStaleConnection;
-  if (passing && refusals_ < kMostRefusals) {
-    ++site_.counters[DCNT_IA_CM_ERR_REQ_RETRY];
-    id_.reset();
-    return back_off_.start(kFirstPause * (1U << refusals_++));
-  }
-  const Error cause(
-      0, "the peer's host refused (reason %d); check that a service point listens on that qualifier",
-      event.status);
+  const Error cause(0,
+                    "the peer refused (reason %d); check that a service point listens on that qualifier, and "
+                    "that its EVD has room",
+                    event.status);
   end(Ending::NonPeerRejected, cause.what());
 }
 
@@ -156,8 +118,7 @@ void ActiveLink::unreachable(const char* step, int error) noexcept {
 }
 
 std::string ActiveLink::stage() const {
-  if (state_ == State::Requesting)
-    return "waiting for the peer to accept, attempt " + std::to_string(refusals_ + 1);
+  if (state_ == State::Requesting) return "waiting for the peer to accept";
   return (state_ == State::ResolvingAddress ? "resolving the address, attempt "
                                             : "resolving the route, attempt ") +
          std::to_string(attempt_);

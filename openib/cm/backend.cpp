@@ -11,7 +11,7 @@
 namespace dapl::cm {
 namespace {
 
-// The kernel lowers this to net.rdma_ucm.max_backlog.
+// The kernel lowers this to net.rdma_ucm.max_backlog. It drops the excess, which the requesters repeat.
 constexpr int kBacklog = 1 << 16;
 
 class PortListener final : public Listener, private IdEvents {
@@ -36,7 +36,7 @@ class PortListener final : public Listener, private IdEvents {
       auto link = std::make_unique<PassiveLink>(site_, event);
       events_.requested({.connection = std::move(link), .peer = peer, .data = event.data});
     } catch (const std::exception&) {
-      refuse(event.request.get());
+      event.request.reset();  // which rejects it
     }
   }
 

@@ -15,6 +15,9 @@ inline constexpr uint32_t kConnectDataLimit = 56;
 inline constexpr uint32_t kAcceptDataLimit = 196;
 inline constexpr uint32_t kRejectDataLimit = 144;
 
+// Comes before the data of a consumer's reject, as in OFA dapl.
+inline constexpr std::array kConsumerReject{std::byte{2}, std::byte{0}, std::byte{2}, std::byte{0}};
+
 struct Resolution {
   uint32_t timeout_ms;
   uint32_t retries;
@@ -88,8 +91,6 @@ class ActiveLink final : public Link {
  private:
   void handle(Event& event) noexcept override;
   void advance(const Event& event);
-  void begin();
-  void begin_again() noexcept;
   void resolve_address();
   void resolve_route();
   void request();
@@ -101,16 +102,13 @@ class ActiveLink final : public Link {
   Address peer_;
   std::array<std::byte, kConnectDataLimit> data_;
   size_t data_size_;
-  uint32_t attempt_ = 1;   // at the present step
-  uint32_t refusals_ = 0;  // by the peer's kernel
-  Timer back_off_;
+  uint32_t attempt_ = 1;  // at the present step
 };
 
 class PassiveLink final : public Link {
  public:
   // Takes the event's identifier.
   PassiveLink(const Site& site, Event& request) noexcept;
-  ~PassiveLink() override;
 
   void accept(const LocalEnd& local, PrivateData data) override;
   void reject(PrivateData data) noexcept override;
@@ -125,8 +123,5 @@ class PassiveLink final : public Link {
   uint8_t peers_reads_out_;
   Timer notify_;
 };
-
-// The reject of a request that no consumer has answered.
-void refuse(rdma_cm_id* request) noexcept;
 
 }  // namespace dapl::cm

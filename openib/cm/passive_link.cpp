@@ -1,7 +1,6 @@
 #include <algorithm>
 
 #include "openib/cm/link.h"
-#include "openib/cm/reject.h"
 
 namespace dapl::cm {
 namespace {
@@ -13,21 +12,12 @@ constexpr const char* kRequesterGone =
 // overtakes its work, the kernel goes on repeating the accept, and rdma_destroy_id blocks for a minute.
 constexpr auto kNotifyDelay = std::chrono::seconds(1);
 
-// If the kernel refuses, destroying the identifier rejects without data.
-void send_reject(rdma_cm_id* request, const RejectPrefix& prefix, PrivateData data) {
-  std::array<std::byte, sizeof prefix + kRejectDataLimit> message{};
-  std::ranges::copy(data, std::ranges::copy(prefix, message.begin()).out);
-  rdma_reject(request, message.data(), static_cast<uint8_t>(prefix.size() + data.size()));
-}
-
 // OFA dapl ignores the accepting endpoint's depths, so consumers may have left them at zero.
 uint8_t agreed_depth(uint8_t peers, uint32_t ours, int devices) {
   return static_cast<uint8_t>(std::min<uint32_t>({peers, ours != 0 ? ours : devices, RDMA_MAX_RESP_RES - 1}));
 }
 
 }  // namespace
-
-void refuse(rdma_cm_id* request) noexcept { send_reject(request, kProviderReject, {}); }
 
 PassiveLink::PassiveLink(const Site& site, Event& request) noexcept
     : Link(site, State::Requested),
@@ -37,10 +27,6 @@ PassiveLink::PassiveLink(const Site& site, Event& request) noexcept
   id_ = std::move(request.request);
   id_->context = static_cast<IdEvents*>(this);
   note_ports();
-}
-
-PassiveLink::~PassiveLink() {
-  if (state_ == State::Requested) refuse(id_.get());
 }
 
 // On RoCE the move to RTR needs the neighbour, which the kernel has resolved to take in the request.
@@ -67,13 +53,16 @@ void PassiveLink::accept(const LocalEnd& local, PrivateData data) {
       events_ = nullptr;
       throw;
     }
-    refuse(id_.get());
     end(Ending::Broken, error.what());
   }
 }
 
+// If the kernel refuses, destroying the identifier rejects without the data.
 void PassiveLink::reject(PrivateData data) noexcept {
-  if (std::exchange(state_, State::Over) == State::Requested) send_reject(id_.get(), kConsumerReject, data);
+  if (std::exchange(state_, State::Over) != State::Requested) return;
+  std::array<std::byte, kConsumerReject.size() + kRejectDataLimit> message{};
+  std::ranges::copy(data, std::ranges::copy(kConsumerReject, message.begin()).out);
+  rdma_reject(id_.get(), message.data(), static_cast<uint8_t>(kConsumerReject.size() + data.size()));
 }
 
 void PassiveLink::established_by_data() noexcept {

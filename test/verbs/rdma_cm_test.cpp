@@ -1,8 +1,6 @@
 // What is particular to libdaplofa: how an entry names a port, and how its connections are made.
 #include <arpa/inet.h>
 
-#include <deque>
-
 #include "test/support/child.h"
 #include "test/verbs/fixtures.h"
 
@@ -140,39 +138,6 @@ TEST_P(AbsentPeer, IsUnreachableOnceTheRetriesAreSpent) {
   side.ep.connect(contact_at("198.18.0.79"));
   side.connection.expect(DAT_CONNECTION_EVENT_UNREACHABLE);
   EXPECT_SAYS(errors.text(), "attempt 3");
-}
-
-constexpr int kStorm = 24;
-
-CHILD_ROLE(accept_storm) {
-  const Host host("lab-cma");
-  const Listener listener(host.ia);
-  parent.tell(listener.contact);
-  std::deque<Side> sides;
-  for (int i = 0; i < kStorm; ++i) sides.emplace_back(host).ep.accept(listener.evd.expect_request());
-  parent.hear<bool>();
-}
-
-TEST_P(RdmaCm, RequestsThatOverflowTheKernelsBacklogAreRepeated) {
-  shell("echo 4 >/proc/sys/net/rdma_ucm/max_backlog");
-  Child server("accept_storm", "");
-  const auto contact = server.hear<Contact>();
-  shell("echo 1024 >/proc/sys/net/rdma_ucm/max_backlog");
-
-  const Host host(adapter_name());
-  std::deque<Side> sides;
-  for (int i = 0; i < kStorm; ++i) sides.emplace_back(host);
-  server.stop();
-  for (const Side& side : sides) side.ep.connect(contact);
-  ASSERT_TRUE(eventually([&] {
-    DAT_UINT64 counters[DCNT_IA_ALL_COUNTERS]{};
-    MUST(dat_ib_query_counters(host.ia.get(), DCNT_IA_ALL_COUNTERS, counters, 0));
-    return counters[DCNT_IA_CM_ERR_REQ_RETRY] > 0;
-  }));
-  server.resume();
-  for (const Side& side : sides) side.connection.expect(DAT_CONNECTION_EVENT_ESTABLISHED);
-  server.tell(true);
-  EXPECT_EQ(server.wait(), 0);
 }
 
 }  // namespace
