@@ -7,10 +7,6 @@ constexpr int kBatchFrames = 32;
 constexpr size_t kBatchBytes = 1U << 20;
 constexpr int kClosingBatches = 16;
 
-// A stream is acknowledged without waiting for a pause in it, so that the peer's queue keeps moving.
-constexpr uint32_t kMostRequestsOwed = 16;
-constexpr uint64_t kMostBytesOwed = 64U << 10;
-
 }  // namespace
 
 Link::Link(KeyTable& keys, const Accessor& accessor, QueuePairEvents& events, const QueuePairSpec& spec)
@@ -67,8 +63,8 @@ bool Link::receive() noexcept {
       }
       // The consumer has just been given messages, and may replace their receives before the next batch.
       if ((frames != 0 && responder_.would_refuse(incoming_)) || !admit()) break;
-      output_waits_ = true;
     }
+    output_waits_ = true;
     const uint32_t before = payload_left_;
     if (!take_payload()) break;
     bytes += before - payload_left_;
@@ -78,14 +74,6 @@ bool Link::receive() noexcept {
 
   bytes_landed_ += bytes;
   return frames != 0 || bytes != 0;
-}
-
-bool Link::acknowledgement_due(bool moved) noexcept {
-  const uint32_t owed = responder_.executed() - told_;
-  if (owed == 0) return false;
-  if (!moved) ++polls_waited_;
-  return owed >= kMostRequestsOwed || bytes_landed_ >= kMostBytesOwed ||
-         polls_waited_ >= channel_->traits().polls_before_acknowledging;
 }
 
 // The two halves take turns. False if the turn goes to a step that needs no frame.

@@ -30,13 +30,7 @@ class Link {
   void flush() noexcept { transmit(true); }
   // Receives and sends. A caller that will soon be back is `patient`, and an acknowledgement may then wait
   // for a frame to ride on. True if anything moved.
-  bool advance(bool patient) noexcept {
-    const bool received = (stage_ != Stage::Header || next_header()) && receive();
-    if (!received && !output_waits_ && told_ == responder_.executed()) return false;
-    const bool sent = transmit(!patient || acknowledgement_due(received));
-    if (received && told_ != responder_.executed()) channel_->bequeath(responder_.executed());
-    return sent || received;
-  }
+  bool advance(bool patient) noexcept;
   // A batch ended with work left that no wake-up will announce.
   bool unfinished() const { return more_output_ || stage_ == Stage::Admission; }
 
@@ -44,6 +38,10 @@ class Link {
   void close() noexcept;
 
  private:
+  // A stream is acknowledged without waiting for a pause in it, so that the peer's queue keeps moving.
+  static constexpr uint32_t kMostRequestsOwed = 16;
+  static constexpr uint64_t kMostBytesOwed = 64U << 10;
+
   enum class Stage : uint8_t { Header, Admission, Request, Reply, Discard };
   enum class Source : uint8_t { Requester, Responder, Acknowledgement };
 
@@ -81,6 +79,21 @@ class Link {
   uint32_t polls_waited_ = 0;
   uint64_t bytes_landed_ = 0;
 };
+
+inline bool Link::acknowledgement_due(bool moved) noexcept {
+  if (!moved) ++polls_waited_;
+  return responder_.executed() - told_ >= kMostRequestsOwed || bytes_landed_ >= kMostBytesOwed ||
+         polls_waited_ >= channel_->traits().polls_before_acknowledging;
+}
+
+inline bool Link::advance(bool patient) noexcept {
+  const bool received = (stage_ != Stage::Header || next_header()) && receive();
+  const bool acknowledge = told_ != responder_.executed() && (!patient || acknowledgement_due(received));
+  const bool sent =
+      (output_waits_ || acknowledge || (received && requester_.has_unsent())) && transmit(acknowledge);
+  if (received && told_ != responder_.executed()) channel_->bequeath(responder_.executed());
+  return sent || received;
+}
 
 inline void Link::note_sent() noexcept {
   written_ = 0;

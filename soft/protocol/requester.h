@@ -41,11 +41,12 @@ class Requester {
   void sent_at_once() { ++in_flight_; }
 
   // Output. Work that needs no frame waits until nothing is in flight, so that it overtakes nothing.
+  bool has_unsent() const { return in_flight_ != queue_.size(); }
   enum class Next { Nothing, LocalStep, Frame };
   Next next() {
     if (rewinding_) [[unlikely]]
       rewind();
-    return in_flight_ == queue_.size() || paused_ ? Next::Nothing : classify(queue_[in_flight_]);
+    return !has_unsent() || paused_ ? Next::Nothing : classify(queue_[in_flight_]);
   }
   // Returns the bytes it moved.
   uint32_t take_local_step();

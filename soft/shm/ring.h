@@ -76,6 +76,16 @@ class RingWriter {
     return true;
   }
 
+  // Takes ownership of a slot soon to be written, so that the write need not wait for the reader's cache.
+  void prefetch(uint32_t ahead) const {
+    const Ring::Slot& slot = ring_.slots[(position_.slots + ahead) % Ring::kSlots];
+#if defined(__x86_64__)
+    asm("prefetchw %0" : : "m"(slot));  // the builtin gives this only with -mprfchw
+#else
+    __builtin_prefetch(&slot, 1);
+#endif
+  }
+
   // A write found no room, and the reader has made some since.
   bool unblocked() {
     if (!blocked_ || ring_.released.load() == released_) return false;

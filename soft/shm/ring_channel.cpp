@@ -14,6 +14,12 @@ constexpr Channel::Traits kRingTraits{.max_payload = Ring::kMaxPayload,
                                       .polls_before_parking = 4096,
                                       .smallest_offer = 128U << 10};
 
+// In a one-way stream, a reader that keeps looking at the next slot takes that line from the writer just as
+// it is needed. So the writer claims its slots ahead, and a reader that has caught up looks away briefly.
+constexpr uint32_t kStreamLength = 4;
+constexpr uint32_t kSlotsClaimedAhead = 4;
+constexpr uint32_t kRestingPolls = 24;
+
 size_t own_index(RingChannel::Role role) { return role == RingChannel::Role::Active ? 0 : 1; }
 
 }  // namespace
@@ -60,6 +66,8 @@ void RingChannel::socket_ready() noexcept {
 
 // Both sides store, fence and then load, so either we see the peer's frame here or it sees us parked.
 bool RingChannel::park() noexcept {
+  rest_ = 0;
+  rest_due_ = false;
   ours_.parked = bell_ + 1;
   if (!reader_.ready() && !writer_.unblocked() && !closing_) return true;
   ours_.parked.store(0, std::memory_order_relaxed);
@@ -80,11 +88,23 @@ void RingChannel::wake_peer() noexcept {
 }
 
 bool RingChannel::next(Frame& frame) noexcept {
-  if (!reader_.ready()) return closing_ && next_at_end(frame);
+  if (rest_ != 0) {
+    --rest_;
+    return false;
+  }
+  if (!reader_.ready()) {
+    if (closing_) return next_at_end(frame);
+    if (std::exchange(rest_due_, false)) rest_ = kRestingPolls;
+    return false;
+  }
   if (!closing_ && reader_.release()) notify();
   show(reader_.take(frame));
   if (shown() == nullptr)
     set_end({Ending::Broken, "the peer put a frame of impossible size in shared memory"});
+  if (frame.type != FrameType::Acknowledge) {
+    run_written_ = 0;
+    rest_due_ = ++run_read_ >= kStreamLength;
+  }
   return shown() != nullptr;
 }
 
@@ -106,11 +126,16 @@ size_t RingChannel::read(std::byte* to, size_t size) noexcept {
 size_t RingChannel::write(const Frame& frame, Pieces payload, size_t /*from*/) noexcept {
   if (!writer_.write(frame, payload)) return 0;
   notify();
+  if (frame.type != FrameType::Acknowledge) {
+    run_read_ = 0;
+    if (++run_written_ >= kStreamLength) writer_.prefetch(kSlotsClaimedAhead);
+  }
   return sizeof frame + frame.size;
 }
 
 void RingChannel::begin_closing() noexcept {
   if (std::exchange(closing_, true)) return;
+  rest_ = 0;
   const uint32_t verdict = theirs_.verdict;
   last_word_ = {.type = verdict != DAT_DTO_SUCCESS ? FrameType::Fault : FrameType::Acknowledge,
                 .acknowledged = theirs_.acknowledged,

@@ -66,6 +66,12 @@ class RingChannel final : public Channel {
   uint32_t bell_ = 0;
   Watch watch_;
 
+  // Frames in a row with nothing but acknowledgements going the other way.
+  uint32_t run_written_ = 0;
+  uint32_t run_read_ = 0;
+  uint32_t rest_ = 0;  // polls still to be skipped
+  bool rest_due_ = false;
+
   bool closing_ = false;
   std::optional<Frame> last_word_;  // the peer's, given after the frames in its ring
 
