@@ -236,7 +236,7 @@ void Machine::expire() noexcept {
 }
 
 void Machine::repeat_disconnects() noexcept {
-  for (const Exchange& exchange : timed_) {
+  for (Exchange& exchange : timed_) {
     if (exchange.state_ == State::Disconnecting) send(exchange, Op::DisconnectRequest);
   }
 }
@@ -324,12 +324,11 @@ void Machine::forget(Exchange& exchange) {
   exchanges_.erase(key);
 }
 
-void Machine::send(const Exchange& exchange, Op op) {
-  Message message = exchange.message_;
+void Machine::send(Exchange& exchange, Op op) {
+  Message& message = exchange.message_;
   message.op = op;
   // OFA dapl looks for a duplicate only when this is not 0.
   message.repeats = op == Op::Request || op == Op::Reply ? exchange.sends_ - 1 : 0;
-  if (op != Op::Request && op != Op::Reply && op != Op::ConsumerReject) message.data.clear();
   environment_.send(exchange.key_.peer, message);
 }
 

@@ -53,7 +53,7 @@ class Environment {
  public:
   virtual TimePoint now() const noexcept = 0;
   // Fills in what says who we are, and may lose the message.
-  virtual void send(const Station& to, Message message) noexcept = 0;
+  virtual void send(const Station& to, Message& message) noexcept = 0;
   // Call Machine::expire() no later than this.
   virtual void wake_at(TimePoint due) noexcept = 0;
   // Either adopts the exchange or, if nobody listens, returns false. Throws only before adopting.
@@ -154,7 +154,7 @@ class Machine {
   void end(Exchange& exchange, Party::End end);
   void forget(Exchange& exchange);
 
-  void send(const Exchange& exchange, handshake::Op op);
+  void send(Exchange& exchange, handshake::Op op);
   void answer(const Station& to, const Message& message, handshake::Op op);
   void begin_repeating(Exchange& exchange, State state);
   void repeat(Exchange& exchange);

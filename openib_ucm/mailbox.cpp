@@ -1,7 +1,6 @@
 #include "openib_ucm/mailbox.h"
 
 #include <algorithm>
-#include <cstring>
 #include <thread>
 
 #include "dapl/base/log.h"
@@ -130,26 +129,26 @@ void Mailbox::post_receive(size_t slot) noexcept {
   if (ibv_post_recv(queue_pair_.get(), &request, &refused) != 0) note_failure("a receive was refused");
 }
 
-void Mailbox::send(Letter letter) noexcept {
+void Mailbox::send(const Route& route, const handshake::Message& message) noexcept {
   reap_sends();
-  if (backlog_.empty() && has_room()) return post_send(letter);
+  if (backlog_.empty() && has_room()) return post_send(route, message);
   try {
-    if (backlog_.size() < kLongestBacklog) backlog_.push_back(std::move(letter));
+    if (backlog_.size() < kLongestBacklog) backlog_.push_back({route, message});
   } catch (const std::bad_alloc&) {
     // One more loss.
   }
   send_backlog();
 }
 
-void Mailbox::post_send(Letter& letter) noexcept {
+void Mailbox::post_send(const Route& route, const handshake::Message& message) noexcept {
   const size_t slot = sends_posted_ % kSendDepth;
-  std::memcpy(slots_[slot].bytes.data(), letter.bytes.data(), letter.size);
-  ibv_sge buffer = segment(slot, letter.size);
+  ibv_sge buffer = segment(
+      slot, encode_datagram(message, std::span(slots_[slot].bytes).first<handshake::kMaxDatagramSize>()));
   ibv_send_wr request{.sg_list = &buffer, .num_sge = 1, .opcode = IBV_WR_SEND};
-  request.wr.ud = {letter.route->get(), letter.qpn, verbs::kDatagramKey};
+  request.wr.ud = {route->get(), message.destination_qpn, verbs::kDatagramKey};
   ibv_send_wr* refused = nullptr;
   if (ibv_post_send(queue_pair_.get(), &request, &refused) != 0) return note_failure("a send was refused");
-  routes_in_use_[slot] = std::move(letter.route);
+  routes_in_use_[slot] = route;
   ++sends_posted_;
 }
 
@@ -166,7 +165,9 @@ void Mailbox::reap_sends() noexcept {
 
 void Mailbox::send_backlog() noexcept {
   reap_sends();
-  for (; !backlog_.empty() && has_room(); backlog_.pop_front()) post_send(backlog_.front());
+  for (; !backlog_.empty() && has_room(); backlog_.pop_front()) {
+    post_send(backlog_.front().route, backlog_.front().message);
+  }
   if (!backlog_.empty() && !failed_ && !more_sends_.running()) more_sends_.start(kBacklogDelay);
 }
 

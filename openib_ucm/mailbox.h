@@ -16,13 +16,6 @@ class Mailbox {
  public:
   using Route = std::shared_ptr<const verbs::AddressHandle>;
 
-  struct Letter {
-    Route route;  // kept until the device is done with it
-    uint32_t qpn = 0;
-    uint32_t size = 0;
-    std::array<std::byte, handshake::kMaxDatagramSize> bytes;
-  };
-
   // `deliver` runs on the event thread. `disturbed` says that a send has failed, so a route may be stale.
   Mailbox(Loop& loop, const handshake::Fabric& fabric, std::function<void(handshake::Bytes)> deliver,
           std::function<void()> disturbed);
@@ -32,8 +25,8 @@ class Mailbox {
   uint32_t qpn() const { return queue_pair_->qp_num; }
   ibv_pd* domain() const { return domain_.get(); }
 
-  // May lose the letter, as the network may.
-  void send(Letter letter) noexcept;
+  // May lose the message, as the network may. Keeps the route until the device is done with it.
+  void send(const Route& route, const handshake::Message& message) noexcept;
 
  private:
   static constexpr size_t kRouteHeaderSize = 40;
@@ -43,11 +36,16 @@ class Mailbox {
     std::array<std::byte, kRouteHeaderSize + handshake::kMaxDatagramSize> bytes;
   };
 
+  struct Letter {
+    Route route;
+    handshake::Message message;
+  };
+
   void open();
   void note_failure(const char* cause) noexcept;
   void recover() noexcept;
   void post_receive(size_t slot) noexcept;
-  void post_send(Letter& letter) noexcept;
+  void post_send(const Route& route, const handshake::Message& message) noexcept;
   void reap_sends() noexcept;
   void send_backlog() noexcept;
   void on_notification() noexcept;

@@ -90,7 +90,7 @@ class Manager final : public ConnectionManager, private Environment {
 
   TimePoint now() const noexcept override { return Clock::now(); }
 
-  void send(const Station& to, Message message) noexcept override { messenger_->send(to, message); }
+  void send(const Station& to, Message& message) noexcept override { messenger_->send(to, message); }
 
   // The alarm is never put back: ringing for nothing costs less than waking the event thread to say so.
   void wake_at(TimePoint due) noexcept override {

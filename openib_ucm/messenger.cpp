@@ -29,48 +29,55 @@ std::optional<Path> Messenger::path_to(const Station& station) const {
 }
 
 void Messenger::send(const Station& to, Message& message) noexcept {
-  const std::optional<Path> path = path_to(to);
-  if (!path) return;
-  message.source_qpn = qpn();
-  message.destination_qpn = to.qpn;
-  message.sender.lid = fabric_.port().attributes().lid;
-  message.sender.gid = fabric_.gids().first().gid.bytes;
-  if (to.on_roce()) message.offer = path->source->gid;
   try {
-    Mailbox::Letter letter{.route = route_to(to, *path), .qpn = to.qpn};
-    if (!letter.route) return;
-    letter.size = handshake::encode_datagram(message, letter.bytes);
-    mailbox_.send(std::move(letter));
+    const Known* way = way_to(to);
+    if (way == nullptr) return;
+    message.source_qpn = qpn();
+    message.destination_qpn = to.qpn;
+    message.sender.lid = fabric_.port().attributes().lid;
+    message.sender.gid = fabric_.gids().first().gid.bytes;
+    if (to.on_roce()) message.offer = way->path.source->gid;
+    mailbox_.send(way->route, message);
   } catch (const std::exception& error) {
     log(std::exchange(warned_, true) ? Log::Connection : Log::Warning, "a handshake message was lost: %s",
         error.what());
   }
 }
 
-Mailbox::Route Messenger::route_to(const Station& station, const Path& path) {
+// Moves what it finds to the front.
+Messenger::Known* Messenger::find(const Station& port) {
+  if (known_.empty() || known_.front().port != port) {
+    const auto found = by_port_.find(port);
+    if (found == by_port_.end()) return nullptr;
+    known_.splice(known_.begin(), known_, found->second);
+  }
+  return &known_.front();
+}
+
+const Messenger::Known* Messenger::way_to(const Station& station) {
   const Station port{station.gid, station.lid};
   const Clock::time_point now = Clock::now();
-  auto found = by_port_.find(port);
-  const bool known = found != by_port_.end();
-  if (known) {
-    known_.splice(known_.begin(), known_, found->second);
-    if (now - known_.front().made < kRouteLifetime) return known_.front().route;
-  }
-  const handshake::Reach reach = fabric_.reach(path);
-  if (reach != handshake::Reach::Ready) {
-    return known && reach == handshake::Reach::Pending ? known_.front().route : nullptr;
-  }
+  Known* known = find(port);
+  if (known != nullptr && now - known->made < kRouteLifetime) return known;
 
-  std::list<Known> fresh{
-      {port, std::make_shared<verbs::AddressHandle>(mailbox_.domain(), fabric_.datagram_route(path)), now}};
-  by_port_.insert_or_assign(port, fresh.begin());
-  if (known) known_.pop_front();
-  known_.splice(known_.begin(), fresh);
+  const std::optional<Path> path = path_to(port);
+  if (!path) return nullptr;
+  const handshake::Reach reach = fabric_.reach(*path);
+  if (reach != handshake::Reach::Ready) return reach == handshake::Reach::Pending ? known : nullptr;
+  const Known fresh{port, *path,
+                    std::make_shared<verbs::AddressHandle>(mailbox_.domain(), fabric_.datagram_route(*path)),
+                    now};
+  if (known != nullptr) return &(*known = fresh);
+
+  // In this order, running out of memory changes nothing.
+  std::list<Known> node{fresh};
+  by_port_.emplace(port, node.begin());
+  known_.splice(known_.begin(), node);
   if (known_.size() > kMostRoutes) {
     by_port_.erase(known_.back().port);
     known_.pop_back();
   }
-  return known_.front().route;
+  return &known_.front();
 }
 
 void Messenger::forget_routes() noexcept {

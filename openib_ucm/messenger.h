@@ -29,6 +29,7 @@ class Messenger {
  private:
   struct Known {
     Station port;  // without a queue pair number
+    handshake::Path path;
     Mailbox::Route route;
     Clock::time_point made;
   };
@@ -37,7 +38,8 @@ class Messenger {
     size_t operator()(const Station& port) const { return hash(port, 0); }
   };
 
-  Mailbox::Route route_to(const Station& station, const handshake::Path& path);
+  const Known* way_to(const Station& station);
+  Known* find(const Station& port);
   void receive(handshake::Bytes datagram) noexcept;
   void forget_routes() noexcept;
 

@@ -59,6 +59,8 @@ size_t stream_header_size(uint16_t version) {
   return version < kFirstUnpadded ? kPaddedHeaderSize : kHeaderSize;
 }
 
+bool carries_data(Op op) { return op == Op::Request || op == Op::Reply || op == Op::ConsumerReject; }
+
 void write_offer(const Message& message, std::byte* header) {
   if (!message.offer) return;
   store<uint32_t>(header + offset::kOfferMarker, offer_marker(message.op));
@@ -76,7 +78,7 @@ std::optional<Gid> read_offer(const std::byte* header, Op op) {
 }
 
 size_t encode(const Message& message, size_t header_size, std::byte* into) {
-  const Bytes data = message.data.view();
+  const Bytes data = message.data.view().first(carries_data(message.op) ? message.data.view().size() : 0);
   std::memset(into, 0, header_size);
   store<uint16_t>(into + offset::kVersion, message.version);
   store<uint16_t>(into + offset::kOp, static_cast<uint16_t>(message.op));

@@ -57,7 +57,6 @@ class MessageData {
  public:
   // Keeps the first kMaxData bytes.
   void assign(Bytes data);
-  void clear() { size_ = 0; }
   Bytes view() const { return {bytes_.data(), size_}; }
 
  private:
@@ -72,7 +71,7 @@ struct Message {
   std::optional<Gid> offer;         // our addition: the GID that the sender would rather use
   std::optional<uint8_t> reads_in;  // version 6 does not say
   uint8_t mtu = 0;                  // as ibv_mtu; 0 if the sender does not say
-  MessageData data;
+  MessageData data;                 // sent only with a request, a reply or a consumer's reject
 
   // Socket CM only. Written for the peer's sake and never read: the socket knows better.
   std::optional<sockaddr_in> socket_address;

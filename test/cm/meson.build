@@ -19,10 +19,11 @@ test('cm-providers',
   depends: provider_libraries, suite: ['lab', 'lab_sanitized'], timeout: 600)
 
 # The stand-in lets Debian's UD CM connect, which it cannot do on RoCE.
-foreach cm : ['scm', 'ucm']
+# Debian's socket CM fails dtestcm and dtestx_ud even against itself.
+foreach cm, checks : {'scm': ['dtest'], 'ucm': ['dtest', 'dtestcm', 'dtestx_ud']}
   foreach side : ['server', 'client']
     test('debian-@0@-@1@-infiniband'.format(side, cm), tools_check,
-      args: ['--' + side, 'debian/debian', meson.project_build_root(), 'lab-' + cm, 'dtest', 'dtestcm', 'dtestx_ud'],
+      args: ['--' + side, 'debian/debian', meson.project_build_root(), 'lab-' + cm, checks],
       env: {'CHECK_PRELOAD': verbs_stand_in.full_path()},
       depends: [listen_gate, libdat2, provider_libraries, verbs_stand_in], suite: 'lab', timeout: 600)
   endforeach

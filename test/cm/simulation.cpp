@@ -42,10 +42,10 @@ void Network::run_for(Duration time) {
 void Network::carry(const ucm::Station& from, const ucm::Station& to, const Message& message) {
   std::array<std::byte, handshake::kMaxDatagramSize> buffer;
   const std::string bytes = wire::text(std::span(buffer).first(encode_datagram(message, buffer)));
-  for (const Duration delay : fate(message)) {
-    after(delay, [this, from, to, bytes] {
-      Message arrived;
-      if (decode_datagram(wire::view(bytes), arrived) != handshake::Verdict::Complete) return;
+  Message arrived;
+  if (decode_datagram(wire::view(bytes), arrived) != handshake::Verdict::Complete) return;
+  for (const Duration delay : fate(arrived)) {
+    after(delay, [this, from, to, arrived] {
       if (to.lid <= nodes_.size()) nodes_[to.lid - 1].machine.receive(from, arrived);
     });
   }
@@ -113,7 +113,7 @@ Side& Node::connect(const Node& peer, const std::string& data, bool datagram, ui
   return side;
 }
 
-void Node::send(const ucm::Station& to, Message message) noexcept { network_.carry(station, to, message); }
+void Node::send(const ucm::Station& to, Message& message) noexcept { network_.carry(station, to, message); }
 
 void Node::wake_at(TimePoint due) noexcept {
   if (due >= alarm_) return;

@@ -101,7 +101,7 @@ class Node final : private dapl::ucm::Environment {
   friend class Side;
 
   TimePoint now() const noexcept override { return network_.now(); }
-  void send(const dapl::ucm::Station& to, Message message) noexcept override;
+  void send(const dapl::ucm::Station& to, Message& message) noexcept override;
   void wake_at(TimePoint due) noexcept override;
   bool requested(dapl::ucm::Exchange& exchange, const Message& request) override;
 
