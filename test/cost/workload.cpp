@@ -55,10 +55,6 @@ bool dequeue(DAT_EVD_HANDLE evd) {
   return true;
 }
 
-void poll(DAT_EVD_HANDLE evd) {
-  while (!dequeue(evd)) continue;
-}
-
 void pause_uncounted() {
   CALLGRIND_TOGGLE_COLLECT;
   std::this_thread::sleep_for(1ms);
@@ -88,27 +84,42 @@ class SleepDetector {
   int fd_;
 };
 
+// Each end has an adapter of its own, as it would in a process of its own.
+struct End {
+  explicit End(const char* name) : adapter(name, datperf::Adapter::kPageSize) {}
+
+  DAT_EP_HANDLE create_endpoint() const {
+    return adapter.create_endpoint(transfers, transfers, connections, kDepth, kDepth);
+  }
+
+  datperf::Adapter adapter;
+  DAT_EVD_HANDLE transfers = adapter.create_evd(4 * kDepth, DAT_EVD_DTO_FLAG);
+  DAT_EVD_HANDLE connections = adapter.create_evd(kDepth, DAT_EVD_CONNECTION_FLAG);
+  DAT_LMR_TRIPLET message = adapter.segment(0, kMessageSize);
+};
+
 class Workload {
  public:
-  explicit Workload(const char* adapter) : adapter_(adapter, datperf::Adapter::kPageSize), pair_(connect()) {}
+  explicit Workload(const char* adapter) : sender_(adapter), receiver_(adapter), pair_(connect()) {}
 
   // Post receive, post send, and two dequeues that each find an event.
   void settled(int count) {
     for (int i = 0; i < count; ++i) {
-      post_both();
+      post_receive();
+      post_send();
       pause_uncounted();
-      while (!dequeue(receives_)) pause_uncounted();
-      while (!dequeue(requests_)) pause_uncounted();
+      while (!dequeue(receiver_.transfers)) pause_uncounted();
+      while (!dequeue(sender_.transfers)) pause_uncounted();
     }
   }
 
-  // The same for a consumer that polls all the time, and so mostly finds nothing.
+  // The same for consumers that poll all the time, and so mostly find nothing.
   void polled(int count) {
     for (int i = 0; i < count; ++i) {
-      for (int j = 0; j < kDepth; ++j) expect(!dequeue(receives_), "an unexpected event arrived");
-      post_both();
-      poll(receives_);
-      poll(requests_);
+      for (int j = 0; j < kDepth; ++j) expect(poll_both() == 0, "an unexpected event arrived");
+      post_receive();
+      post_send();
+      for (int events = 0; events < 2;) events += poll_both();
     }
   }
 
@@ -119,17 +130,16 @@ class Workload {
     std::atomic<int> posted = 0;
     std::thread sender([&] {
       for (int i = 0; i < count; ++i) {
-        while (posted <= i || !receiver.asleep()) std::this_thread::sleep_for(1ms);
-        datperf::post_send(pair_.active, from_);
-        do std::this_thread::sleep_for(1ms);
-        while (!dequeue(requests_));
+        while (posted <= i || !receiver.asleep()) pause_uncounted();
+        post_send();
+        while (!dequeue(sender_.transfers)) pause_uncounted();
       }
       own_switches_ += voluntary_switches(RUSAGE_THREAD);
     });
     for (int i = 0; i < count; ++i) {
-      datperf::post_receive(pair_.passive, into_);
+      post_receive();
       ++posted;
-      expect_success(await(receives_, DAT_DTO_COMPLETION_EVENT));
+      expect_success(await(receiver_.transfers, DAT_DTO_COMPLETION_EVENT));
     }
     sender.join();
   }
@@ -139,7 +149,7 @@ class Workload {
     for (int i = 0; i < count; ++i) {
       const Pair pair = connect();
       check(dat_ep_disconnect(pair.active, DAT_CLOSE_GRACEFUL_FLAG), "dat_ep_disconnect");
-      for (int end = 0; end < 2; ++end) await(connections_, DAT_CONNECTION_EVENT_DISCONNECTED);
+      await_at_both_ends(DAT_CONNECTION_EVENT_DISCONNECTED);
       for (DAT_EP_HANDLE ep : {pair.active, pair.passive}) check(dat_ep_free(ep), "dat_ep_free");
     }
   }
@@ -154,33 +164,29 @@ class Workload {
   };
 
   Pair connect() const {
-    const auto create = [&] {
-      return adapter_.create_endpoint(receives_, requests_, connections_, kDepth, kDepth);
-    };
-    const Pair pair{create(), create()};
-    check(dat_ep_connect(pair.active, adapter_.address(), qualifier_, kDeadline, 0, nullptr,
+    const Pair pair{sender_.create_endpoint(), receiver_.create_endpoint()};
+    check(dat_ep_connect(pair.active, receiver_.adapter.address(), qualifier_, kDeadline, 0, nullptr,
                          DAT_QOS_BEST_EFFORT, DAT_CONNECT_DEFAULT_FLAG),
           "dat_ep_connect");
     const DAT_EVENT arrival = await(arrivals_, DAT_CONNECTION_REQUEST_EVENT);
     check(dat_cr_accept(arrival.event_data.cr_arrival_event_data.cr_handle, pair.passive, 0, nullptr),
           "dat_cr_accept");
-    for (int end = 0; end < 2; ++end) await(connections_, DAT_CONNECTION_EVENT_ESTABLISHED);
+    await_at_both_ends(DAT_CONNECTION_EVENT_ESTABLISHED);
     return pair;
   }
 
-  void post_both() {
-    datperf::post_receive(pair_.passive, into_);
-    datperf::post_send(pair_.active, from_);
+  void await_at_both_ends(DAT_EVENT_NUMBER number) const {
+    await(sender_.connections, number);
+    await(receiver_.connections, number);
   }
+  void post_receive() { datperf::post_receive(pair_.passive, receiver_.message); }
+  void post_send() { datperf::post_send(pair_.active, sender_.message); }
+  int poll_both() const { return int{dequeue(receiver_.transfers)} + int{dequeue(sender_.transfers)}; }
 
-  datperf::Adapter adapter_;
-  DAT_EVD_HANDLE receives_ = adapter_.create_evd(4 * kDepth, DAT_EVD_DTO_FLAG);
-  DAT_EVD_HANDLE requests_ = adapter_.create_evd(4 * kDepth, DAT_EVD_DTO_FLAG);
-  DAT_EVD_HANDLE connections_ = adapter_.create_evd(kDepth, DAT_EVD_CONNECTION_FLAG);
-  DAT_EVD_HANDLE arrivals_ = adapter_.create_evd(kDepth, DAT_EVD_CR_FLAG);
-  DAT_CONN_QUAL qualifier_ = adapter_.listen(arrivals_);
-  DAT_LMR_TRIPLET from_ = adapter_.segment(0, kMessageSize);
-  DAT_LMR_TRIPLET into_ = adapter_.segment(kMessageSize, kMessageSize);
+  End sender_;
+  End receiver_;
+  DAT_EVD_HANDLE arrivals_ = receiver_.adapter.create_evd(kDepth, DAT_EVD_CR_FLAG);
+  DAT_CONN_QUAL qualifier_ = receiver_.adapter.listen(arrivals_);
   Pair pair_;
   long own_switches_ = 0;  // Written by the sender thread before it is joined.
 };
