@@ -48,7 +48,9 @@ libdapl_core = static_library('dapl_core',
   'memory/zone.cpp',
   'object/handle.cpp',
   throw_storage,
-  cpp_args: ['-DUDAPL_VERSION_MAJOR=' + version[0], '-DUDAPL_VERSION_MINOR=' + version[1]],
+  cpp_args: ['-DUDAPL_VERSION_MAJOR=' + version[0], '-DUDAPL_VERSION_MINOR=' + version[1],
+             # Packing two stores into one vector store lengthens every post and dequeue.
+             '-fno-tree-slp-vectorize'],
   dependencies: dapl_includes,
   gnu_symbol_visibility: 'inlineshidden',
   pic: true)

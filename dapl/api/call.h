@@ -34,13 +34,20 @@ DAT_RETURN catching(Body body) {
 
 template <auto Function, class T, class... Arguments>
 struct CallOn {
-  // Posting and polling: nothing but the lock.
+  // Posting and polling: nothing but the lock. Waiting for it is left to another function, so that this one
+  // need not save its arguments.
   [[gnu::flatten]] static DAT_RETURN fast(DAT_HANDLE handle, Arguments... arguments) noexcept {
-    const LockedSlot locked(handle, T::kType);
-    if (!locked) [[unlikely]] {
+    const uintptr_t owner = Slot::owner_of(handle);
+    AdapterLock* const lock = Slot::lock_of(owner, T::kType);
+    if (lock == nullptr || !lock->lock_if_uncontended()) [[unlikely]] {
+      return unprotected(handle, arguments...);
+    }
+    const Guard guard(*lock, std::adopt_lock);
+    const Slot& slot = *static_cast<const Slot*>(handle);
+    if (slot.owner.load(std::memory_order_relaxed) != owner) [[unlikely]] {
       return kInvalidHandle<T>;
     }
-    return std::invoke(Function, locked.as<T>(), arguments...);
+    return std::invoke(Function, *static_cast<T*>(slot.object), arguments...);
   }
 
   static DAT_RETURN control(DAT_HANDLE handle, Arguments... arguments) {
@@ -56,7 +63,8 @@ struct CallOn {
     return status;
   }
 
-  [[gnu::noinline]] static DAT_RETURN unprotected(DAT_HANDLE handle, Arguments... arguments) {
+  [[gnu::noinline]] static DAT_RETURN unprotected(DAT_HANDLE handle, Arguments... arguments) noexcept(
+      std::is_nothrow_invocable_v<decltype(Function), T&, Arguments...>) {
     const LockedSlot locked(handle, T::kType);
     if (!locked) return kInvalidHandle<T>;
     return catching([&] { return std::invoke(Function, locked.as<T>(), arguments...); });

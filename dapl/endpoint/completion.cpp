@@ -5,36 +5,49 @@
 
 namespace dapl {
 
-void Endpoint::request_done(Status status) noexcept {
-  Work& work = requests_.pop_oldest();
-  work.status = status;
-  if (status != DAT_DTO_SUCCESS) [[unlikely]] {
-    note_failure(work);
-    configuration_.request_evd->push(work);
-    return;
-  }
+// The usual cases make only tail calls, and so need no stack frame.
+inline void Endpoint::deliver_request(Work& work) noexcept {
   if (work.suppressed) {
     work.release();
   } else {
     configuration_.request_evd->push(work);
   }
-  if (state_ == DAT_EP_STATE_DISCONNECT_PENDING) [[unlikely]] {
-    drain_progressed();
+}
+
+void Endpoint::request_done(Status status) noexcept {
+  Work& work = requests_.pop_oldest();
+  work.status = status;
+  if (status != DAT_DTO_SUCCESS || !streaming_) [[unlikely]] {
+    return deliver_unusual_request(work);
   }
+  deliver_request(work);
+}
+
+[[gnu::noinline]] void Endpoint::deliver_unusual_request(Work& work) noexcept {
+  if (work.status != DAT_DTO_SUCCESS) {
+    note_failure(work);
+    configuration_.request_evd->push(work);
+    return;
+  }
+  deliver_request(work);
+  if (state_ == DAT_EP_STATE_DISCONNECT_PENDING) drain_progressed();
 }
 
 inline void Endpoint::deliver_receive(Work& work, const Arrival& arrival) noexcept {
   work.operation = DAT_DTO_RECEIVE;
   work.status = arrival.status;
   work.length = arrival.length;
-  if (arrival.status == DAT_DTO_SUCCESS && arrival.kind == Arrival::Kind::Send && streaming_) [[likely]] {
-    ++counters_[DCNT_EP_RECV];
-    counters_[DCNT_EP_RECV_DATA] += arrival.length;
-    configuration_.receive_evd->push(work, arrival.solicited);
-  } else {
-    note_unusual_receive(work, arrival);
-    configuration_.receive_evd->push(work, arrival.solicited || arrival.status != DAT_DTO_SUCCESS);
+  if (arrival.status != DAT_DTO_SUCCESS || arrival.kind != Arrival::Kind::Send || !streaming_) [[unlikely]] {
+    return deliver_unusual_receive(work, arrival);
   }
+  ++counters_[DCNT_EP_RECV];
+  counters_[DCNT_EP_RECV_DATA] += work.length;
+  configuration_.receive_evd->push(work, arrival.solicited);
+}
+
+[[gnu::noinline]] void Endpoint::deliver_unusual_receive(Work& work, const Arrival& arrival) noexcept {
+  note_unusual_receive(work, arrival);
+  configuration_.receive_evd->push(work, arrival.solicited || arrival.status != DAT_DTO_SUCCESS);
 }
 
 void Endpoint::receive_done(const Arrival& arrival) noexcept {

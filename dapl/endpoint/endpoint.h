@@ -129,16 +129,19 @@ class Endpoint final : public Object, private QueuePairEvents, private Connectio
   inline DAT_RETURN post_rdma(Request::Opcode opcode, Posting posting, DAT_COUNT count,
                               const DAT_LMR_TRIPLET* segments, const DAT_RMR_TRIPLET* remote,
                               uint32_t immediate) noexcept;
-  DAT_RETURN why_no_request(uint8_t operation) const noexcept;
-  DAT_RETURN why_no_receive() const noexcept;
-  Work* reclaim_request() noexcept;
+  [[gnu::cold]] DAT_RETURN why_no_request(uint8_t operation) const noexcept;
+  [[gnu::cold]] DAT_RETURN why_no_receive() const noexcept;
+  [[gnu::cold]] Work* reclaim_request() noexcept;
 
   // completion.cpp
   void request_done(Status status) noexcept override;
   void receive_done(const Arrival& arrival) noexcept override;
   void shared_receive_done(SharedReceive* receive, const Arrival& arrival) noexcept override;
   void failed(const char* cause) noexcept override;
+  inline void deliver_request(Work& work) noexcept;
+  void deliver_unusual_request(Work& work) noexcept;
   inline void deliver_receive(Work& work, const Arrival& arrival) noexcept;
+  void deliver_unusual_receive(Work& work, const Arrival& arrival) noexcept;
   void note_unusual_receive(Work& work, const Arrival& arrival) noexcept;
   void note_failure(const Work& work) noexcept;
   void check_watermarks() noexcept;

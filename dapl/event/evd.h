@@ -86,7 +86,7 @@ class Evd final : public Object,
   }
   inline void take(DAT_EVENT& event) noexcept;
   void take_unusual(Entry& entry, DAT_EVENT& event) noexcept;
-  inline bool gather(size_t wanted) noexcept;
+  bool gather(size_t wanted) noexcept;
   void announce(bool notifies) noexcept;
   void update_cno() noexcept;
   void set_cno(Cno* cno);
@@ -125,15 +125,6 @@ class Evd final : public Object,
   Timer collect_more_;
 };
 
-inline bool Evd::gather(size_t wanted) noexcept {
-  if (!queue_) return false;
-  for (int polls = 0; polls < kMostPolls; ++polls) {
-    if (!queue_->poll()) return false;
-    if (entries_.size() >= wanted) break;
-  }
-  return true;
-}
-
 inline void Evd::take(DAT_EVENT& event) noexcept {
   Entry& entry = entries_.front();
   entries_.pop_front();
@@ -158,7 +149,9 @@ inline DAT_RETURN Evd::dequeue(DAT_EVENT* event) noexcept {
   }
   ++counters_[DCNT_EVD_DEQUEUE];
   if (entries_.empty()) {
-    gather(1);
+    if (queue_ && queue_->poll() && entries_.empty()) [[unlikely]] {
+      gather(1);
+    }
     if (entries_.empty()) {
       ++counters_[DCNT_EVD_DEQUEUE_NOT_FOUND];
       return empty_status_;

@@ -162,6 +162,15 @@ void Evd::collect_for_observers() noexcept {
   if (collect()) collect_more_.start({});
 }
 
+bool Evd::gather(size_t wanted) noexcept {
+  if (!queue_) return false;
+  for (int polls = 0; polls < kMostPolls; ++polls) {
+    if (!queue_->poll()) return false;
+    if (entries_.size() >= wanted) break;
+  }
+  return true;
+}
+
 bool Evd::collect() noexcept { return gather(SIZE_MAX); }
 
 }  // namespace dapl

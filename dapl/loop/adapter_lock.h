@@ -42,9 +42,13 @@ class Deferred : public ListHook<> {
 class alignas(16) AdapterLock {
  public:
   void lock() noexcept {
-    if (contenders_.load(std::memory_order_relaxed) != 0 || !try_lock()) [[unlikely]] {
+    if (!lock_if_uncontended()) [[unlikely]] {
       lock_contended();
     }
+  }
+
+  bool lock_if_uncontended() noexcept {
+    return contenders_.load(std::memory_order_relaxed) == 0 && try_lock();
   }
 
   void unlock() noexcept {
@@ -67,8 +71,8 @@ class alignas(16) AdapterLock {
 
   bool try_lock() noexcept { return held_.exchange(1, std::memory_order_acquire) == 0; }
   void lock_contended() noexcept;
-  void wake_contender() noexcept;
-  void run_deferred() noexcept;
+  [[gnu::cold]] void wake_contender() noexcept;
+  [[gnu::cold]] void run_deferred() noexcept;
 
   std::atomic<uint32_t> held_{0};  // a futex word
   std::atomic<uint32_t> contenders_{0};

@@ -38,6 +38,13 @@ struct Slot {
     if (reinterpret_cast<uintptr_t>(handle) < kLowestAddress) return 0;
     return static_cast<const Slot*>(handle)->owner.load(std::memory_order_acquire);
   }
+
+  // Null unless `owner` is that of a live handle of this type.
+  static AdapterLock* lock_of(uintptr_t owner, DAT_HANDLE_TYPE type) {
+    const uintptr_t address = owner - tag(type);
+    if (address == 0) __builtin_unreachable();
+    return (address & kTypeBits) == 0 ? reinterpret_cast<AdapterLock*>(address) : nullptr;
+  }
 };
 static_assert(Slot::tag(kQueryHandleType) <= Slot::kTypeBits);
 
@@ -73,9 +80,7 @@ class LockedSlot {
   }
   LockedSlot(DAT_HANDLE handle, DAT_HANDLE_TYPE type) noexcept : slot_(static_cast<Slot*>(handle)) {
     const uintptr_t owner = Slot::owner_of(handle);
-    if ((owner & Slot::kTypeBits) == Slot::tag(type)) [[likely]] {
-      acquire(owner);
-    }
+    if (Slot::lock_of(owner, type) != nullptr) acquire(owner);
   }
   ~LockedSlot() {
     if (lock_ != nullptr) lock_->unlock();
@@ -92,9 +97,8 @@ class LockedSlot {
   }
 
  private:
-  [[gnu::always_inline]] void acquire(uintptr_t owner) noexcept {
+  void acquire(uintptr_t owner) noexcept {
     auto* lock = reinterpret_cast<AdapterLock*>(owner & ~Slot::kTypeBits);
-    if (lock == nullptr) __builtin_unreachable();
     lock->lock();
     if (slot_->owner.load(std::memory_order_relaxed) == owner) [[likely]] {
       lock_ = lock;

@@ -8,7 +8,6 @@
 namespace dapl::verbs {
 namespace {
 
-constexpr int kPollBatch = 16;
 constexpr uint32_t kAcknowledgeBatch = 64;  // each acknowledgement takes a mutex
 
 // An EVD's length says little about its endpoints, so a ring starts modestly and grows with them.
@@ -83,22 +82,24 @@ void CompletionQueue::destroy() {
 
 void CompletionQueue::add_sharer(DeviceQueuePair& queue_pair) { sharers_[queue_pair.number()] = &queue_pair; }
 
-[[gnu::always_inline]] inline bool CompletionQueue::poll(ibv_cq* cq) noexcept {
-  ibv_wc batch[kPollBatch];
-  const int count = ibv_poll_cq(cq, kPollBatch, batch);
-  if (count <= 0) {
-    if (count < 0) [[unlikely]] {
-      failed();
-    }
-    return false;
+inline void CompletionQueue::report(const ibv_wc& completion) noexcept {
+  if (!DeviceQueuePair::report_usual(completion)) [[unlikely]] {
+    report_unusual(completion);
   }
-  const ibv_wc* completion = batch;
-  do {
-    if (!DeviceQueuePair::report_usual(*completion)) [[unlikely]] {
-      report_unusual(*completion);
-    }
-  } while (++completion != batch + count);
+}
+
+[[gnu::noinline]] bool CompletionQueue::report_batch(int count) noexcept {
+  if (count < 0) failed();
+  for (int i = 0; i < count; ++i) report(batch_[i]);
   return count == kPollBatch;
+}
+
+// None or one is what a consumer that waits on latency finds, so those skip the loop and its frame.
+[[gnu::always_inline]] inline bool CompletionQueue::poll(ibv_cq* cq) noexcept {
+  const int count = ibv_poll_cq(cq, kPollBatch, batch_);
+  if (count != 1) return count != 0 && report_batch(count);
+  report(batch_[0]);
+  return false;
 }
 
 bool CompletionQueue::poll() noexcept {

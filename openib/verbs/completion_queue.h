@@ -67,15 +67,20 @@ class CompletionQueue final : public dapl::CompletionQueue {
   void remove_sharer(uint32_t number) noexcept { sharers_.erase(number); }
 
  private:
+  static constexpr int kPollBatch = 16;
+
   Ring& ring_with_room(uint32_t entries);
   Ring& add_ring(uint32_t entries);
   bool make_room(Ring& ring, uint32_t entries) const noexcept;
   void arm(Ring& ring, Armed wanted) noexcept;
   bool poll(ibv_cq* cq) noexcept;
   bool poll_all() noexcept;
+  bool report_batch(int count) noexcept;
+  void report(const ibv_wc& completion) noexcept;
   void report_unusual(const ibv_wc& completion) noexcept;
 
   ibv_cq* only_ring_ = nullptr;  // null once there are several
+  ibv_wc batch_[kPollBatch];     // used only within one poll
   const Port& port_;
   CompletionQueueEvents& events_;
   OwnedChannel channel_;

@@ -37,7 +37,8 @@ class DeviceQueuePair final : public QueuePair {
   void halt() noexcept override;
   void destroy() override;
 
-  // Reports a plain request or receive that has succeeded. False, with nothing done, for any other.
+  // Reports a plain request or receive that has succeeded, with no backlog behind it. False, with nothing
+  // done, for any other.
   static bool report_usual(const ibv_wc& completion) noexcept;
   void report(WorkKind kind, const ibv_wc& completion) noexcept;
   void report_shared(SharedReceive* receive, const ibv_wc& completion) noexcept;
@@ -110,8 +111,8 @@ inline bool DeviceQueuePair::report_usual(const ibv_wc& completion) noexcept {
   if (completion.status != IBV_WC_SUCCESS) return false;
   if ((id & kWorkKindMask) == static_cast<uint64_t>(WorkKind::Request)) {
     auto* self = reinterpret_cast<DeviceQueuePair*>(id);
+    if (!self->requests_.retire_simply()) return false;
     self->events_->request_done(DAT_DTO_SUCCESS);
-    self->retire_request();
     return true;
   }
   const uint64_t address = id - static_cast<uint64_t>(WorkKind::Receive);
@@ -119,8 +120,8 @@ inline bool DeviceQueuePair::report_usual(const ibv_wc& completion) noexcept {
     return false;
   }
   auto* self = reinterpret_cast<DeviceQueuePair*>(address);
+  if (!self->receives_.retire_simply()) return false;
   self->events_->receive_done({.length = completion.byte_len});
-  self->retire_receive();
   return true;
 }
 

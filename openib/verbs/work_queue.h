@@ -85,6 +85,13 @@ class WorkQueue {
     return 0;
   }
 
+  // The same while the backlog is empty. Otherwise false, with nothing done.
+  bool retire_simply() noexcept {
+    if (room_ < 0) return false;
+    ++room_;
+    return true;
+  }
+
   void discard_backlog() noexcept {
     room_ += static_cast<int32_t>(backlog_.size());
     backlog_.clear();
