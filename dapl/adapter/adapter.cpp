@@ -38,7 +38,7 @@ std::vector<std::string> words_of(const std::string& text) {
 }  // namespace
 
 Object::Object(Adapter& adapter, DAT_HANDLE_TYPE type, void* self)
-    : adapter_(adapter), handle_(adapter.entry_.table, adapter.lock(), type, self) {
+    : adapter_(adapter), lock_(adapter.lock()), handle_(adapter.entry_.table, adapter.lock(), type, self) {
   adapter.objects_[type].push_back(*this);
 }
 

@@ -34,20 +34,24 @@ DAT_RETURN catching(Body body) {
 
 template <auto Function, class T, class... Arguments>
 struct CallOn {
-  // Posting and polling: nothing but the lock. Waiting for it is left to another function, so that this one
-  // need not save its arguments.
-  [[gnu::flatten]] static DAT_RETURN fast(DAT_HANDLE handle, Arguments... arguments) noexcept {
+  // Posting and polling: nothing but the lock. Every way out is a tail call, so no register is saved here.
+  static DAT_RETURN fast(DAT_HANDLE handle, Arguments... arguments) noexcept {
     const uintptr_t owner = Slot::owner_of(handle);
     AdapterLock* const lock = Slot::lock_of(owner, T::kType);
     if (lock == nullptr || !lock->lock_if_uncontended()) [[unlikely]] {
       return unprotected(handle, arguments...);
     }
-    const Guard guard(*lock, std::adopt_lock);
     const Slot& slot = *static_cast<const Slot*>(handle);
     if (slot.owner.load(std::memory_order_relaxed) != owner) [[unlikely]] {
-      return kInvalidHandle<T>;
+      return lock->unlock_and_return(kInvalidHandle<T>);
     }
-    return std::invoke(Function, *static_cast<T*>(slot.object), arguments...);
+    return run_and_unlock(*static_cast<T*>(slot.object), arguments...);
+  }
+
+  [[gnu::flatten, gnu::noinline]] static DAT_RETURN run_and_unlock(T& object,
+                                                                   Arguments... arguments) noexcept {
+    const DAT_RETURN status = std::invoke(Function, object, arguments...);
+    return object.lock().unlock_and_return(status);
   }
 
   static DAT_RETURN control(DAT_HANDLE handle, Arguments... arguments) {

@@ -3,6 +3,7 @@
 #include "dapl/api/call.h"
 #include "dapl/api/entry_points.h"
 #include "dapl/endpoint/post.h"
+#include "dapl/event/dequeue.h"
 #include "dapl/listener/connection_request.h"
 #include "dapl/listener/service_point.h"
 

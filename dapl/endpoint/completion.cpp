@@ -34,18 +34,16 @@ void Endpoint::request_done(Status status) noexcept {
 }
 
 inline void Endpoint::deliver_receive(Work& work, const Arrival& arrival) noexcept {
-  work.operation = DAT_DTO_RECEIVE;
-  work.status = arrival.status;
-  work.length = arrival.length;
   if (arrival.status != DAT_DTO_SUCCESS || arrival.kind != Arrival::Kind::Send || !streaming_) [[unlikely]] {
     return deliver_unusual_receive(work, arrival);
   }
-  ++counters_[DCNT_EP_RECV];
-  counters_[DCNT_EP_RECV_DATA] += work.length;
-  configuration_.receive_evd->push(work, arrival.solicited);
+  configuration_.receive_evd->push(record_receive(work, arrival.length), arrival.solicited);
 }
 
 [[gnu::noinline]] void Endpoint::deliver_unusual_receive(Work& work, const Arrival& arrival) noexcept {
+  work.operation = DAT_DTO_RECEIVE;
+  work.status = arrival.status;
+  work.length = arrival.length;
   note_unusual_receive(work, arrival);
   configuration_.receive_evd->push(work, arrival.solicited || arrival.status != DAT_DTO_SUCCESS);
 }

@@ -88,6 +88,8 @@ class Endpoint final : public Object, private QueuePairEvents, private Connectio
   }
   void adopt_window(Rmr& rmr) noexcept { windows_.push_back(rmr); }
   void shared_receive_seen() noexcept;
+  // The finished operation, if it needs nothing but an ordinary event. Otherwise it is reported as usual.
+  static inline Work* claim(const Handover& done) noexcept;
   LocalEnd local_end(ConnectionEvents& events) const;
   void exchange_finished(std::unique_ptr<Notice> notice, bool resolved) noexcept;
 
@@ -138,6 +140,14 @@ class Endpoint final : public Object, private QueuePairEvents, private Connectio
   void receive_done(const Arrival& arrival) noexcept override;
   void shared_receive_done(SharedReceive* receive, const Arrival& arrival) noexcept override;
   void failed(const char* cause) noexcept override;
+  Work& record_receive(Work& work, uint32_t length) noexcept {
+    work.operation = DAT_DTO_RECEIVE;
+    work.status = DAT_DTO_SUCCESS;
+    work.length = length;
+    ++counters_[DCNT_EP_RECV];
+    counters_[DCNT_EP_RECV_DATA] += length;
+    return work;
+  }
   inline void deliver_request(Work& work) noexcept;
   void deliver_unusual_request(Work& work) noexcept;
   inline void deliver_receive(Work& work, const Arrival& arrival) noexcept;

@@ -96,6 +96,7 @@ class WorkQueue : public WorkPool {
     *end_ = &work;
     end_ = &work.next;
   }
+  const Work& oldest() const { return *oldest_; }
   Work& pop_oldest() {
     Work& work = *oldest_;
     oldest_ = work.next;

@@ -38,7 +38,7 @@ class Evd final : public Object,
   void clear_unwaitable();
   void resize(DAT_COUNT length);
   DAT_RETURN post_software_event(const DAT_EVENT* event);
-  inline DAT_RETURN dequeue(DAT_EVENT* event) noexcept;
+  inline DAT_RETURN dequeue(DAT_EVENT* event) noexcept;  // in dequeue.h
   DAT_RETURN wait(int cancel_state, DAT_TIMEOUT timeout, DAT_COUNT threshold, DAT_EVENT* event,
                   DAT_COUNT* more);
   void free();
@@ -85,6 +85,7 @@ class Evd final : public Object,
     }
   }
   inline void take(DAT_EVENT& event) noexcept;
+  inline bool take_from_device(DAT_EVENT& event) noexcept;
   void take_unusual(Entry& entry, DAT_EVENT& event) noexcept;
   bool gather(size_t wanted) noexcept;
   void announce(bool notifies) noexcept;
@@ -138,28 +139,6 @@ inline void Evd::take(DAT_EVENT& event) noexcept {
   if (listened_to_) [[unlikely]] {
     update_cno();
   }
-}
-
-inline DAT_RETURN Evd::dequeue(DAT_EVENT* event) noexcept {
-  if (event == nullptr) [[unlikely]] {
-    return invalid_argument(2);
-  }
-  if (waiter_ != nullptr) [[unlikely]] {
-    return failure(DAT_INVALID_STATE, DAT_INVALID_STATE_EVD_WAITER);
-  }
-  ++counters_[DCNT_EVD_DEQUEUE];
-  if (entries_.empty()) {
-    if (queue_ && queue_->poll() && entries_.empty()) [[unlikely]] {
-      gather(1);
-    }
-    if (entries_.empty()) {
-      ++counters_[DCNT_EVD_DEQUEUE_NOT_FOUND];
-      return empty_status_;
-    }
-  }
-  take(*event);
-  ++counters_[DCNT_EVD_DEQUEUE_FOUND];
-  return DAT_SUCCESS;
 }
 
 }  // namespace dapl

@@ -38,8 +38,14 @@ void AdapterLock::lock_contended() noexcept {
   errno = saved_errno;
 }
 
-void AdapterLock::wake_contender() noexcept {
+uint32_t AdapterLock::settle_and_unlock(uint32_t result) noexcept {
+  run_deferred();
+  return unlock_and_return(result);
+}
+
+uint32_t AdapterLock::wake_contender(uint32_t result) noexcept {
   if (contender_asleep_.exchange(false)) syscall(SYS_futex, &held_, FUTEX_WAKE_PRIVATE, 1);
+  return result;
 }
 
 void AdapterLock::run_deferred() noexcept {

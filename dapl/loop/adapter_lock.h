@@ -51,12 +51,18 @@ class alignas(16) AdapterLock {
     return contenders_.load(std::memory_order_relaxed) == 0 && try_lock();
   }
 
-  void unlock() noexcept {
-    settle();
+  void unlock() noexcept { unlock_and_return(0); }
+
+  // For the last act of a function: the rare turns are tail calls, so `result` needs no saving.
+  [[gnu::always_inline]] uint32_t unlock_and_return(uint32_t result) noexcept {
+    if (unsettled_) [[unlikely]] {
+      return settle_and_unlock(result);
+    }
     held_.store(0, std::memory_order_release);
     if (contenders_.load(std::memory_order_relaxed) != 0) [[unlikely]] {
-      wake_contender();
+      return wake_contender(result);
     }
+    return result;
   }
 
   // Runs what has been deferred.
@@ -71,8 +77,9 @@ class alignas(16) AdapterLock {
 
   bool try_lock() noexcept { return held_.exchange(1, std::memory_order_acquire) == 0; }
   void lock_contended() noexcept;
-  [[gnu::cold]] void wake_contender() noexcept;
-  [[gnu::cold]] void run_deferred() noexcept;
+  uint32_t settle_and_unlock(uint32_t result) noexcept;
+  uint32_t wake_contender(uint32_t result) noexcept;
+  void run_deferred() noexcept;
 
   std::atomic<uint32_t> held_{0};  // a futex word
   std::atomic<uint32_t> contenders_{0};

@@ -19,6 +19,7 @@ class Object : public ListHook<Object> {
   virtual ~Object() = default;
 
   Adapter& adapter() const { return adapter_; }
+  AdapterLock& lock() const { return lock_; }
   DAT_HANDLE handle() const { return handle_.get(); }
   void retire() { handle_.retire(); }
   uint32_t users() const { return users_; }
@@ -36,6 +37,7 @@ class Object : public ListHook<Object> {
   friend class Use;
 
   Adapter& adapter_;
+  AdapterLock& lock_;
   Handle handle_;
   uint32_t users_ = 0;
 };

@@ -67,12 +67,30 @@ class CompletionQueueEvents {
   ~CompletionQueueEvents() = default;
 };
 
+class QueuePairEvents;
+
+// The success of a request, or of a receive of a plain send, that is returned to the poller and not reported.
+struct Handover {
+  enum class Kind : uint32_t { None, NoneButMore, Request, Receive };
+
+  // `more` is what poll() would have returned.
+  static Handover nothing(bool more) { return {.kind = more ? Kind::NoneButMore : Kind::None}; }
+
+  QueuePairEvents* owner = nullptr;  // the one given to create_queue_pair()
+  Kind kind = Kind::None;
+  uint32_t received = 0;  // bytes
+};
+
 // Completions go straight to the QueuePairEvents they belong to; the core stores them. A device that holds
 // them until polled keeps room for all that its queue pairs can have outstanding, so it never overruns.
 class CompletionQueue : public Resource {
  public:
   // Reports a bounded batch of completions. True if another call might find more.
   virtual bool poll() noexcept = 0;
+
+  // As poll(), for a consumer that wants one event. When a device finds exactly one completion, it may hand
+  // it over, which saves storing it.
+  virtual Handover poll_for_one() noexcept { return Handover::nothing(poll()); }
 
   // Nobody is going to poll: make descriptor() readable at the next completion, or at the next solicited
   // or failed one. The core polls once more after arming.

@@ -53,6 +53,7 @@ class CompletionQueue final : public dapl::CompletionQueue {
   static CompletionQueue* of(dapl::CompletionQueue* queue) { return static_cast<CompletionQueue*>(queue); }
 
   bool poll() noexcept override;
+  Handover poll_for_one() noexcept override;
   void arm(bool solicited_only) noexcept override;
   int descriptor() const noexcept override { return descriptor_.get(); }
   void acknowledge() noexcept override;
@@ -76,7 +77,6 @@ class CompletionQueue final : public dapl::CompletionQueue {
   bool poll(ibv_cq* cq) noexcept;
   bool poll_all() noexcept;
   bool report_batch(int count) noexcept;
-  void report(const ibv_wc& completion) noexcept;
   void report_unusual(const ibv_wc& completion) noexcept;
 
   ibv_cq* only_ring_ = nullptr;  // null once there are several

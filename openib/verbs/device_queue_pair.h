@@ -37,9 +37,9 @@ class DeviceQueuePair final : public QueuePair {
   void halt() noexcept override;
   void destroy() override;
 
-  // Reports a plain request or receive that has succeeded, with no backlog behind it. False, with nothing
-  // done, for any other.
-  static bool report_usual(const ibv_wc& completion) noexcept;
+  // Retires a plain request or receive that has succeeded, with no backlog behind it, and leaves the report
+  // to the caller. For any other it does nothing, and gives no owner.
+  static Handover retire_usual(const ibv_wc& completion) noexcept;
   void report(WorkKind kind, const ibv_wc& completion) noexcept;
   void report_shared(SharedReceive* receive, const ibv_wc& completion) noexcept;
 
@@ -106,23 +106,21 @@ inline void DeviceQueuePair::retire_receive() noexcept {
   if (error != 0) backlog_failed(error);
 }
 
-inline bool DeviceQueuePair::report_usual(const ibv_wc& completion) noexcept {
+inline Handover DeviceQueuePair::retire_usual(const ibv_wc& completion) noexcept {
   const uint64_t id = completion.wr_id;
-  if (completion.status != IBV_WC_SUCCESS) return false;
+  if (completion.status != IBV_WC_SUCCESS) return {};
   if ((id & kWorkKindMask) == static_cast<uint64_t>(WorkKind::Request)) {
     auto* self = reinterpret_cast<DeviceQueuePair*>(id);
-    if (!self->requests_.retire_simply()) return false;
-    self->events_->request_done(DAT_DTO_SUCCESS);
-    return true;
+    if (self->events_ != &self->owner_ || !self->requests_.retire_simply()) return {};
+    return {&self->owner_, Handover::Kind::Request};
   }
   const uint64_t address = id - static_cast<uint64_t>(WorkKind::Receive);
   if ((address & kWorkKindMask) != 0 || (completion.wc_flags & (IBV_WC_WITH_IMM | IBV_WC_WITH_INV)) != 0) {
-    return false;
+    return {};
   }
   auto* self = reinterpret_cast<DeviceQueuePair*>(address);
-  if (!self->receives_.retire_simply()) return false;
-  self->events_->receive_done({.length = completion.byte_len});
-  return true;
+  if (self->events_ != &self->owner_ || !self->receives_.retire_simply()) return {};
+  return {&self->owner_, Handover::Kind::Receive, completion.byte_len};
 }
 
 }  // namespace dapl::verbs
