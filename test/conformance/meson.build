@@ -21,6 +21,8 @@ conformance = executable('conformance',
 foreach adapter : ['ofa-v2-soft', 'ofa-v2-soft-tcp']
   test('conformance-' + adapter, conformance, env: {'DAT_TEST_ADAPTERS': adapter}, suite: 'host', timeout: 300)
 endforeach
+test('conformance-rings-only', conformance, env: {'DAT_TEST_ADAPTERS': 'ofa-v2-soft', 'DAPL_SOFT_CROSS_COPY': '0'},
+  suite: 'host', timeout: 300)
 if have_verbs
   foreach adapter : ['lab-cma', 'lab-scm', 'lab-ucm']
     test('conformance-' + adapter, conformance, env: {'DAT_TEST_ADAPTERS': adapter}, suite: 'lab', timeout: 600)
