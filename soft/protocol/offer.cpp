@@ -63,12 +63,13 @@ void Requester::settle_offer() {
   if (!offer_.intact) offset_ = 0;
 }
 
+// A grant shows the receive's key, which opens its whole region. So it goes only to a process that the system
+// lets us copy with, and a peer over TCP learns nothing.
 void Responder::take_offer() {
   const Segments segments = receives_.front().segments();
-  const bool can_pull = direct_path_ != nullptr && request_.key != 0;
   offer_ = {.stage = Offer::Stage::MustGrant,
-            .granted = segments[0].segment_length >= request_.length,
-            .split = can_pull ? (request_.length - kTailSize) / 2 : 0};
+            .granted = direct_path_ != nullptr && segments[0].segment_length >= request_.length,
+            .split = request_.key != 0 ? (request_.length - kTailSize) / 2 : 0};
 }
 
 void Responder::compose_for_offer(Frame& frame) const {

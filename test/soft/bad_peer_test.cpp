@@ -69,6 +69,20 @@ TEST_P(BadFrames, AGoodWriteLands) {
   EXPECT_EQ(std::memcmp(memory.data() + kMargin + kRegistered - kSize, kBytes.data(), kSize), 0);
 }
 
+// A region has one key, so whoever learns a receive's can use every remote right of its region.
+TEST_P(BadFrames, AnOfferFromAPeerThatCannotCopyLearnsNoKey) {
+  const Side victim(host);
+  TestPeer peer(GetParam(), victim);
+  victim.ep.receive(region.local(), 1);
+  peer.send({.type = FrameType::Send, .flags = Frame::kOffer, .length = kSize});
+  const Frame answer = peer.next_frame();
+  EXPECT_EQ(answer.type, FrameType::Grant);
+  EXPECT_EQ(answer.key, 0U);
+  EXPECT_EQ(answer.address, 0U);
+  peer.send({.type = FrameType::More, .flags = Frame::kPlaced, .size = 8}, kBytes.substr(0, 8));
+  expect_only_this_ended(victim);
+}
+
 TEST_P(BadFrames, WrongKey) {
   for (const FrameType type : {FrameType::Write, FrameType::Read, FrameType::FetchAndAdd}) {
     const Frame good = aimed_at(region.remote(), type);
