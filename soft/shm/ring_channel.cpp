@@ -124,6 +124,7 @@ size_t RingChannel::read(std::byte* to, size_t size) noexcept {
 }
 
 size_t RingChannel::write(const Frame& frame, Pieces payload, size_t /*from*/) noexcept {
+  bequeath(frame.acknowledged);  // counts wrap, so a last word must never be far behind
   if (!writer_.write(frame, payload)) return 0;
   notify();
   if (frame.type != FrameType::Acknowledge) {

@@ -35,7 +35,9 @@ void TcpChannel::start(Pollable& owner) {
 }
 
 bool TcpChannel::park() noexcept {
-  if (watching_output_ && !blocked_) {
+  // A frame that found no room may be wanted no more, and a writable socket would then wake us for ever.
+  const bool wants_room = std::exchange(tried_since_parking_, false) && blocked_;
+  if (watching_output_ && !wants_room) {
     watching_output_ = false;
     set_.watch_output(socket_, *owner_, false);
   }
@@ -132,6 +134,7 @@ bool TcpChannel::advance_output(long count, size_t& position, size_t size) noexc
     shutdown(socket_.get(), SHUT_RDWR);
   }
   if (count > 0) position += count;
+  tried_since_parking_ = true;
   blocked_ = position != size;
   if (blocked_ && !std::exchange(watching_output_, true)) set_.watch_output(socket_, *owner_, true);
   return !blocked_;

@@ -45,6 +45,7 @@ class TcpChannel final : public Channel {
   Frame bequest_{};
   size_t bequest_written_ = sizeof bequest_;
   bool blocked_ = false;
+  bool tried_since_parking_ = false;  // to send
   bool watching_output_ = false;
   int send_error_ = 0;  // reported when the input has run out
 };

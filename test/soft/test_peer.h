@@ -29,6 +29,8 @@ class TestPeer {
   dapl::soft::Frame next_frame();
   // Waits until the other side closes, and gives the status it put on our request.
   DAT_DTO_COMPLETION_STATUS verdict();
+  // Over rings, the acknowledgement that would be found if the other side died now.
+  uint32_t last_word() const { return shared().sides[1].acknowledged; }
 
  private:
   TestPeer(Medium medium, const support::Side& side, const support::Listener& listener);
