@@ -7,7 +7,6 @@
 #include <functional>
 #include <type_traits>
 
-#include "dapl/base/cancellation.h"
 #include "dapl/event/running_agent.h"
 #include "dapl/object/handle.h"
 
@@ -30,6 +29,27 @@ DAT_RETURN catching(Body body) {
   } catch (const std::exception& error) {
     return report(error);
   }
+}
+
+// Runs `body`, given the thread's cancel state, with cancellation held off. An asynchronous one acts at any
+// instruction of this frame, at the latest its last, and unwinding from there ends the process if the frame
+// has anything to clean up. So it is not noexcept, and `body` must do its work in another frame.
+template <class Body>
+DAT_RETURN shielded(Body body) {
+  int type = PTHREAD_CANCEL_DEFERRED;
+  int state = PTHREAD_CANCEL_ENABLE;
+  pthread_setcanceltype(PTHREAD_CANCEL_DEFERRED, &type);
+  pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &state);
+  const DAT_RETURN status = body(state);
+  pthread_setcancelstate(state, nullptr);
+  if (type != PTHREAD_CANCEL_DEFERRED) pthread_setcanceltype(type, nullptr);
+  return status;
+}
+
+// For a call that takes the lock by itself.
+template <class Body>
+DAT_RETURN shielded_catching(Body body) {
+  return shielded([&](int) __attribute__((noinline)) { return catching(body); });
 }
 
 template <auto Function, class T, class... Arguments>
@@ -55,16 +75,16 @@ struct CallOn {
   }
 
   static DAT_RETURN control(DAT_HANDLE handle, Arguments... arguments) {
-    const NoCancellation no_cancellation;
-    return unprotected(handle, arguments...);
+    return shielded([&](int) { return unprotected(handle, arguments...); });
   }
 
   // For calls after which no proxy agent for the object may still be running.
   static DAT_RETURN synchronising(DAT_HANDLE handle, Arguments... arguments) {
-    const NoCancellation no_cancellation;
-    const DAT_RETURN status = unprotected(handle, arguments...);
-    if (status == DAT_SUCCESS) await_agent_of(handle);
-    return status;
+    return shielded([&](int) {
+      const DAT_RETURN status = unprotected(handle, arguments...);
+      if (status == DAT_SUCCESS) await_agent_of(handle);
+      return status;
+    });
   }
 
   [[gnu::noinline]] static DAT_RETURN unprotected(DAT_HANDLE handle, Arguments... arguments) noexcept(
@@ -84,18 +104,9 @@ template <auto Function>
 using Call = decltype(call_for<Function>(Function));
 
 // A wait, whose function takes the thread's cancel state first and restores it only while asleep.
-// An asynchronous cancellation can strike at any instruction of this frame, and unwinding from there ends
-// the process if the frame has anything to clean up. So it has no destructor and is not noexcept.
 template <auto Function, class... Arguments>
 DAT_RETURN waiting(DAT_HANDLE handle, Arguments... arguments) {
-  int type = PTHREAD_CANCEL_DEFERRED;
-  int state = PTHREAD_CANCEL_ENABLE;
-  pthread_setcanceltype(PTHREAD_CANCEL_DEFERRED, &type);
-  pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &state);
-  const DAT_RETURN status = Call<Function>::unprotected(handle, state, arguments...);
-  pthread_setcancelstate(state, nullptr);
-  if (type != PTHREAD_CANCEL_DEFERRED) pthread_setcanceltype(type, nullptr);
-  return status;
+  return shielded([&](int state) { return Call<Function>::unprotected(handle, state, arguments...); });
 }
 
 }  // namespace dapl

@@ -61,9 +61,8 @@ CounterSet counters_of(const LockedSlot& locked) {
 // Printing can cover the counters beyond `all`; a consumer's array cannot.
 template <class Visit>
 DAT_RETURN visit_counters(DAT_HANDLE handle, int index, bool reset, bool beyond_all, Visit visit) {
-  const NoCancellation no_cancellation;
-  const LockedSlot locked(handle);
-  return catching([&] {
+  return shielded_catching([&] {
+    const LockedSlot locked(handle);
     const CounterSet set = counters_of(locked);
     const auto chosen = static_cast<size_t>(index);
     require_argument(chosen == set.all || chosen < set.values.size(), 2);

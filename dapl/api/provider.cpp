@@ -70,22 +70,22 @@ std::pair<const Registration&, std::string> entry_named(const char* name) {
 // Consumers probe entries in turn, so a failure is explained only to someone who is debugging.
 template <class Open>
 DAT_RETURN probing(const char* name, Open open) {
-  const NoCancellation no_cancellation;
-  configure_log();
-  try {
-    const auto [registration, parameters] = entry_named(name);
-    open(registration, parameters);
-    return DAT_SUCCESS;
-  } catch (const std::exception& error) {
-    if (setting_if_set("DAPL_DBG_TYPE").value_or(0) != 0)
-      log_always("cannot open %s: %s", name, error.what());
-    return code_of(error);
-  }
+  return shielded_catching([&] {
+    configure_log();
+    try {
+      const auto [registration, parameters] = entry_named(name);
+      open(registration, parameters);
+      return DAT_RETURN{DAT_SUCCESS};
+    } catch (const std::exception& error) {
+      if (setting_if_set("DAPL_DBG_TYPE").value_or(0) != 0)
+        log_always("cannot open %s: %s", name, error.what());
+      return code_of(error);
+    }
+  });
 }
 
 DAT_RETURN close_as(DAT_HANDLE_TYPE type, DAT_IA_HANDLE handle, DAT_CLOSE_FLAGS flags) {
-  const NoCancellation no_cancellation;
-  return catching([&] {
+  return shielded_catching([&] {
     std::unique_ptr<Adapter> closing;
     {
       const LockedSlot locked(handle, type);
@@ -142,8 +142,7 @@ DAT_RETURN close_query(DAT_IA_HANDLE handle) {
 extern "C" {
 
 void dat_provider_init(const DAT_PROVIDER_INFO* info, const char* parameters) {
-  const dapl::NoCancellation no_cancellation;
-  dapl::catching(
+  dapl::shielded_catching(
       [&] { dat_registry_add_provider(&dapl::enter(*info, parameters != nullptr ? parameters : ""), info); });
 }
 

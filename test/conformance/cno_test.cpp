@@ -257,6 +257,27 @@ TEST_P(Cnos, ReplacingTheAgentWaitsForItsCall) {
   EXPECT_EQ(agent.finished, 1);
 }
 
+// The agent holds the other thread inside an ordinary call, where an old MPI's cancellation may land too.
+TEST_P(Cnos, ACallIsFinishedBeforeAnAsynchronousCancellationActs) {
+  std::atomic<pthread_t> caller{};
+  std::atomic<bool> inside = false;
+  agent.action = [&] {
+    if (eventually([&] { return inside.load(); })) pthread_cancel(caller);
+  };
+  MUST(dat_cno_modify_agent(cno, agent.proxy()));
+  software.post_software_event(1);
+  ASSERT_TRUE(eventually([this] { return agent.started == 1; }));
+  BackgroundCall call([&] {
+    caller = pthread_self();
+    pthread_setcanceltype(PTHREAD_CANCEL_ASYNCHRONOUS, nullptr);
+    return dat_cno_modify_agent(cno, {});
+  });
+  inside = true;
+  ASSERT_TRUE(agent.finishes(1));
+  EXPECT_TRUE(call.cancel());
+  deliver_message(2);
+}
+
 TEST_P(Cnos, DetachingTheEvdWaitsForTheAgentsCall) {
   enter_slow_agent();
   MUST(dat_evd_modify_cno(receiver.receives, nullptr));
