@@ -25,6 +25,16 @@ struct OpenDescriptors {
     open[fd] = true;
   }
 
+  int add_or_close(int fd) {
+    try {
+      add(fd);
+      return fd;
+    } catch (...) {
+      close_now(fd);
+      throw;
+    }
+  }
+
   // Closing alone leaves the epoll set, which the parent shares, as it is.
   void forget_parent() {
     for (size_t fd = 0; fd < open.size(); ++fd) {
@@ -39,12 +49,14 @@ using Descriptors = ProcessState<OpenDescriptors>;
 }  // namespace
 
 Descriptor::Descriptor(int result, const char* operation) : fd_(checked(result, operation)) {
-  try {
-    Descriptors()->add(fd_);
-  } catch (...) {
-    close_now(fd_);
-    throw;
-  }
+  Descriptors()->add_or_close(fd_);
+}
+
+Descriptor Descriptor::open_between_forks(const std::function<int()>& open) {
+  Descriptor made;
+  const Descriptors descriptors;
+  if (const int fd = open(); fd >= 0) made.fd_ = descriptors->add_or_close(fd);
+  return made;
 }
 
 void Descriptor::reset() noexcept {

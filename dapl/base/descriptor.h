@@ -1,6 +1,7 @@
 // Descriptors that a forked child closes at once, so that it cannot hide its parent's death from a peer.
 #pragma once
 
+#include <functional>
 #include <utility>
 
 namespace dapl {
@@ -11,6 +12,9 @@ class Descriptor {
   Descriptor() = default;
   // Takes the result of a call such as socket(); throws system_error(operation, errno) if it failed.
   Descriptor(int result, const char* operation);
+  // For a socket whose closing a peer must see: no fork can come between `open`, which must not block, and
+  // the note of its result. None, with errno set, if that failed.
+  static Descriptor open_between_forks(const std::function<int()>& open);
   Descriptor(Descriptor&& other) noexcept : fd_(std::exchange(other.fd_, -1)) {}
   Descriptor& operator=(Descriptor&& other) noexcept {
     reset();

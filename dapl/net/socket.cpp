@@ -21,8 +21,14 @@ void set_socket_option(const Descriptor& socket, int level, int option, int valu
   checked(setsockopt(socket.get(), level, option, &value, sizeof value), "setsockopt");
 }
 
+Descriptor stream_socket(int family) {
+  return Descriptor::open_between_forks(
+      [family] { return socket(family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0); });
+}
+
 Descriptor tcp_socket(int family) {
-  Descriptor made(socket(family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0), "socket");
+  Descriptor made = stream_socket(family);
+  if (!made) throw system_error("socket", errno);
   set_socket_option(made, IPPROTO_TCP, TCP_NODELAY, 1);
   return made;
 }
@@ -86,16 +92,20 @@ void Acceptor::retry_later() noexcept {
 
 void Acceptor::accept_some() noexcept {
   for (int i = 0; i < kAcceptBatch && watch_.running(); ++i) {
-    const int result = accept4(listener_.get(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC);
-    if (result < 0 && (errno == EAGAIN || errno == ECONNABORTED)) return;
+    int refusal = 0;
     try {
-      handler_(Descriptor(result, "accept"));
+      Descriptor accepted = Descriptor::open_between_forks(
+          [this] { return accept4(listener_.get(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC); });
+      if (!accepted) refusal = errno;
+      if (refusal == EAGAIN || refusal == ECONNABORTED) return;
+      if (refusal != 0) throw system_error("accept", refusal);
+      handler_(std::move(accepted));
       failure_logged_ = false;
     } catch (const std::exception& error) {
       if (!std::exchange(failure_logged_, true))
         log(Log::Error, "cannot take a connection: %s", error.what());
       // The socket stays readable, so going on would spin.
-      if (result < 0) retry_later();
+      if (refusal != 0) retry_later();
     }
   }
 }

@@ -12,6 +12,9 @@ namespace dapl {
 
 void set_socket_option(const Descriptor& socket, int level, int option, int value);
 
+// None, with errno set, if the system refuses.
+Descriptor stream_socket(int family);
+
 // A listening TCP socket, or none if the port is taken or reserved. What it accepts has Nagle off.
 Descriptor listen_tcp(const Address& local);
 

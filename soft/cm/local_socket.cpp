@@ -7,6 +7,9 @@
 #include <climits>
 #include <cstdio>
 
+#include "dapl/base/error.h"
+#include "dapl/net/socket.h"
+
 namespace dapl::soft {
 namespace {
 
@@ -23,9 +26,10 @@ struct LocalName {
 };
 
 Descriptor local_socket() {
-  const int result = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-  if (result < 0 && (errno == EAFNOSUPPORT || errno == EACCES || errno == EPERM)) return {};
-  return {result, "socket"};
+  Descriptor made = stream_socket(AF_UNIX);
+  if (!made && errno != EAFNOSUPPORT && errno != EACCES && errno != EPERM)
+    throw system_error("socket", errno);
+  return made;
 }
 
 }  // namespace

@@ -68,6 +68,15 @@ TEST_P(InAProcess, AForkedChildExitsAtOnceAndHarmsNothing) {
   EXPECT_EQ(run_child("forks_with_traffic_running", adapter_name(), {"LSAN_OPTIONS=detect_leaks=0"}), 0);
 }
 
+// For a forked child: stays until the test closes the channel.
+[[noreturn]] void outlive(const Channel& test) {
+  try {
+    test.hear<bool>();
+  } catch (const std::exception&) {
+  }
+  _exit(0);
+}
+
 CHILD_ROLE(dies_before_its_forked_child) {
   const Host host(argument);
   const Side side(host);
@@ -75,11 +84,7 @@ CHILD_ROLE(dies_before_its_forked_child) {
   side.connection.expect(DAT_CONNECTION_EVENT_ESTABLISHED);
   if (fork() == 0) {
     parent.tell(true);
-    try {
-      parent.hear<bool>();  // Until the test closes the channel.
-    } catch (const std::exception&) {
-    }
-    _exit(0);
+    outlive(parent);
   }
   pause();
 }
@@ -95,6 +100,37 @@ TEST_P(InAProcess, AForkedChildDoesNotHideItsParentsDeath) {
   side.ep.accept(listener.evd.expect_request());
   side.connection.expect(DAT_CONNECTION_EVENT_ESTABLISHED);
   peer.hear<bool>();
+  peer.kill();
+  side.connection.expect_closing();
+}
+
+CHILD_ROLE(forks_while_a_peer_calls) {
+  // Registered before the provider's handlers, so it runs after them, in the middle of the fork.
+  static const auto* const test = &parent;
+  pthread_atfork(
+      [] {
+        test->tell(true);
+        pause_for(kQuietTime);
+      },
+      nullptr, nullptr);
+  const Host host(argument);
+  const Side side(host);
+  const Listener listener(host.ia);
+  parent.tell(listener.contact);
+  if (fork() == 0) outlive(parent);
+  side.ep.accept(listener.evd.expect_request());
+  pause();
+}
+
+TEST_P(InAProcess, AForkedChildDoesNotKeepAConnectionThatWasJustArriving) {
+  const Host host(adapter_name());
+  SKIP_UNLESS(host.ia.attribute("DAT_IB_PROVIDER_NAME") != "UCM");
+  const Side side(host);
+  Child peer("forks_while_a_peer_calls", adapter_name());
+  const auto contact = peer.hear<Contact>();
+  peer.hear<bool>();
+  side.ep.connect(contact);
+  side.connection.expect(DAT_CONNECTION_EVENT_ESTABLISHED);
   peer.kill();
   side.connection.expect_closing();
 }
