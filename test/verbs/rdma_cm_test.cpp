@@ -108,6 +108,21 @@ TEST_P(RdmaCm, UnequalPeersAgreeOnTheSmallerReadDepth) {
   EXPECT_TRUE(active.buffer.holds(4));
 }
 
+CHILD_ROLE(open_as_iwarp) {
+  ibv_device** devices = ibv_get_device_list(nullptr);
+  devices[0]->transport_type = IBV_TRANSPORT_IWARP;
+  const Adapter ia("lab-cma");
+  EXPECT_EQ(ia.attribute("DAT_IB_ACTIVE_SENDS_FIRST"), "TRUE");
+  EXPECT_EQ(ia.attribute("DAT_IB_IMMED_DATA"), "FALSE");
+  EXPECT_EQ(ia.limits().max_iov_segments_per_rdma_read, 1);
+  ibv_free_device_list(devices);
+}
+
+TEST_P(RdmaCm, TheLimitsOfIwarpShowInTheAttributes) {
+  EXPECT_EQ(Adapter(adapter_name()).attribute("DAT_IB_ACTIVE_SENDS_FIRST"), "FALSE");
+  EXPECT_EQ(Child("open_as_iwarp", "").wait(), 0);
+}
+
 // The lab's link leads nowhere, so with ARP on it no neighbour ever answers.
 class AbsentPeer : public RdmaCm {
  protected:

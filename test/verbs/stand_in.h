@@ -27,8 +27,9 @@ std::map<std::string, int> live_objects();
 
 // ---- Another device ----
 
+// Limits on depths are enforced on the objects behind DAT objects, not on a connection manager's own.
 struct Device {
-  std::function<void(ibv_device_attr&)> edit_attributes;  // its limits on depths are then enforced
+  std::function<void(ibv_device_attr&)> edit_attributes;
   uint32_t inline_size = UINT32_MAX;
   uint32_t true_queue_depth = UINT32_MAX;  // deeper queue pairs are refused, whatever the attributes say
   int true_ring_size = INT_MAX;            // completion queues are no larger, whatever they say

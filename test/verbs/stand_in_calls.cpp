@@ -171,9 +171,11 @@ int ibv_destroy_comp_channel(ibv_comp_channel* channel) {
 }
 
 ibv_cq* ibv_create_cq(ibv_context* context, int size, void* owner, ibv_comp_channel* channel, int vector) {
+  const auto call = CALL(ibv_create_cq);
+  if (owner == nullptr) return call.making("cq", context, size, owner, channel, vector);
   if (size > pretended_limits().max_cqe) return invalid();
-  const int true_size = owner != nullptr ? std::min(size, Locked()->device.true_ring_size) : size;
-  ibv_cq* cq = CALL(ibv_create_cq).making("cq", context, true_size, owner, channel, vector);
+  ibv_cq* cq =
+      call.making("cq", context, std::min(size, Locked()->device.true_ring_size), owner, channel, vector);
   if (cq != nullptr) cq->cqe = std::clamp(cq->cqe, size, pretended_limits().max_cqe);
   return cq;
 }
@@ -208,10 +210,10 @@ int ibv_destroy_srq(ibv_srq* srq) {
 ibv_qp* ibv_create_qp(ibv_pd* pd, ibv_qp_init_attr* attributes) {
   const stand_in::Device device = Locked()->device;
   const uint32_t depth = std::max(attributes->cap.max_send_wr, attributes->cap.max_recv_wr);
-  if (attributes->cap.max_inline_data > device.inline_size || depth > device.true_queue_depth ||
-      std::cmp_greater(depth, pretended_limits().max_qp_wr)) {
-    return invalid();
-  }
+  const bool too_deep =
+      depth > device.true_queue_depth || std::cmp_greater(depth, pretended_limits().max_qp_wr);
+  if (attributes->cap.max_inline_data > device.inline_size) return invalid();
+  if (too_deep && attributes->qp_context != nullptr) return invalid();
   ibv_qp* qp = CALL(ibv_create_qp).making("qp", pd, attributes);
   if (qp != nullptr && qp->qp_context != nullptr) Locked()->queue_pairs.push_back(qp);
   return qp;
