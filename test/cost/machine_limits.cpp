@@ -1,7 +1,7 @@
 // Measures what this machine allows any library, between two pinned processes, and prints it as JSON.
 //
 //   machine-limits CPU CPU
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <sys/mman.h>

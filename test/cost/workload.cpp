@@ -3,7 +3,7 @@
 //
 //   workload ADAPTER PHASE COUNT [PHASE COUNT]...
 #include <fcntl.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/resource.h>
 #include <unistd.h>
 #include <valgrind/callgrind.h>

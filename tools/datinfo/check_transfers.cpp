@@ -1,5 +1,5 @@
 #include <dat2/dat_ib_extensions.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cstring>
 #include <numeric>

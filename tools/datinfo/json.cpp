@@ -1,6 +1,7 @@
 #include "tools/datinfo/json.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <cstdio>
 

@@ -1,5 +1,5 @@
 // "datinfo --env".
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <unistd.h>
 
 #include <algorithm>

@@ -1,5 +1,5 @@
 // "datinfo NAME" and "datinfo --check NAME".
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

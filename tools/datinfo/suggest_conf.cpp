@@ -1,5 +1,5 @@
 // "datinfo --conf": an entry for each way to use each port, tried before it is offered.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

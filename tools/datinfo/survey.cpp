@@ -1,5 +1,6 @@
 // "datinfo" with no arguments: every entry of dat.conf, usable or why not.
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <unistd.h>
 
 #include <algorithm>

@@ -1,6 +1,6 @@
 #include "tools/datinfo/trial.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/wait.h>

@@ -1,6 +1,6 @@
 #include "tools/datinfo/verdict.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "tools/datinfo/adapter.h"
 

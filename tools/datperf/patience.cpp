@@ -1,6 +1,6 @@
 #include "tools/datperf/patience.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sched.h>
 
 #include "tools/datperf/error.h"

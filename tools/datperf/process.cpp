@@ -1,7 +1,7 @@
 #include "tools/datperf/process.h"
 
 #include <dirent.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sched.h>
 #include <sys/resource.h>
 

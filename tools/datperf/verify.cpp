@@ -1,5 +1,5 @@
 // Data checks are kept out of the timed loops, where they would cost more than the transfers.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 
