@@ -84,7 +84,8 @@ void Rmr::bind(DAT_LMR_HANDLE lmr_handle, const DAT_LMR_TRIPLET* range, DAT_MEM_
                         range->virtual_address,
                         range->segment_length,
                         privileges,
-                        flags};
+                        flags,
+                        static_cast<bool>(lmr_)};
   const DAT_RETURN status = endpoint.post_bind(binding, handle(), cookie, entry.key());
   require(status == DAT_SUCCESS, status);
 

@@ -186,6 +186,7 @@ struct Binding {
   uint64_t length;
   Privileges privileges;
   uint32_t flags;
+  bool was_bound;  // and not invalidated by the peer since
 };
 
 // Serves one connection; resetting an endpoint makes a new one. Receives may be posted from the start,

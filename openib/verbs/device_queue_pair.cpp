@@ -48,15 +48,16 @@ Status status_of(ibv_wc_status status) {
 }
 
 // After a failure only the id, the status and the queue pair's number are valid.
-Arrival arrival_of(const ibv_wc& completion) {
+Arrival arrival_of(const ibv_wc& completion, const Port& port) {
   Arrival arrival{.status = status_of(completion.status)};
   if (completion.status != IBV_WC_SUCCESS) return arrival;
   arrival.length = completion.byte_len;
+  const unsigned invalidated = IBV_WC_WITH_INV | (port.is_soft_roce() ? kSoftRoceWithInvalidate : 0);
   if ((completion.wc_flags & IBV_WC_WITH_IMM) != 0) {
     const bool written = completion.opcode == IBV_WC_RECV_RDMA_WITH_IMM;
     arrival.kind = written ? Arrival::Kind::WriteWithImmediate : Arrival::Kind::SendWithImmediate;
     arrival.value = completion.imm_data;
-  } else if ((completion.wc_flags & IBV_WC_WITH_INV) != 0) {
+  } else if ((completion.wc_flags & invalidated) != 0) {
     arrival.kind = Arrival::Kind::SendWithInvalidate;
     arrival.value = completion.invalidated_rkey;
   }
@@ -154,7 +155,7 @@ void DeviceQueuePair::report(WorkKind kind, const ibv_wc& completion) noexcept {
     // iWARP flushes at an orderly close too, and its connection manager always tells how a connection ended.
     if (!explained_ && !setting_.port.is_iwarp()) flush_seen_.schedule();
   } else if (is_receive) {
-    events_->receive_done(arrival_of(completion));
+    events_->receive_done(arrival_of(completion, setting_.port));
   } else if (kind != WorkKind::Invalidation || status != DAT_DTO_SUCCESS) {
     // The failure of an invalidation is that of the bind which it prepares.
     events_->request_done(status);
@@ -170,7 +171,7 @@ void DeviceQueuePair::explain_flush() noexcept {
 }
 
 void DeviceQueuePair::report_shared(SharedReceive* receive, const ibv_wc& completion) noexcept {
-  owner_.shared_receive_done(receive, arrival_of(completion));
+  owner_.shared_receive_done(receive, arrival_of(completion, setting_.port));
   shared_queue_->retire();
 }
 

@@ -57,6 +57,7 @@ class DeviceQueuePair final : public QueuePair {
   int issue(ibv_send_wr& request) const noexcept;
   int issue_any(ibv_send_wr& request) const noexcept;
   DAT_RETURN post_bind(const Binding& binding, Window& window);
+  DAT_RETURN post_nothing(uint32_t flags);
   DAT_RETURN invalidate(Window& window, WorkKind kind, uint32_t flags);
 
   void retire_request() noexcept;
@@ -106,6 +107,10 @@ inline void DeviceQueuePair::retire_receive() noexcept {
   if (error != 0) backlog_failed(error);
 }
 
+// Soft-RoCE hands over the kernel's flag for an invalidation, which here has another meaning.
+inline constexpr unsigned kSoftRoceWithInvalidate = IBV_WC_IP_CSUM_OK;
+inline constexpr unsigned kUnusualArrival = IBV_WC_WITH_IMM | IBV_WC_WITH_INV | kSoftRoceWithInvalidate;
+
 inline Handover DeviceQueuePair::retire_usual(const ibv_wc& completion) noexcept {
   const uint64_t id = completion.wr_id;
   if (completion.status != IBV_WC_SUCCESS) return {};
@@ -115,7 +120,7 @@ inline Handover DeviceQueuePair::retire_usual(const ibv_wc& completion) noexcept
     return {&self->owner_, Handover::Kind::Request};
   }
   const uint64_t address = id - static_cast<uint64_t>(WorkKind::Receive);
-  if ((address & kWorkKindMask) != 0 || (completion.wc_flags & (IBV_WC_WITH_IMM | IBV_WC_WITH_INV)) != 0) {
+  if ((address & kWorkKindMask) != 0 || (completion.wc_flags & kUnusualArrival) != 0) {
     return {};
   }
   auto* self = reinterpret_cast<DeviceQueuePair*>(address);

@@ -85,10 +85,15 @@ void Port::require_active() const {
                             : "check the cable, and that a subnet manager is running");
 }
 
+// Its vendor before and since Linux 5.7.
+bool Port::is_soft_roce() const {
+  return device_attributes_.vendor_id == 0 || device_attributes_.vendor_id == 0xffffff;
+}
+
 bool Port::posts_through_kernel() const {
-  // soft-RoCE (before and since Linux 5.7), soft-iWARP, and the makers of PathScale and Omni-Path adapters.
-  constexpr std::array<uint32_t, 7> kVendors{0, 0xffffff, 0x626d74, 0x1fc1, 0x1077, 0x66a, 0x1175};
-  return std::ranges::find(kVendors, device_attributes_.vendor_id) != kVendors.end();
+  // Soft-iWARP, and the makers of PathScale and Omni-Path adapters.
+  constexpr std::array<uint32_t, 5> kVendors{0x626d74, 0x1fc1, 0x1077, 0x66a, 0x1175};
+  return is_soft_roce() || std::ranges::find(kVendors, device_attributes_.vendor_id) != kVendors.end();
 }
 
 std::string device_names() {

@@ -31,6 +31,7 @@ class Port {
 
   bool is_ethernet() const { return attributes_.link_layer == IBV_LINK_LAYER_ETHERNET; }
   bool is_iwarp() const { return context_->device->transport_type == IBV_TRANSPORT_IWARP; }
+  bool is_soft_roce() const;
   // Whether the driver posts through write(), which is a cancellation point.
   bool posts_through_kernel() const;
 

@@ -119,6 +119,8 @@ DAT_RETURN DeviceQueuePair::post(const Request& request) noexcept {
 DAT_RETURN DeviceQueuePair::bind(const Binding& binding, uint32_t& key) noexcept {
   const NoCancellation no_cancellation;
   Window& window = Window::of(binding.window);
+  // The peer may have invalidated it. Doing so again is legal, but crashes soft-RoCE in Linux 6.1.
+  if (!binding.was_bound) window.last.bound_through = nullptr;
   // Only the queue pair that bound a type 2 window can invalidate it.
   const dapl::QueuePair* binder = window.last.bound_through;
   if (window.endpoint_scoped() && binder != nullptr && binder != this) window.release();
@@ -134,8 +136,11 @@ DAT_RETURN DeviceQueuePair::bind(const Binding& binding, uint32_t& key) noexcept
 DAT_RETURN DeviceQueuePair::post_bind(const Binding& binding, Window& window) {
   ibv_mw* const native_window = window.native();
   if (window.endpoint_scoped()) {
-    if (binding.region == nullptr) return invalidate(window, WorkKind::Request, binding.flags);
-    if (window.last.bound_through != nullptr) {
+    const bool bound = window.last.bound_through != nullptr;
+    if (binding.region == nullptr) {
+      return bound ? invalidate(window, WorkKind::Request, binding.flags) : post_nothing(binding.flags);
+    }
+    if (bound) {
       const DAT_RETURN result = invalidate(window, WorkKind::Invalidation, binding.flags);
       if (result != DAT_SUCCESS) return result;
     }
@@ -164,7 +169,14 @@ DAT_RETURN DeviceQueuePair::post_bind(const Binding& binding, Window& window) {
   return result;
 }
 
-// Also valid for a window that the peer has invalidated already.
+// An empty write, for a request that has only to complete in its turn.
+DAT_RETURN DeviceQueuePair::post_nothing(uint32_t flags) {
+  ibv_send_wr work{.wr_id = work_id(this, WorkKind::Request),
+                   .opcode = IBV_WR_RDMA_WRITE,
+                   .send_flags = send_flags(unsolicited(flags), kNeverInline)};
+  return requests_.post(work, [this](ibv_send_wr& ready) { return issue(ready); });
+}
+
 DAT_RETURN DeviceQueuePair::invalidate(Window& window, WorkKind kind, uint32_t flags) {
   ibv_send_wr work{.wr_id = work_id(this, kind),
                    .opcode = IBV_WR_LOCAL_INV,
