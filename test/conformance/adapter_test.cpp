@@ -47,6 +47,15 @@ TEST_P(Opening, RefusesBadArguments) {
   EXPECT_REFUSED(dat_ia_open(name.data(), 8, &evd, nullptr), DAT_INVALID_PARAMETER, DAT_INVALID_ARG4);
 }
 
+TEST_P(Opening, WithAnEvdSaidToExistGivesNoNewOne) {
+  std::string name = adapter_name();
+  DAT_EVD_HANDLE async_evd = DAT_EVD_ASYNC_EXISTS;
+  DAT_IA_HANDLE ia = nullptr;
+  MUST(dat_ia_open(name.data(), 8, &async_evd, &ia));
+  EXPECT_EQ(async_evd, DAT_EVD_OUT_OF_SCOPE);
+  MUST(dat_ia_close(ia, DAT_CLOSE_GRACEFUL_FLAG));
+}
+
 TEST_P(Opening, TwiceGivesIndependentAdapters) {
   Host first(adapter_name());
   const Host second(adapter_name());

@@ -242,6 +242,19 @@ TEST_P(Cnos, AnAgentMayFreeWhatCalledIt) {
   EXPECT_EQ(results, std::vector<DAT_RETURN>(5, DAT_SUCCESS));
 }
 
+TEST_P(Cnos, AnAgentThatWaitsForEverIsRefusedInsteadOfDeadlocked) {
+  std::atomic<DAT_RETURN> result = DAT_SUCCESS;
+  agent.action = [&] {
+    DAT_EVENT event{};
+    DAT_COUNT remaining = 0;
+    result = dat_evd_wait(receiver.connection, DAT_TIMEOUT_INFINITE, 1, &event, &remaining);
+  };
+  MUST(dat_cno_modify_agent(cno, agent.proxy()));
+  software.post_software_event(1);
+  ASSERT_TRUE(agent.finishes(1));
+  EXPECT_REFUSED(result, DAT_INVALID_STATE);
+}
+
 TEST_P(Cnos, AnAgentMayCloseTheAdapter) {
   std::atomic<DAT_RETURN> result = DAT_ABORT;
   agent.action = [&] { result = dat_ia_close(ia, DAT_CLOSE_ABRUPT_FLAG); };

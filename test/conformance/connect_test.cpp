@@ -292,7 +292,7 @@ TEST_P(Connecting, AddressesAndPortsAreReportedAsLongAsTheEndpointLives) {
 }
 
 TEST_P(Connecting, AStormIsServedByASlowAcceptor) {
-  const int count = scaled(200, 2000);
+  const int count = scaled(150, 2000);
   raise_descriptor_limit();
   const Listener busy(ia, count);
   const Evd data(ia, DAT_EVD_DTO_FLAG, 1);

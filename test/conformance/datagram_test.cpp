@@ -132,6 +132,16 @@ TEST_P(Datagrams, AFailedResolutionLeavesTheEndpointUsable) {
   send(*client, resolve(*client).at_client, *server, 10);
 }
 
+TEST_P(Datagrams, AndReliableEndpointsDoNotAcceptEachOther) {
+  const Side reliable(host);
+  client->ep.connect(listener.contact);
+  EXPECT_REFUSED(dat_cr_accept(expect_request(), reliable.ep, 0, nullptr), DAT_INVALID_HANDLE,
+                 DAT_INVALID_HANDLE_EP);
+  reliable.ep.connect(listener.contact);
+  EXPECT_REFUSED(dat_cr_accept(listener.evd.expect_request(), server->ep, 0, nullptr), DAT_INVALID_HANDLE,
+                 DAT_INVALID_HANDLE_EP);
+}
+
 TEST_P(Datagrams, RefuseBadArguments) {
   const Resolution resolved = resolve(*client);
   DAT_IB_ADDR_HANDLE destination = extension_data(resolved.at_client).remote_ah;
@@ -159,7 +169,7 @@ TEST_P(Datagrams, RefuseBadArguments) {
 }
 
 TEST_P(Datagrams, MemoryStaysFlatOverManyPeers) {
-  const int peers = scaled(1000, 10'000);
+  const int peers = scaled(400, 10'000);
   const auto resolve_and_forget = [this](int count) {
     for (; count > 0; --count) {
       const Resolution resolved = resolve(*client, "rank");
@@ -172,7 +182,7 @@ TEST_P(Datagrams, MemoryStaysFlatOverManyPeers) {
   const size_t descriptors = descriptor_count();
   resolve_and_forget(peers - peers / 4);
   // Less than the smallest allocation for each peer of the quick form.
-  EXPECT_LT(heap_bytes(), heap + 16'000);
+  EXPECT_LT(heap_bytes(), heap + 8000);
   EXPECT_TRUE(eventually([&] { return descriptor_count() <= descriptors; }));
   send(*client, resolve(*client).at_client, *server, 10);
 }

@@ -29,6 +29,8 @@ TEST_P(Endpoints, QueryShowsHowTheyWereMade) {
   EXPECT_GE(parameters.ep_attr.max_recv_dtos, attributes.max_recv_dtos);
   EXPECT_GE(parameters.ep_attr.max_request_iov, attributes.max_request_iov);
   EXPECT_TRUE(Address::copy_of(parameters.local_ia_address_ptr) == ia.address());
+  DAT_EP_PARAM unused{};
+  EXPECT_REFUSED(dat_ep_query(side.ep, ~DAT_EP_FIELD_ALL, &unused), DAT_INVALID_PARAMETER, DAT_INVALID_ARG2);
   EXPECT_REFUSED(dat_ep_query(side.ep, DAT_EP_FIELD_ALL, nullptr), DAT_INVALID_PARAMETER, DAT_INVALID_ARG3);
 }
 

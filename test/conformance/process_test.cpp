@@ -1,4 +1,5 @@
 // The library as a guest in a process: fork, exec, exit, signals, clocks, descriptors and unloading.
+#include <dlfcn.h>
 #include <fcntl.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -30,10 +31,7 @@ std::string helper(const std::string& file) {
 }
 
 // A sanitizer must be the first library loaded, and owns malloc.
-bool can_preload() {
-  const std::string libraries = read_file("/proc/self/maps");
-  return heap_bytes() != 0 && libraries.find("san.so") == std::string::npos;
-}
+bool sanitized() { return dlsym(RTLD_DEFAULT, "__sanitizer_get_current_allocated_bytes") != nullptr; }
 
 uint64_t cpu_microseconds() {
   timespec time{};
@@ -216,7 +214,7 @@ TEST_P(InAProcess, AnIdleConnectionWakesNoThread) {
   };
   EXPECT_TRUE(eventually([&] {
     const std::string before = activity();
-    pause_for(can_preload() ? 300'000 : 50'000);  // A sanitizer's own thread wakes ten times a second.
+    pause_for(sanitized() ? 50'000 : 300'000);  // A sanitizer's own thread wakes ten times a second.
     return before.find('R') == std::string::npos && activity() == before;
   }));
 }
@@ -276,13 +274,22 @@ CHILD_ROLE(does_a_job) {
 }
 
 TEST_P(InAProcess, AReplacedMallocWithoutAlignedAllocServes) {
-  if (!can_preload()) GTEST_SKIP() << "a sanitizer owns malloc";
+  if (sanitized()) GTEST_SKIP() << "a sanitizer owns malloc";
   EXPECT_EQ(run_child("does_a_job", adapter_name(), {"LD_PRELOAD=" + helper("libold_malloc.so")}), 0);
 }
 
 TEST_P(InAProcess, StepsOfTheWallClockMoveNoDeadline) {
-  if (!can_preload()) GTEST_SKIP() << "a sanitizer must be loaded first";
+  if (sanitized()) GTEST_SKIP() << "a sanitizer must be loaded first";
   EXPECT_EQ(run_child("does_a_job", adapter_name(), {"LD_PRELOAD=" + helper("libstepping_clock.so")}), 0);
+}
+
+TEST_P(InAProcess, SettingsFromOldJobScriptsAreAccepted) {
+  // The retry count does not fit its three bits.
+  EXPECT_EQ(
+      run_child("does_a_job", adapter_name(),
+                {"DAPL_ACK_RETRY=10", "DAPL_ACK_TIMER=22", "DAPL_UCM_REP_TIME=8000", "DAPL_UCM_RETRY=10",
+                 "DAPL_UCM_CQ_SIZE=2000", "DAPL_CM_ROUTE_TIMEOUT_MS=20000", "DAPL_MAX_CM_RETRIES=15"}),
+      0);
 }
 
 TEST_P(InAProcess, UnloadingLeavesNoThreadBehind) {

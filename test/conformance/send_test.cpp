@@ -196,7 +196,7 @@ TEST_P(Sends, WhoseLengthsOverflowAreRefused) {
 
 // Soft-RoCE has one status for every fault in the buffers of a message.
 DAT_DTO_COMPLETION_STATUS as_reported_by(const Adapter& ia, DAT_DTO_COMPLETION_STATUS status) {
-  return ia.attribute("DAT_IB_DEVICE_NAME").starts_with("rxe") ? DAT_DTO_ERR_LOCAL_EP : status;
+  return ia.is_soft_roce() ? DAT_DTO_ERR_LOCAL_EP : status;
 }
 
 TEST_P(Sends, TooLongForTheReceiveFailOnBothSides) {

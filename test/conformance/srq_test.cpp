@@ -164,6 +164,16 @@ TEST_P(SharedQueues, WarnOncePerSettingOfTheLowWatermark) {
   expect_notice(srq, DAT_SRQ_LOW_WATERMARK_EVENT);
 }
 
+TEST_P(SharedQueues, WarningsThatOverflowTheAsynchronousEvdLeaveItUsable) {
+  SKIP_UNLESS(ia.provider().srq_watermarks_supported != 0);
+  const int length = ia.async_evd().query().evd_qlen;
+  for (int i = 0; i < 2 * length; ++i) MUST(dat_srq_set_lw(srq, 1));
+  for (int i = 0; i < length; ++i) expect_notice(srq, DAT_SRQ_LOW_WATERMARK_EVENT);
+  ia.async_evd().expect(DAT_ASYNC_ERROR_EVD_OVERFLOW);
+  MUST(dat_srq_set_lw(srq, 1));
+  expect_notice(srq, DAT_SRQ_LOW_WATERMARK_EVENT);
+}
+
 TEST_P(SharedQueues, WarnOfAnEndpointAboveItsSoftWatermark) {
   SKIP_UNLESS(ia.provider().srq_watermarks_supported != 0);
   post(kDepth);

@@ -1,4 +1,6 @@
 // Remote memory regions: windows onto part of an LMR, with a key that can be revoked.
+#include <array>
+
 #include "test/support/adapter_test.h"
 
 namespace support {
@@ -96,6 +98,7 @@ TEST_P(Windows, QueryShowsTheBinding) {
 }
 
 TEST_P(Windows, RefuseAccessBeyondTheirRange) {
+  if (ia.is_soft_roce()) GTEST_SKIP() << "soft-RoCE checks only the bounds of the region under a window";
   const Handle window = create(Scope::Zone);
   DAT_RMR_TRIPLET shifted = bind(window, passive);
   ++shifted.virtual_address;
@@ -120,12 +123,24 @@ TEST_P(Windows, ReboundRefuseTheOldKey) {
 }
 
 TEST_P(Windows, UnboundRefuseTheOldKeyAndReleaseTheRegion) {
-  const Handle window = create(Scope::Zone);
-  const DAT_RMR_TRIPLET range = bind(window, passive);
-  EXPECT_REFUSED(dat_lmr_free(target), DAT_INVALID_STATE, DAT_INVALID_STATE_LMR_IN_USE);
-  bind(window, passive, kRemoteAccess, 0);
-  expect_closed(active, range);
+  const std::array windows{create(Scope::Zone), create(Scope::Endpoint)};
+  for (const Handle& window : windows) {
+    const Pair pair(host);
+    bind(window, pair.passive, kRemoteAccess, 0);  // Nothing to unbind yet.
+    const DAT_RMR_TRIPLET range = bind(window, pair.passive);
+    EXPECT_REFUSED(dat_lmr_free(target), DAT_INVALID_STATE, DAT_INVALID_STATE_LMR_IN_USE);
+    bind(window, pair.passive, kRemoteAccess, 0);
+    expect_closed(pair.active, range);
+  }
   MUST(dat_lmr_free(target));
+}
+
+TEST_P(Windows, CanBeReboundBeforeTheBindHasCompleted) {
+  for (const Scope scope : {Scope::Zone, Scope::Endpoint}) {
+    const Handle window = create(scope);
+    MUST(post_bind(window, passive, target.local(0, 8), kRemoteAccess, DAT_COMPLETION_SUPPRESS_FLAG));
+    expect_writable(active, bind(window, passive));
+  }
 }
 
 TEST_P(Windows, FreedRefuseTheOldKey) {

@@ -18,6 +18,8 @@ class Adapter : public Handle {
   // A named provider, transport or vendor attribute; empty if there is none.
   std::string attribute(const std::string& name) const;
   bool supports(const std::string& name) const { return attribute(name) == "TRUE"; }
+  // That device has defects which no provider can hide.
+  bool is_soft_roce() const { return attribute("DAT_IB_DEVICE_NAME").starts_with("rxe"); }
 
  private:
   Evd async_evd_;
