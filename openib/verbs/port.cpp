@@ -5,6 +5,7 @@
 #include <charconv>
 #include <memory>
 
+#include "dapl/base/descriptor.h"
 #include "dapl/base/settings.h"
 
 namespace dapl::verbs {
@@ -12,14 +13,18 @@ namespace {
 
 constexpr DAT_RETURN kNotFound = failure(DAT_PROVIDER_NOT_FOUND, DAT_RESOURCE_DEVICE);
 
+constexpr size_t kDescriptorsToList = 3;
+
 class DeviceList {
  public:
   DeviceList() : list_(ibv_get_device_list(&count_), ibv_free_device_list) {
-    if (list_) return;
-    count_ = 0;
+    if (!list_) count_ = 0;
     // Any other failure means a kernel without RDMA, or none that we may use.
-    if (errno == ENOMEM || errno == EMFILE || errno == ENFILE)
+    if (!list_ && (errno == ENOMEM || errno == EMFILE || errno == ENFILE))
       throw system_error("ibv_get_device_list", errno);
+    // libibverbs also finds nothing when it has no descriptors to look with. Taking them ourselves says so.
+    if (count_ == 0) [[maybe_unused]]
+      const std::array<Doorbell, kDescriptorsToList> spare;
   }
 
   ibv_device** begin() const { return list_.get(); }
