@@ -92,8 +92,10 @@ void Outgoing::read_reply() {
 }
 
 void Outgoing::ready() noexcept {
+  const int error = link_.send(uint32_t{peer_version_} << 16 | static_cast<uint16_t>(Op::ReadyToUse));
   // If the peer has gone already, the socket says so next.
-  link_.send(uint32_t{peer_version_} << 16 | static_cast<uint16_t>(Op::ReadyToUse));
+  if (error != 0 && error != EPIPE && error != ECONNRESET)
+    return fail(Ending::Broken, system_error("send", error).what());
   ++site_.counters[DCNT_IA_CM_RTU_TX];
   establish(data_.view());
 }
