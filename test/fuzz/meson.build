@@ -15,13 +15,11 @@ if have_verbs
     [files('../cm/fuzz/cm_message.cpp', '../cm/simulation.cpp'), handshake_codec_sources, ucm_machine_sources]]}
 endif
 
-fuzzers = []
 foreach name, target : fuzz_targets
-  fuzzers += executable(name, target[1],
+  executable(name, target[1],
     dependencies: dapl_base,
     cpp_args: fuzz_flags + ['-g1', '-D_GLIBCXX_ASSERTIONS'],
     link_args: fuzz_flags,
     override_options: ['optimization=1', 'debug=false'])
   configure_file(output: name + '.seeds', capture: true, command: ['echo', target[0]])
 endforeach
-alias_target('fuzzers', fuzzers)
