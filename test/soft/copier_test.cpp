@@ -63,7 +63,10 @@ struct Bombardment {
       ptrace(PTRACE_SYSCALL, pid, 0, 0);
     }
   }
-  void release_trap() const { ptrace(PTRACE_DETACH, writer.pid(), 0, 0); }
+  void release_trap() const {
+    host.ia.show_order_to_sanitizer();
+    ptrace(PTRACE_DETACH, writer.pid(), 0, 0);
+  }
 
   void expect_no_more(DAT_DTO_COMPLETION_STATUS status) const {
     EXPECT_EQ(writer.hear<DAT_DTO_COMPLETION_STATUS>(), status);

@@ -35,7 +35,11 @@ INSTANTIATE_TEST_SUITE_P(On, Load, testing::ValuesIn(kPaths), path_name);
 // when all earlier ones are used up, so the sender runs into their absence again and again.
 class Duplex {
  public:
+#ifdef __SANITIZE_THREAD__
+  static constexpr uint64_t kTotal = 1 << 26;  // it takes a minute over a gibibyte
+#else
   static constexpr uint64_t kTotal = 1 << 30;
+#endif
   static constexpr size_t kLargest = 3 << 20;
   static constexpr size_t kNoiseSize = 2 * kLargest;
   static constexpr size_t kDepth = 8;

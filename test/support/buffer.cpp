@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 
 namespace support {
 namespace {
@@ -60,7 +61,11 @@ bool Memory::is_zero(size_t offset, size_t length) const {
   return repeats(Period{}, data_ + offset, resolve(size_, offset, length));
 }
 
-uint8_t Memory::byte(size_t offset) const { return __atomic_load_n(data_ + offset, __ATOMIC_ACQUIRE); }
+// Through the whole word, because ThreadSanitizer pairs a load only with a store to the same address.
+uint8_t Memory::byte(size_t offset) const {
+  const size_t within = offset % sizeof(uint64_t);
+  return std::bit_cast<std::array<uint8_t, sizeof(uint64_t)>>(word(offset - within))[within];
+}
 
 uint64_t Memory::word(size_t offset) const {
   return __atomic_load_n(reinterpret_cast<uint64_t*>(data_ + offset), __ATOMIC_ACQUIRE);

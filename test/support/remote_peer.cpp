@@ -26,6 +26,8 @@ struct Order {
 
 void obey(const Order& order, const Side& side, const Listener& listener, const Channel& parent) {
   const DAT_LMR_TRIPLET segment = side.buffer.local(order.offset, order.length);
+  bool answer = true;
+  side.host.ia.show_order_to_sanitizer();
   switch (order.verb) {
     case Verb::Accept:
       side.ep.accept(listener.evd.expect_request());
@@ -34,13 +36,14 @@ void obey(const Order& order, const Side& side, const Listener& listener, const 
     case Verb::Receive: side.ep.receive(segment, order.value); break;
     case Verb::Send: side.ep.send(segment, order.value); break;
     case Verb::Fill: side.buffer.fill(order.value, order.offset, order.length); break;
-    case Verb::Holds: parent.tell(side.buffer.holds(order.value, order.offset, order.length)); return;
+    case Verb::Holds: answer = side.buffer.holds(order.value, order.offset, order.length); break;
     case Verb::NextReceive: parent.tell(side.receives.next()); return;
     case Verb::NextRequest: parent.tell(side.requests.next()); return;
     case Verb::NextConnection: parent.tell(side.connection.next()); return;
     case Verb::Exit: std::exit(0);
   }
-  parent.tell(true);
+  side.host.ia.show_order_to_sanitizer();
+  parent.tell(answer);
 }
 
 CHILD_ROLE(remote_peer) {
