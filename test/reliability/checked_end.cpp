@@ -35,6 +35,14 @@ const support::Evd& CheckedEnd::evd(Stream stream) const {
   return stream == Stream::Receives ? side_.receives : side_.requests;
 }
 
+std::string CheckedEnd::text() const {
+  const auto counts = [](const Queue& queue) {
+    return std::to_string(queue.completed) + " of " + std::to_string(queue.posted);
+  };
+  return "phase " + std::to_string(static_cast<int>(phase())) + ", " + counts(requests_) + " requests and " +
+         counts(receives_) + " receives completed";
+}
+
 // Short and long ones are equally common.
 size_t CheckedEnd::length_of(uint64_t number) const {
   const uint64_t hash = (seed_ + number + 1) * 0x9e3779b97f4a7c15 >> 24;

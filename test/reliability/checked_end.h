@@ -53,6 +53,7 @@ class CheckedEnd {
   uint64_t requests_done() const { return requests_.succeeded; }
   uint64_t messages_sent() const { return messages_sent_; }
   uint64_t messages_received() const { return receives_.succeeded; }
+  std::string text() const;
 
   // Once the end is Over, and no other thread uses it.
   void expect_all_completed();

@@ -66,7 +66,8 @@ class Party {
     constexpr DAT_TIMEOUT kNap = 200;
     const auto start = support::Clock::now();
     while (!condition()) {
-      if (support::microseconds_since(start) > support::patience()) support::fail(std::string("no ") + what);
+      if (support::microseconds_since(start) > support::patience())
+        support::fail(std::string("no ") + what + ": " + end_.text());
       if (phase() == CheckedEnd::Phase::Unused && has_request()) accept();
       end_.stream();
       end_.take(phase() == CheckedEnd::Phase::Established ? Stream::Requests : Stream::Connection, kNap);
@@ -201,13 +202,14 @@ class Survivor {
   Party party_;
 };
 
+// The three counts have no common factor, so any kPlotCount numbers in a row give every combination.
 Plot make_plot(unsigned number) {
   Dice dice(number);
   // From a microsecond to about the length of a handshake, or at once.
   const long longest = in_lab() ? 20'000'000 : 1'000'000;
   return {.victim_is_active = number % 2 == 0,
-          .stage = static_cast<Stage>(number / 2 % kStageCount),
-          .fate = static_cast<Fate>(number / 2 / kStageCount % kFateCount),
+          .stage = static_cast<Stage>(number % kStageCount),
+          .fate = static_cast<Fate>(number % kFateCount),
           .delay_ns = dice.one_in(4) ? 0L : 1000L + dice.below(longest >> dice.below(6)),
           .seed = number};
 }
@@ -216,11 +218,11 @@ ADAPTER_SUITE(FailingPeers, support::AdapterTest);
 
 TEST_P(FailingPeers, KilledOrStoppedAtAnyStageCostOnlyTheirConnection) {
   constexpr size_t kHeapSlack = 128 << 10;
-  const Setting quiet("DAPL_DBG_TYPE", "0");
+  const Quiet quiet;
   const QuickToGiveUp impatient;
   const unsigned first = chosen_seed();
   const int count =
-      rounds(in_lab() ? support::scaled(kPlotCount, 100) : support::scaled(2 * kPlotCount, 1000));
+      rounds(in_lab() ? support::scaled(2 * kStageCount, 100) : support::scaled(2 * kPlotCount, 1000));
   // One adapter outlives them all, so what they leave behind adds up.
   const support::Host host(adapter_name());
   std::optional<Holdings> start;

@@ -64,8 +64,9 @@ class DescriptorLimit final : public Mishap {
 // Gives what went wrong, if anything did.
 std::string complaint_about(const std::string& adapter, Mishap& mishap, int& reported) {
   try {
+    const auto start = support::Clock::now();
     reported += live_through(adapter, mishap) ? 1 : 0;
-    return {};
+    return support::microseconds_since(start) > support::patience() ? "a call has stalled" : "";
   } catch (const std::exception& error) {
     return error.what();
   }
@@ -118,7 +119,7 @@ class FailingSteps : public support::AdapterTest {
     return function;
   }
 
-  const Setting quiet_{"DAPL_DBG_TYPE", "0"};
+  const Quiet quiet_;
   const QuickToGiveUp impatient_;
 };
 ON_EVERY_ADAPTER(FailingSteps);

@@ -26,7 +26,6 @@ class Life {
   }
 
   bool run(std::string adapter) {
-const auto start = support::Clock::now();
     DAT_EVD_HANDLE async_evd = nullptr;
     INSIST(dat_ia_open(adapter.data(), kEvdLength, &async_evd, &ia_));
     INSIST(dat_ia_query(ia_, nullptr, DAT_IA_FIELD_ALL, &limits_, 0, nullptr));
@@ -39,8 +38,8 @@ const auto start = support::Clock::now();
     free();
     INSIST(dat_ia_close(ia_, DAT_CLOSE_GRACEFUL_FLAG));
     ia_ = nullptr;
-if (support::microseconds_since(start) > support::patience()) support::fail("a call has stalled");
-return failed_;
+
+    return failed_;
   }
 
  private:

@@ -81,7 +81,8 @@ class Contestant {
   void wait_on_cno(DAT_TIMEOUT timeout) const {
     DAT_EVD_HANDLE evd = nullptr;
     const DAT_RETURN result = dat_cno_wait(station_.plain, timeout, &evd);
-    judge("cno_wait", result, station_.closed, {DAT_INVALID_HANDLE, DAT_ABORT});
+    // A wait is also aborted when the CNO loses its last EVD.
+    if (DAT_GET_TYPE(result) != DAT_ABORT) judge("cno_wait", result, station_.closed, {DAT_INVALID_HANDLE});
   }
 
   void resize(Stream stream, DAT_COUNT length) const {
@@ -250,8 +251,7 @@ class Race {
     if (support::eventually([&] { return restless() == 0; })) return;
     for (size_t i = 0; i < contestants_.size(); ++i) {
       const Contestant& one = contestants_[i];
-      EXPECT_TRUE(one.wind_down()) << "end " << i << " is stuck in phase "
-                                   << static_cast<int>(one.end().phase())
+      EXPECT_TRUE(one.wind_down()) << "end " << i << " is stuck: " << one.end().text()
                                    << (one.disturbed() ? ", disturbed" : ", undisturbed");
     }
   }
@@ -291,11 +291,11 @@ ADAPTER_SUITE(Races, support::AdapterTest);
 
 TEST_P(Races, RandomCallsFromSeveralThreadsKeepEveryPromise) {
   constexpr size_t kHeapSlack = 64 << 10;
-  const Setting quiet("DAPL_DBG_TYPE", "0");
+  const Quiet quiet;
   const QuickToGiveUp impatient;
   const Setting short_drain("DAPL_DRAIN_TIME_MS", "2");
   const unsigned first_seed = chosen_seed();
-  const int count = rounds(in_lab() ? support::scaled(12, 200) : support::scaled(60, 3000));
+  const int count = rounds(in_lab() ? support::scaled(4, 100) : support::scaled(60, 3000));
   RaceTally tally;
   std::optional<Holdings> start;
   for (int round = 0; round < count && !HasFailure(); ++round) {

@@ -41,10 +41,16 @@ class Setting {
   std::optional<std::string> previous_;
 };
 
+// Failures that a test causes are not logged, unless DAPL_DBG_LEVEL asks for them.
+struct Quiet {
+  Setting log{"DAPL_DBG_TYPE", "0"};
+};
+
 // By default socket CM and UD CM take half a minute to give up on a request, and UD CM several on a
 // handshake.
 struct QuickToGiveUp {
   Setting acknowledgement{"DAPL_ACK_TIMER", "15"};
+  Setting repeats{"DAPL_ACK_RETRY", "6"};  // Soft-RoCE takes the default, 7, to mean for ever.
   Setting reply{"DAPL_UCM_REP_TIME", "100"};
   Setting confirmation{"DAPL_UCM_RTU_TIME", "100"};
   Setting attempts{"DAPL_UCM_RETRY", "5"};

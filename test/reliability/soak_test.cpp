@@ -1,5 +1,6 @@
 // Traffic on one lasting connection while others come and go, for DAT_TEST_SOAK_SECONDS. What the process
 // holds at the end is compared with what it held after the first quarter.
+#include <algorithm>
 #include <cinttypes>
 #include <ctime>
 
@@ -19,11 +20,13 @@ class Soak : public support::AdapterTest {
   // A long run rests between cycles, so that it can share a machine.
   void churn_for(std::chrono::milliseconds time) {
     constexpr int kRestPerWork = 15;
+    constexpr std::clock_t kLongestRest = 300'000;
     const bool paced = time > std::chrono::seconds(10);
     for (const auto end = support::Clock::now() + time; support::Clock::now() < end && !HasFailure();) {
       const std::clock_t before = std::clock();
       cycle();
-      if (paced) support::pause_for((std::clock() - before) * kRestPerWork * 1'000'000 / CLOCKS_PER_SEC);
+      const std::clock_t work = (std::clock() - before) * 1'000'000 / CLOCKS_PER_SEC;
+      if (paced) support::pause_for(std::min(work * kRestPerWork, kLongestRest));
     }
   }
 
@@ -50,9 +53,8 @@ class Soak : public support::AdapterTest {
     requests_ += brief.active.requests_done() + brief.passive.requests_done();
   }
 
-  const Setting quiet_{"DAPL_DBG_TYPE", "0"};
-  // UD CM remembers a closed connection for this long, a minute by default.
-  const Setting short_memory_{"DAPL_UCM_WAIT_TIME", "1000"};
+  const Quiet quiet_;
+
   const support::Host near_{adapter_name()};
   const support::Host far_{adapter_name()};
   const support::Listener listener_{far_.ia};
