@@ -6,7 +6,7 @@
 namespace support {
 namespace {
 
-constexpr DAT_COUNT kDepth = 8;
+constexpr DAT_COUNT kSrqDepth = 8;
 constexpr size_t kSlot = 64;
 
 // A server that takes its receives from the queue, and a client of its own.
@@ -29,7 +29,7 @@ class SharedQueues : public HostTest {
  protected:
   void SetUp() override {
     SKIP_UNLESS(ia.provider().srq_supported);
-    DAT_SRQ_ATTR attributes{kDepth, 2, DAT_SRQ_LW_DEFAULT};
+    DAT_SRQ_ATTR attributes{kSrqDepth, 2, DAT_SRQ_LW_DEFAULT};
     MUST(dat_srq_create(ia, zone, &attributes, srq.out()));
     link = std::make_unique<Link>(host, srq);
   }
@@ -63,8 +63,8 @@ ON_EVERY_ADAPTER(SharedQueues);
 
 TEST_P(SharedQueues, ServeSeveralEndpointsAndNameEach) {
   const Link second(host, srq);
-  post(kDepth);
-  for (unsigned i = 0; i < 3 * kDepth; ++i) {
+  post(kSrqDepth);
+  for (unsigned i = 0; i < 3 * kSrqDepth; ++i) {
     const Link& used = i % 3 == 0 ? second : *link;
     used.deliver(i);
     const auto received = used.server.receives.expect_completion(i);
@@ -88,7 +88,7 @@ TEST_P(SharedQueues, QueryFollowsTheBuffers) {
   EXPECT_EQ(query().ia_handle, ia.get());
   EXPECT_EQ(query().pz_handle, zone.get());
   EXPECT_EQ(query().srq_state, DAT_SRQ_STATE_OPERATIONAL);
-  EXPECT_GE(query().max_recv_dtos, kDepth);
+  EXPECT_GE(query().max_recv_dtos, kSrqDepth);
   EXPECT_GE(query().max_recv_iov, 2);
   EXPECT_EQ(link->server.ep.query().srq_handle, srq.get());
   post(3);
@@ -132,19 +132,19 @@ TEST_P(SharedQueues, AreFreedOnlyWhenNoEndpointUsesThem) {
 }
 
 TEST_P(SharedQueues, ResizeLosesNoBuffer) {
-  post(kDepth);
-  EXPECT_REFUSED(dat_srq_resize(srq, kDepth - 1), DAT_INVALID_STATE);
-  MUST(dat_srq_resize(srq, 5 * kDepth));
-  EXPECT_GE(query().max_recv_dtos, 5 * kDepth);
-  post(4 * kDepth);
-  for (unsigned i = 0; i < 5 * kDepth; ++i) {
+  post(kSrqDepth);
+  EXPECT_REFUSED(dat_srq_resize(srq, kSrqDepth - 1), DAT_INVALID_STATE);
+  MUST(dat_srq_resize(srq, 5 * kSrqDepth));
+  EXPECT_GE(query().max_recv_dtos, 5 * kSrqDepth);
+  post(4 * kSrqDepth);
+  for (unsigned i = 0; i < 5 * kSrqDepth; ++i) {
     link->deliver(i);
     link->server.receives.expect_completion(i);
   }
   MUST(dat_srq_resize(srq, 2));
   post(1);
   link->deliver(1);
-  link->server.receives.expect_completion(5 * kDepth);
+  link->server.receives.expect_completion(5 * kSrqDepth);
 }
 
 TEST_P(SharedQueues, WarnOncePerSettingOfTheLowWatermark) {
@@ -176,7 +176,7 @@ TEST_P(SharedQueues, WarningsThatOverflowTheAsynchronousEvdLeaveItUsable) {
 
 TEST_P(SharedQueues, WarnOfAnEndpointAboveItsSoftWatermark) {
   SKIP_UNLESS(ia.provider().srq_watermarks_supported != 0);
-  post(kDepth);
+  post(kSrqDepth);
   MUST(dat_ep_set_watermark(link->server.ep, 2, DAT_WATERMARK_INFINITE));
   link->deliver(1);
   link->deliver(2);
@@ -190,7 +190,7 @@ TEST_P(SharedQueues, WarnOfAnEndpointAboveItsSoftWatermark) {
 
 TEST_P(SharedQueues, BreakAnEndpointAboveItsHardWatermark) {
   SKIP_UNLESS(ia.provider().srq_watermarks_supported != 0);
-  post(kDepth);
+  post(kSrqDepth);
   MUST(dat_ep_set_watermark(link->server.ep, DAT_WATERMARK_INFINITE, 2));
   link->deliver(1);
   link->deliver(2);
