@@ -14,8 +14,8 @@
                            ::support::adapter_label)
 
 // Defines a fixture that adds nothing to its base, and runs it on every adapter.
-#define ADAPTER_SUITE(Fixture, Base) \
-  class Fixture : public Base {};    \
+#define ADAPTER_SUITE(Fixture, Base)                                       \
+  class Fixture : public Base {}; /* NOLINT(bugprone-macro-parentheses) */ \
   ON_EVERY_ADAPTER(Fixture)
 
 #define SKIP_UNLESS(capability) \
