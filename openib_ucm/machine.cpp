@@ -28,6 +28,11 @@ Message turned_round(const Message& message) {
 // A peer sends 0 for an id that it does not know.
 bool compatible(uint32_t id, uint32_t other) { return id == 0 || other == 0 || id == other; }
 
+template <class State>
+Party::End ending_by_peer(State state) {
+  return state == State::Established ? Party::End::Disconnected : Party::End::Withdrawn;
+}
+
 }  // namespace
 
 Tuning Tuning::from_settings() {
@@ -164,7 +169,7 @@ void Machine::on_request(const Station& from, const Message& request) {
     return answer(from, request, Op::ProviderReject);
   }
   // The peer is using the port again, so it has let go of what we still hold.
-  if (found != exchanges_.end()) end(found->second, Party::End::Disconnected);
+  if (found != exchanges_.end()) end(found->second, ending_by_peer(found->second.state_));
 
   try {
     Exchange& exchange = exchanges_[key];
@@ -222,7 +227,7 @@ void Machine::on_disconnect(Exchange& exchange) {
   send(exchange, Op::DisconnectReply);
   // Only a peer that has been connected disconnects from the active side: its last message was lost.
   if (exchange.state_ == State::Replying) establish(exchange, {});
-  end(exchange, exchange.state_ == State::Established ? Party::End::Disconnected : Party::End::Withdrawn);
+  end(exchange, ending_by_peer(exchange.state_));
 }
 
 void Machine::expire() noexcept {
