@@ -8,14 +8,18 @@
 #include <cstdint>
 #include <vector>
 
+#include "dapl/base/cancellation.h"
 #include "dapl/base/error.h"
 #include "dapl/base/process_state.h"
 
 namespace dapl {
 namespace {
 
-// close() itself is a cancellation point.
-void close_now(int fd) { syscall(SYS_close, fd); }
+// Not by system call number: ThreadSanitizer would miss it, and take the number's next use for a race.
+void close_now(int fd) {
+  const NoCancellation no_cancellation;
+  close(fd);
+}
 
 struct OpenDescriptors {
   std::vector<bool> open;  // by number
