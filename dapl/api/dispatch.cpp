@@ -33,8 +33,8 @@ DAT_RETURN get_type(DAT_HANDLE handle, DAT_HANDLE_TYPE* type) {
 }
 
 // No provider here fails over to another.
-void related(Adapter& /*adapter*/, DAT_NAME_PTR other,
-             DAT_BOOLEAN* answer) {  // NOLINT(readability-non-const-parameter)
+// NOLINTNEXTLINE(readability-non-const-parameter)
+void related(Adapter& /*adapter*/, DAT_NAME_PTR other, DAT_BOOLEAN* answer) {
   require_argument(other != nullptr, 2);
   require_argument(answer != nullptr, 3);
   *answer = DAT_FALSE;

@@ -4,6 +4,7 @@
 
 #include <boost/asio/basic_waitable_timer.hpp>
 #include <boost/asio/posix/basic_stream_descriptor.hpp>
+#include <exception>
 #include <optional>
 
 #include "dapl/base/cancellation.h"
@@ -43,7 +44,11 @@ class Loop::Timers : public std::enable_shared_from_this<Timers> {
   void interrupt() {
     const NoCancellation no_cancellation;
     alarm_due_ = Clock::time_point::min();
-    alarm_.cancel();
+    try {
+      alarm_.cancel();
+    } catch (const std::exception&) {
+      std::terminate();  // Cancelling cannot fail, but current Asio has only the form that may throw.
+    }
   }
 
   void fire() {
