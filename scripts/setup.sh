@@ -7,6 +7,7 @@ build  g++                program  c++
 build  meson              program  meson
 build  ninja-build        program  ninja
 build  pkg-config         program  pkg-config
+build  dpkg-dev           libdir   dpkg-architecture
 build  libboost-dev       header   boost/asio.hpp
 build  libfmt-dev         header   fmt/format.h
 build  libcli11-dev       header   CLI/CLI.hpp
@@ -38,6 +39,8 @@ PATH=$PATH:/usr/sbin:/sbin
 has_program() { command -v "$1" >/dev/null; }
 has_header() { printf '#if !__has_include(<%s>)\n#error\n#endif\n' "$1" | "${CXX:-c++}" -E -x c++ - &>/dev/null; }
 has_package() { [ "$(dpkg-query -W -f '${db:Status-Status}' "$1" 2>/dev/null)" = installed ]; }
+# Without this program Meson installs to lib64, where Debian's linker and pkg-config do not look.
+has_libdir() { [ ! -e /etc/debian_version ] || has_program "$1"; }
 
 install_packages() {
   local as_root=()
