@@ -73,26 +73,25 @@ TEST_P(FailingCalls, EachInTurnLeaksNothingAndTheNextTryWorks) {
   open_create_connect_and_free(adapter_name());  // librdmacm keeps its first context
   const size_t descriptors = descriptor_count();
 
-  std::set<std::string> failed;
-  for (int passes = 0;; ++passes) {
-    stand_in::fail_after(passes);
-    try {
-      open_create_connect_and_free(adapter_name());
-    } catch (const std::exception& error) {
-      ADD_FAILURE() << error.what();
-    }
-    const std::string call = stand_in::failed_call();
-    if (call.empty()) break;
-    failed.insert(call);
-    EXPECT_TRUE(stand_in::live_objects().empty());
-    EXPECT_EQ(descriptor_count(), descriptors);
-    ASSERT_FALSE(HasFailure()) << "after failing call " << passes << ", " << call;
-  }
+  const std::set<std::string> calls = stand_in::calls_made();
   for (const char* call :
        {"ibv_open_device", "ibv_query_port", "ibv_alloc_mw", "ibv_resize_cq", "ibv_modify_qp"}) {
-    EXPECT_TRUE(failed.contains(call)) << call;
+    EXPECT_TRUE(calls.contains(call)) << call;
   }
-  EXPECT_EQ(failed.contains("rdma_accept"), uses_rdma_cm());
+  EXPECT_EQ(calls.contains("rdma_accept"), uses_rdma_cm());
+
+  // Counted by name, because the two threads' calls interleave differently in each run.
+  for (const std::string& call : calls) {
+    int passes = 0;
+    do {
+      stand_in::fail_next(call, ENOMEM, passes);
+      EXPECT_NO_THROW(open_create_connect_and_free(adapter_name()));
+      EXPECT_TRUE(stand_in::live_objects().empty());
+      EXPECT_EQ(descriptor_count(), descriptors);
+      ASSERT_FALSE(HasFailure()) << "failing " << call << " after " << passes << " of them";
+      ++passes;
+    } while (!stand_in::failed_call().empty());
+  }
 }
 
 void expect_refusal_then_success(const char* call, DAT_RETURN (*free)(DAT_HANDLE), Handle& object) {

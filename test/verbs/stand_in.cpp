@@ -34,18 +34,15 @@ State& Locked::state() {
   return *instance;
 }
 
-void fail_after(int passes) {
+void fail_next(const std::string& call, int error, int passes) {
   const Locked state;
   state->passes = passes;
-  state->failed_call.clear();
-}
-
-void fail_next(const std::string& call, int error) {
-  const Locked state;
   state->doomed_call = call;
   state->doomed_error = error;
   state->failed_call.clear();
 }
+
+std::set<std::string> calls_made() { return Locked()->calls_made; }
 
 std::string failed_call() { return Locked()->failed_call; }
 
@@ -87,7 +84,8 @@ void release_last_handshake_message() {
 
 void reset() {
   const Locked state;
-  state->passes = -1;
+  state->calls_made.clear();
+  state->failed_call.clear();
   state->doomed_call.clear();
   state->device = {};
   state->holds_establish = false;

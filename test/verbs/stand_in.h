@@ -8,6 +8,7 @@
 #include <climits>
 #include <functional>
 #include <map>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -15,10 +16,10 @@ namespace stand_in {
 
 // ---- Calls that fail ----
 
-// Fails one call with ENOMEM, after letting `passes` through. Calls that destroy are not counted.
-void fail_after(int passes);
-// Fails the next call of this name.
-void fail_next(const std::string& call, int error);
+// Fails one call of this name, after letting `passes` of them through.
+void fail_next(const std::string& call, int error, int passes = 0);
+// The names of the calls made since the last reset, but for those that destroy.
+std::set<std::string> calls_made();
 // The name of the call that was failed, once one has been.
 std::string failed_call();
 

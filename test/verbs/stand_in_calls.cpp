@@ -53,14 +53,13 @@ class Call {
   }
 
  private:
-  bool fails(bool takes_turn) const {
+  bool fails(bool noted) const {
     if (!outermost_) return false;
     const Locked state;
-    const bool named = state->doomed_call == name_;
-    if (!named && !(takes_turn && state->passes >= 0 && state->passes-- == 0)) return false;
-    state->failed_call = name_;
-    if (named) state->doomed_call.clear();
-    errno = named ? state->doomed_error : ENOMEM;
+    if (noted) state->calls_made.insert(name_);
+    if (state->doomed_call != name_ || state->passes-- > 0) return false;
+    state->failed_call = std::exchange(state->doomed_call, {});
+    errno = state->doomed_error;
     return true;
   }
 

@@ -14,9 +14,10 @@ namespace stand_in {
 struct State {
   std::recursive_mutex mutex;
 
-  int passes = -1;
+  std::set<std::string> calls_made;
   std::string doomed_call;
   int doomed_error = 0;
+  int passes = 0;
   std::string failed_call;
 
   std::map<std::string, int> live;
