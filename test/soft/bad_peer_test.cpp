@@ -1,6 +1,8 @@
 // Whatever a peer sends, it touches no memory that it was not given, and ends no connection but its own.
+#include <fcntl.h>
 #include <gtest/gtest.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include "test/soft/test_peer.h"
 #include "test/support/process.h"
@@ -203,14 +205,21 @@ TEST_P(BadFrames, AReplyLongerThanTheRead) {
   expect_only_this_ended(victim);
 }
 
+// Only the end of a transfer is stored atomically, so the kernel looks at any other byte for us.
+uint8_t peek(const uint8_t* address) {
+  const dapl::Descriptor own_memory(open("/proc/self/mem", O_RDONLY | O_CLOEXEC), "open");
+  uint8_t byte = 0;
+  check_system_call(pread(own_memory.get(), &byte, 1, reinterpret_cast<off_t>(address)) == 1, "pread");
+  return byte;
+}
+
 TEST_P(BadFrames, ARegionFreedInMidTransferIsLeftAlone) {
   const Side victim(host);
   TestPeer peer(GetParam(), victim);
   Frame first = aimed_at(region.remote());
   first.length = kRegistered;
   peer.send(first, kBytes);
-  ASSERT_TRUE(
-      eventually([&] { return victim.ep.state() == DAT_EP_STATE_CONNECTED && memory.byte(kMargin) != 0; }));
+  ASSERT_TRUE(eventually([&] { return peek(memory.data() + kMargin) != 0; }));
   region.free();
   memory.clear();
   peer.send({.type = FrameType::More, .size = kSize}, kBytes);
