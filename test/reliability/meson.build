@@ -22,6 +22,6 @@ foreach name, program : reliability_programs
   endforeach
   test(name + '-rings-only', program, env: {'DAPL_SOFT_CROSS_COPY': '0'}, suite: 'host', timeout: 300)
   foreach adapter : have_verbs ? ['lab-cma', 'lab-scm', 'lab-ucm'] : []
-    test(name + '-' + adapter, program, env: {'DAT_TEST_ADAPTERS': adapter}, suite: 'lab', timeout: 600)
+    test(name + '-' + adapter, program, env: {'DAT_TEST_ADAPTERS': adapter}, suite: 'lab', timeout: 300)
   endforeach
 endforeach
