@@ -18,7 +18,8 @@ constexpr int kSocketPollsBeforeSleep = 150;
 }  // namespace
 
 Progress::Progress(Loop& loop)
-    : socket_watch_(loop,
+    : loop_(loop),
+      socket_watch_(loop,
                     [this] {
                       check_sockets();
                       serve_all();

@@ -32,6 +32,7 @@ class Progress {
   explicit Progress(Loop& loop);
   void start();
 
+  Loop& loop() const { return loop_; }
   Bells& bells() { return bells_; }
   SocketSet& sockets() { return sockets_; }
 
@@ -57,6 +58,7 @@ class Progress {
   void serve_all() noexcept;
   void check_on_consumer() noexcept;
 
+  Loop& loop_;
   Bells bells_;
   SocketSet sockets_;
   List<Pollable, Pollable> hot_;

@@ -3,12 +3,19 @@
 #include "soft/memory/objects.h"
 
 namespace dapl::soft {
+namespace {
+
+constexpr uint32_t kAnswersThatMakeAHabit = 8;
+constexpr std::chrono::microseconds kLongestWaitForAnswer{500};
+
+}  // namespace
 
 SoftQueuePair::SoftQueuePair(KeyTable& keys, Progress& progress, uint32_t number, const QueuePairSpec& spec,
                              QueuePairEvents& events)
     : progress_(progress),
       shared_(static_cast<SharedReceives*>(spec.shared_queue)),
-      link_(keys, {Domain::zone_of(*spec.domain), number}, events, spec) {}
+      link_(keys, {Domain::zone_of(*spec.domain), number}, events, spec),
+      answer_deadline_(progress.loop(), [this] { answer_overdue(); }) {}
 
 void SoftQueuePair::connect(std::unique_ptr<Channel> channel, ConnectionEvents& connection) {
   channel->start(*this);
@@ -24,8 +31,14 @@ inline void SoftQueuePair::flush() noexcept {
   if (link_.unfinished()) progress_.schedule(*this);
 }
 
-inline DAT_RETURN SoftQueuePair::posted() noexcept {
+inline void SoftQueuePair::note_post() noexcept {
   progress_.note_post();
+  const uint32_t executed = link_.responder().executed();
+  answers_in_a_row_ = executed - std::exchange(executed_at_post_, executed) == 1 ? answers_in_a_row_ + 1 : 0;
+}
+
+inline DAT_RETURN SoftQueuePair::posted() noexcept {
+  note_post();
   flush();
   return DAT_SUCCESS;
 }
@@ -38,7 +51,7 @@ DAT_RETURN SoftQueuePair::receive(Segments segments) noexcept {
 
 DAT_RETURN SoftQueuePair::send(Segments segments, uint32_t length, uint32_t flags) noexcept {
   if (link_.requester().full()) return kQueueFull;
-  progress_.note_post();
+  note_post();
   if (!link_.send(segments, length, flags)) flush();
   return DAT_SUCCESS;
 }
@@ -80,7 +93,7 @@ bool SoftQueuePair::advance(bool patient) noexcept {
     Pollable::unlink();
     return false;
   }
-  const bool moved = link_.advance(patient);
+  const bool moved = link_.advance(patient || answers_in_a_row_ >= kAnswersThatMakeAHabit);
   await_receive();
   if (const Channel::End& end = link_.channel().end(); end.cause != nullptr && running()) [[unlikely]] {
     std::exchange(connection_, nullptr)->ended(end.ending, end.cause);
@@ -88,9 +101,25 @@ bool SoftQueuePair::advance(bool patient) noexcept {
   return moved;
 }
 
+bool SoftQueuePair::expects_answer() noexcept {
+  const uint32_t executed = link_.responder().executed();
+  if (answers_in_a_row_ < kAnswersThatMakeAHabit || executed - executed_at_post_ != 1 || link_.output_waits())
+    return false;
+  if (!answer_deadline_.running()) {
+    executed_at_deadline_start_ = executed;
+    answer_deadline_.start(kLongestWaitForAnswer);
+  }
+  return true;
+}
+
+void SoftQueuePair::answer_overdue() noexcept {
+  if (executed_at_post_ + 1 == executed_at_deadline_start_) answers_in_a_row_ = 0;
+  flush();
+}
+
 bool SoftQueuePair::park() noexcept {
   if (!running()) return true;
-  link_.flush();
+  if (!expects_answer()) link_.flush();
   return !link_.unfinished() && link_.channel().park();
 }
 

@@ -27,6 +27,9 @@ class SoftQueuePair final : public QueuePair, public Pollable, public StarvedQue
   void receive_posted() noexcept override;
 
   bool running() const { return connection_ != nullptr && !link_.failed(); }
+  void note_post() noexcept;
+  bool expects_answer() noexcept;
+  void answer_overdue() noexcept;
   DAT_RETURN posted() noexcept;
   void flush() noexcept;
   void await_receive() noexcept;
@@ -35,6 +38,13 @@ class SoftQueuePair final : public QueuePair, public Pollable, public StarvedQue
   SharedReceives* shared_;
   Link link_;
   ConnectionEvents* connection_ = nullptr;  // null before connect() and after the end
+
+  // A consumer that has long answered each of the peer's requests with one of its own will do so again. The
+  // event thread then lets the acknowledgement ride on that answer, which saves the peer a wake-up.
+  uint32_t answers_in_a_row_ = 0;
+  uint32_t executed_at_post_ = 0;
+  uint32_t executed_at_deadline_start_ = 0;
+  Timer answer_deadline_;
 };
 
 }  // namespace dapl::soft

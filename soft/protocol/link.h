@@ -31,6 +31,7 @@ class Link {
   // Receives and sends. A caller that will soon be back is `patient`, and an acknowledgement may then wait
   // for a frame to ride on. True if anything moved.
   bool advance(bool patient) noexcept;
+  bool output_waits() const { return output_waits_; }
   // A batch ended with work left that no wake-up will announce.
   bool unfinished() const { return more_output_ || stage_ == Stage::Admission; }
 

@@ -227,6 +227,26 @@ TEST_P(Load, ManyConnectionsSpeakAtOnce) {
   }
 }
 
+// The peer's event thread comes to expect an answer to each message, and holds acknowledgements back for it.
+TEST_P(Load, ASendCompletesWhenTheUsualAnswerDoesNotCome) {
+  const RemotePeer peer(GetParam().adapter, {GetParam().setting});
+  const Host host(GetParam().adapter);
+  const Side side(host);
+  peer.connect_from(side);
+  constexpr unsigned kAnswered = 40;
+  for (unsigned round = 0; round <= kAnswered; ++round) {
+    peer.receive(0, 8, round);
+    side.ep.receive(side.buffer.local(), round);
+    side.ep.send(side.buffer.local(0, 8), round);
+    peer.next_receive();
+    if (round < kAnswered) {
+      peer.send(0, 8, round);
+      side.receives.expect_completion(round);
+    }
+    side.requests.expect_completion(round);
+  }
+}
+
 size_t resident_bytes_of(pid_t process) {
   size_t size = 0;
   size_t resident = 0;
