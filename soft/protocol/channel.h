@@ -42,7 +42,7 @@ class DirectPath {
 class Channel {
  public:
   struct Traits {
-    uint32_t max_payload;
+    uint32_t max_payload;                 // an inline send must fit
     uint32_t polls_before_acknowledging;  // in the hope of a frame to ride on
     uint32_t polls_before_parking;
     uint32_t smallest_offer;  // of sends worth copying directly, where there is a DirectPath

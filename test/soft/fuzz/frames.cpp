@@ -9,7 +9,9 @@ namespace {
 
 class ScriptedChannel final : public Channel, DirectPath {
  public:
-  ScriptedChannel() : Channel({.max_payload = 48, .polls_before_acknowledging = 2, .smallest_offer = 100}) {}
+  ScriptedChannel()
+      : Channel(
+            {.max_payload = Requester::kMaxInline, .polls_before_acknowledging = 2, .smallest_offer = 100}) {}
 
   void start(Pollable& /*owner*/) override {}
   bool park() noexcept override { return true; }
