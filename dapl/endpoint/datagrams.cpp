@@ -1,5 +1,7 @@
 #include "dapl/endpoint/datagrams.h"
 
+#include <algorithm>
+
 #include "dapl/adapter/adapter.h"
 #include "dapl/base/log.h"
 #include "dapl/endpoint/endpoint.h"
@@ -143,6 +145,10 @@ DAT_IB_ADDR_HANDLE Datagrams::keep_route(DatagramPeer peer, const Address& addre
   routes_.push_back(*route.release());
   endpoint_.adapter().count(DCNT_IA_CM_AH_RESOLVED);
   return {static_cast<ibv_ah*>(native), peer.queue_pair_number, address.v6};
+}
+
+bool Datagrams::resolving() const {
+  return std::ranges::any_of(exchanges_, [](const auto& entry) { return !entry.second->finished(); });
 }
 
 void Datagrams::free_exchange(DAT_CONTEXT context) {

@@ -27,6 +27,9 @@ class Datagrams {
   void connect(const Address& peer, DAT_CONN_QUAL qualifier, DAT_TIMEOUT timeout, PrivateData data);
   void accept(PendingRequest& request, PrivateData data);
 
+  // Whether a connect or an accept still awaits its outcome.
+  bool resolving() const;
+
   void free_exchange(DAT_CONTEXT context);
   void free_route(const DAT_IB_ADDR_HANDLE* handle);
   // Null if it is unknown or freed.

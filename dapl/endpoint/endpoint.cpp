@@ -86,8 +86,8 @@ void Endpoint::create_with_srq(Adapter& adapter, DAT_PZ_HANDLE zone, DAT_EVD_HAN
 void Endpoint::configure(const Configuration& next) {
   const QueuePairSpec spec = next.queue_pair_spec();
   if (spec != spec_) {
-    // A queue pair cannot be reshaped, and a new one would lose the receives.
-    require_state(receives_.idle());
+    // A queue pair cannot be reshaped, and a new one would lose what is posted: receives, or datagrams.
+    require_state(receives_.idle() && requests_.idle());
     const bool usable = spec.domain != nullptr;
     WorkPool::Block requests = requests_.prepare(usable ? spec.request_depth : 0, handle());
     WorkPool::Block receives = receives_.prepare(usable ? spec.receive_depth : 0, handle());
@@ -105,6 +105,7 @@ void Endpoint::configure(const Configuration& next) {
 }
 
 void Endpoint::replace_queue_pair(const QueuePairSpec& spec) {
+  require_state(!datagrams_ || !datagrams_->resolving());
   std::unique_ptr<QueuePair> fresh;
   if (spec.domain != nullptr) fresh = adapter().device().create_queue_pair(spec, *this);
   discard_windows();
@@ -159,6 +160,7 @@ void Endpoint::query(DAT_EP_PARAM_MASK mask, DAT_EP_PARAM* parameters) {
 void Endpoint::modify(DAT_EP_PARAM_MASK mask, const DAT_EP_PARAM* parameters) {
   require_argument(parameters != nullptr, 3);
   const Configuration next = configuration_.modified(adapter(), mask, *parameters);
+  collect();
   const bool zone_may_change =
       state_ == DAT_EP_STATE_UNCONNECTED || state_ == DAT_EP_STATE_TENTATIVE_CONNECTION_PENDING;
   require_state(zone_may_change || (held_by_provider(state_) && next.zone.get() == zone()));

@@ -142,6 +142,26 @@ TEST_P(Datagrams, AndReliableEndpointsDoNotAcceptEachOther) {
                  DAT_INVALID_HANDLE_EP);
 }
 
+// An endpoint that has resolved nobody yet may still be changed, which replaces its queue pair.
+TEST_P(Datagrams, ReshapingAnEndpointLosesNoOutcomeAndNoCompletion) {
+  DAT_EP_PARAM deeper{.ep_attr = attributes};
+  deeper.ep_attr.max_request_dtos *= 2;
+  const auto reshape = [&](const Side& side) {
+    return dat_ep_modify(side.ep, DAT_EP_FIELD_EP_ATTR_MAX_REQUEST_DTOS, &deeper);
+  };
+  client->ep.connect(listener.contact);
+  EXPECT_REFUSED(reshape(*client), DAT_INVALID_STATE);
+  server->ep.accept(expect_request());
+  const DAT_EVENT resolved = client->connection.expect(DAT_IB_UD_CONNECTION_EVENT_ESTABLISHED);
+
+  const std::unique_ptr<Side> borrower = make_side();
+  DAT_IB_ADDR_HANDLE destination = extension_data(resolved).remote_ah;
+  DAT_LMR_TRIPLET payload = borrower->buffer.local(0, 8);
+  MUST(dat_ib_post_send_ud(borrower->ep, 1, &payload, &destination, cookie(1), 0));
+  ASSERT_TRUE(eventually([&] { return reshape(*borrower) == DAT_SUCCESS; }));
+  EXPECT_EQ(extension_data(borrower->requests.expect(DAT_IB_DTO_EVENT)).type, DAT_IB_UD_SEND);
+}
+
 TEST_P(Datagrams, RefuseBadArguments) {
   const Resolution resolved = resolve(*client);
   DAT_IB_ADDR_HANDLE destination = extension_data(resolved.at_client).remote_ah;
