@@ -40,6 +40,12 @@ class Manager final : public ConnectionManager, private Environment {
         fabric_(port, std::nullopt),
         machine_(*this, Tuning::from_settings(), context.counters, random_seed()),
         alarm_(loop_, [this] { machine_.expire(); }) {
+    // On InfiniBand an address names its port by the LID alone.
+    if (port.needs_route_header() && !port.is_ethernet()) {
+      throw Error(failure(DAT_INVALID_ADDRESS, DAT_INVALID_ADDRESS_UNSUPPORTED),
+                  "%s needs a global route header, which UD CM cannot give on InfiniBand; use socket CM",
+                  port.device_name());
+    }
     info_.ip_addressed = false;
     info_.address = own_address(0);
   }

@@ -82,7 +82,7 @@ Fabric::Fabric(const verbs::Port& port, const std::optional<Address>& adapter_ip
       rnr_retries_(setting("DAPL_RNR_RETRY")),
       hop_limit_(setting("DAPL_HOP_LIMIT")),
       traffic_class_(setting("DAPL_TCLASS")),
-      global_routing_(setting("DAPL_GLOBAL_ROUTING") != 0 || port.is_ethernet()) {}
+      global_routing_(setting("DAPL_GLOBAL_ROUTING") != 0 || port.needs_route_header()) {}
 
 void Fabric::start() {
   if (port_.is_ethernet()) neighbours_.emplace();
@@ -145,7 +145,7 @@ ibv_ah_attr Fabric::route(const Path& path, bool global) const {
   return attributes;
 }
 
-ibv_ah_attr Fabric::datagram_route(const Path& path) const { return route(path, port_.is_ethernet()); }
+ibv_ah_attr Fabric::datagram_route(const Path& path) const { return route(path, port_.needs_route_header()); }
 
 void Fabric::connect(const LocalEnd& local, const Terms& terms) const {
   ibv_qp* queue_pair = verbs::QueuePair::of(local.queue_pair).native();

@@ -30,6 +30,8 @@ class Port {
   const ibv_port_attr& attributes() const { return attributes_; }
 
   bool is_ethernet() const { return attributes_.link_layer == IBV_LINK_LAYER_ETHERNET; }
+  // All of RoCE, and on InfiniBand a virtual function that shares its LID.
+  bool needs_route_header() const { return is_ethernet() || (attributes_.flags & IBV_QPF_GRH_REQUIRED) != 0; }
   bool is_iwarp() const { return context_->device->transport_type == IBV_TRANSPORT_IWARP; }
   bool is_soft_roce() const;
   // Whether the driver posts through write(), which is a cancellation point.

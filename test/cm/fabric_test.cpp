@@ -121,6 +121,20 @@ TEST_P(Fabric, GlobalRoutingAndTheTimersFollowTheirSettings) {
   }
 }
 
+TEST_P(Fabric, APortThatNeedsARouteHeaderGetsOneOrSaysWhyNot) {
+  constexpr stand_in::Port kVirtual{.needs_route_header = true};
+  if (adapter_name() == "lab-scm") {
+    for (const stand_in::Handle& noted : routes(join(kVirtual, kVirtual)))
+      EXPECT_EQ(destination_of(noted.route), wire::gid(kLinkLocalGid));
+    return;
+  }
+  const Setting explain("DAPL_DBG_TYPE", "3");
+  const Capture errors(STDERR_FILENO);
+  stand_in::present(kVirtual);
+  EXPECT_REFUSED(try_open(adapter_name()), DAT_INVALID_ADDRESS, DAT_INVALID_ADDRESS_UNSUPPORTED);
+  EXPECT_NE(errors.text().find("global route header"), std::string::npos) << errors.text();
+}
+
 TEST_P(Fabric, RoceUsesThePreferredGidUnlessToldOtherwise) {
   const auto expect_gid = [](int index, const char* gid, const char* attribute) {
     for (const auto& [own_lid, route] : routes(join(kRoce, kRoce))) {

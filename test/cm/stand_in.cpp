@@ -54,6 +54,7 @@ void disguise(const Port& port, ibv_port_attr& attributes) {
   attributes.lid = port.lid;
   attributes.pkey_tbl_len = std::size(kPkeys);
   attributes.gid_tbl_len = 1;
+  if (port.needs_route_header) attributes.flags |= IBV_QPF_GRH_REQUIRED;
 }
 
 int query_port(ibv_context* context, uint8_t number, ibv_port_attr* attributes, size_t size) {
@@ -66,7 +67,7 @@ int query_port(ibv_context* context, uint8_t number, ibv_port_attr* attributes, 
 // As a fabric would, it finds no port without a LID.
 bool translate(const Device& device, ibv_ah_attr& route) {
   if (!device.port.infiniband) return true;
-  if (route.dlid == 0) return false;
+  if (route.dlid == 0 || (device.port.needs_route_header && route.is_global == 0)) return false;
   route = {.grh = {.dgid = device.real_gid, .sgid_index = kRealGidIndex, .hop_limit = 64},
            .is_global = 1,
            .port_num = route.port_num};

@@ -18,6 +18,7 @@ struct Port {
   uint16_t lid = 0x11;
   ibv_mtu mtu = IBV_MTU_4096;
   uint8_t ack_delay = 15;
+  bool needs_route_header = false;  // as a virtual function may
 };
 
 // For the devices opened from now on.
