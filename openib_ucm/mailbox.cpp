@@ -175,8 +175,7 @@ void Mailbox::on_notification() noexcept {
   ibv_cq* queue = nullptr;
   void* context = nullptr;
   if (ibv_get_cq_event(channel_.get(), &queue, &context) != 0) {
-    // The channel of a device that has gone stays readable.
-    if (errno != EAGAIN && errno != EINTR) watch_.stop();
+    if (verbs::channel_is_closed(channel_->fd)) watch_.stop();
     return;
   }
   ibv_ack_cq_events(queue, 1);

@@ -154,6 +154,7 @@ void Evd::hand_over() noexcept {
 void Evd::serve_channel() noexcept {
   ++counters_[DCNT_EVD_DTO_CALLBACK];
   queue_->acknowledge();
+  if (queue_->descriptor() < 0) channel_.stop();
   queue_->arm(solicited_only());
   collect_for_observers();
 }

@@ -96,7 +96,7 @@ class CompletionQueue : public Resource {
   // or failed one. The core polls once more after arming.
   virtual void arm(bool solicited_only) noexcept = 0;
 
-  // -1 if the device's own handlers on the event thread report completions whenever nobody polls.
+  // -1 if the device's own handlers report completions whenever nobody polls, or once the device is gone.
   virtual int descriptor() const noexcept = 0;
 
   // Consumes what made descriptor() readable, if anything did.

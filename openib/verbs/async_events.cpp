@@ -24,7 +24,7 @@ void AsyncEvents::read_some() noexcept {
   for (int i = 0; i < kBatch; ++i) {
     ibv_async_event event{};
     if (ibv_get_async_event(port_.context(), &event) != 0) {
-      if (errno == EAGAIN || errno == EINTR) return;
+      if (!channel_is_closed(port_.context()->async_fd)) return;
       watch_.stop();
       events_.device_failed("the device has been removed");
       return;

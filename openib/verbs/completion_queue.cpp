@@ -159,7 +159,10 @@ void CompletionQueue::acknowledge() noexcept {
   const NoCancellation no_cancellation;
   ibv_cq* cq = nullptr;
   void* context = nullptr;
-  if (ibv_get_cq_event(channel_.get(), &cq, &context) != 0) return;
+  if (ibv_get_cq_event(channel_.get(), &cq, &context) != 0) {
+    channel_closed_ = channel_is_closed(descriptor_.get());
+    return;
+  }
   Ring& ring = *static_cast<Ring*>(context);
   ring.armed = Armed::No;
   if (++ring.unacknowledged == kAcknowledgeBatch) ring.acknowledge_events();

@@ -55,7 +55,7 @@ class CompletionQueue final : public dapl::CompletionQueue {
   bool poll() noexcept override;
   Handover poll_for_one() noexcept override;
   void arm(bool solicited_only) noexcept override;
-  int descriptor() const noexcept override { return descriptor_.get(); }
+  int descriptor() const noexcept override { return channel_closed_ ? -1 : descriptor_.get(); }
   void acknowledge() noexcept override;
   int polls_before_sleep() const noexcept override;
   void destroy() override;
@@ -88,6 +88,7 @@ class CompletionQueue final : public dapl::CompletionQueue {
   std::list<Ring> rings_;
   std::unordered_map<uint32_t, DeviceQueuePair*> sharers_;
   bool failed_ = false;
+  bool channel_closed_ = false;
 };
 
 }  // namespace dapl::verbs

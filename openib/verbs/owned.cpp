@@ -1,6 +1,9 @@
 #include "openib/verbs/owned.h"
 
+#include <poll.h>
 #include <sys/resource.h>
+
+#include <cerrno>
 
 namespace dapl::verbs {
 
@@ -14,6 +17,13 @@ Error verbs_error(const char* operation, int error_number) noexcept {
   return {failure(DAT_INSUFFICIENT_RESOURCES, DAT_RESOURCE_MEMORY),
           "%s: %s, and RLIMIT_MEMLOCK is %llu bytes; raise it with ulimit -l", operation,
           error_text(error_number), static_cast<unsigned long long>(limit.rlim_cur)};
+}
+
+// Before Linux 6.4 a read that must not block answers EAGAIN even then, and only poll tells.
+bool channel_is_closed(int descriptor) noexcept {
+  if (errno != EAGAIN && errno != EINTR) return true;
+  pollfd channel{.fd = descriptor};
+  return poll(&channel, 1, 0) > 0;
 }
 
 int deallocate_window(ibv_mw* window) { return ibv_dealloc_mw(window); }

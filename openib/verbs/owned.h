@@ -22,6 +22,9 @@ inline void check(int result, const char* operation) {
 // the kernel has already released its objects, and answers EIO.
 inline bool is_destroyed(int result) { return result == 0 || result == EIO; }
 
+// After a failed read of an event channel: whether the device has gone, which leaves it ready for ever.
+bool channel_is_closed(int descriptor) noexcept;
+
 template <class Object, int (*Destroy)(Object*)>
 class Owned {
  public:

@@ -1,4 +1,7 @@
 // The asynchronous events that soft-RoCE never raises.
+#include <fcntl.h>
+#include <unistd.h>
+
 #include "test/verbs/fixtures.h"
 
 namespace verbs_test {
@@ -101,6 +104,30 @@ TEST_P(RaisedEvents, AFatalDeviceErrorBreaksEveryConnectionAndTheAdapterStillClo
   expect_broken_and_flushed(pair.active, 1);
   expect_broken_and_flushed(pair.passive, 2);
   host.ia.free();
+}
+
+// A hardware driver closes the channels of a device that is removed, and soft-RoCE does not. A pipe that has
+// no reader polls in the same way.
+TEST_P(RaisedEvents, AClosedCompletionChannelMakesNobodySpin) {
+  const Host host(adapter_name());
+  const Cno cno(host.ia);
+  const Side side(host);
+  std::array<int, 2> ends{};
+  ASSERT_EQ(pipe2(ends.data(), O_CLOEXEC), 0);
+  close(ends[0]);
+  for (const ibv_cq* queue : {newest_queue_pair()->send_cq, newest_queue_pair()->recv_cq})
+    ASSERT_GE(dup3(ends[1], queue->channel->fd, O_CLOEXEC), 0);
+  close(ends[1]);
+
+  MUST(dat_evd_modify_cno(side.requests, cno));
+  DAT_EVENT event{};
+  DAT_COUNT more = 0;
+  EXPECT_REFUSED(dat_evd_wait(side.receives, kQuietTime, 1, &event, &more), DAT_TIMEOUT_EXPIRED);
+  std::array<DAT_UINT64, DCNT_EVD_ALL_COUNTERS> counts{};
+  MUST(dat_ib_query_counters(side.receives, DCNT_EVD_ALL_COUNTERS, counts.data(), 0));
+  EXPECT_LE(counts[DCNT_EVD_WAIT_BLOCKED], 2U);
+  MUST(dat_ib_query_counters(side.requests, DCNT_EVD_ALL_COUNTERS, counts.data(), 0));
+  EXPECT_LE(counts[DCNT_EVD_DTO_CALLBACK], 1U);
 }
 
 // The active side is established, and its last message has not left.
