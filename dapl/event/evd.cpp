@@ -203,6 +203,7 @@ void Evd::post_async(DAT_EVENT_NUMBER number, DAT_HANDLE about, DAT_COUNT reason
 }
 
 void Evd::detach(WorkPool& pool, DAT_EP_HANDLE endpoint, bool keep_all) noexcept {
+  if (entries_.size() == notices_) return;
   const bool keep = keep_all || notices_ < length_;
   for (WorkPool::Block& block : pool.blocks()) {
     for (Work& work : block) {
