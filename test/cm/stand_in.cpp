@@ -54,7 +54,7 @@ void disguise(const Port& port, ibv_port_attr& attributes) {
   attributes.lid = port.lid;
   attributes.pkey_tbl_len = std::size(kPkeys);
   attributes.gid_tbl_len = 1;
-  if (port.needs_route_header) attributes.flags |= IBV_QPF_GRH_REQUIRED;
+  attributes.flags = port.needs_route_header ? IBV_QPF_GRH_REQUIRED : 0;
 }
 
 int query_port(ibv_context* context, uint8_t number, ibv_port_attr* attributes, size_t size) {
