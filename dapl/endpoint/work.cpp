@@ -42,17 +42,24 @@ void Work::turn_into(DAT_EVENT& event) {
 
 WorkPool::Block WorkPool::prepare(uint32_t count, DAT_EP_HANDLE endpoint) {
   blocks_.reserve(blocks_.size() + 1);
-  Work blank;
-  blank.pool = this;
-  blank.endpoint = endpoint;
-  blank.shared = endpoint == DAT_HANDLE_NULL;
-  Block block(count, blank);
+  endpoint_ = endpoint;
+  Block block;
+  block.reserve(count);
   return block;
 }
 
-void WorkPool::add(Block block) noexcept {
-  for (auto work = block.rbegin(); work != block.rend(); ++work) give_back(*work);
-  blocks_.push_back(std::move(block));
+void WorkPool::add(Block block) noexcept { blocks_.push_back(std::move(block)); }
+
+Work* WorkPool::take_unused() noexcept {
+  for (Block& block : blocks_) {
+    if (block.size() == block.capacity()) continue;
+    Work& work = block.emplace_back();
+    work.pool = this;
+    work.endpoint = endpoint_;
+    work.shared = endpoint_ == DAT_HANDLE_NULL;
+    return &work;
+  }
+  return nullptr;
 }
 
 void WorkPool::clear() noexcept {

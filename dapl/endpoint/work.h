@@ -52,6 +52,7 @@ struct Work : Entry {
 
 class WorkPool {
  public:
+  // Its capacity is the depth. Records are made on first use, so an unused depth costs no time or pages.
   using Block = std::vector<Work>;
 
   // Two steps, so that a caller can allocate before it commits. Blocks never move, nor does the pool.
@@ -63,7 +64,10 @@ class WorkPool {
   // Null if all are in use.
   Work* take() {
     Work* work = free_;
-    if (work != nullptr) free_ = work->next;
+    if (work == nullptr) [[unlikely]] {
+      return take_unused();
+    }
+    free_ = work->next;
     return work;
   }
   void give_back(Work& work) {
@@ -75,7 +79,10 @@ class WorkPool {
   std::span<Block> blocks() { return blocks_; }
 
  private:
+  [[gnu::cold]] Work* take_unused() noexcept;
+
   Work* free_ = nullptr;
+  DAT_EP_HANDLE endpoint_ = nullptr;  // null in a shared receive queue
   std::vector<Block> blocks_;
 };
 

@@ -12,7 +12,8 @@
 namespace dapl {
 namespace {
 
-constexpr int kSpinsBeforeSleep = 100;
+// About a microsecond: longer than a post or a poll holds the lock, and what a sleep would cost.
+constexpr int kSpinsBeforeSleep = 32;
 
 // unlock() saves a fence between its store and its look for contenders, so in principle it can miss one
 // that is just falling asleep. This bounds what that costs.
