@@ -164,7 +164,7 @@ TEST_P(Regions, OnceFreedAreNeverTouchedAgain) {
   Buffer target(zone, kSize);
   source.fill(kSeed);
   for (uint64_t i = 0; i < kWrites; ++i) active.ep.write(source.local(), target.remote(), i);
-  ASSERT_TRUE(eventually([&] { return target.byte(0) != 0; }));
+  ASSERT_TRUE(eventually([&] { return target.byte(kSize - 1) != 0; }));
 
   target.free();
   target.clear();
