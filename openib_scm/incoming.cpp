@@ -54,8 +54,9 @@ void Incoming::ready() noexcept {
   Message reply = fabric_.reply(*local_, terms_, data_.view());
   reply.version = version_;
   reply.socket_address = local_address_;
-  state_ = State::Replied;
+  // Failing while still deciding sends a reject. After a bare close the requester would ask again.
   if (link_.send(reply) != 0) return fail(Ending::Disconnected, handshake::kRequesterGone);
+  state_ = State::Replied;
   timer_.start(site_.handshake_time);
 }
 

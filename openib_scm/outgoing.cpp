@@ -31,6 +31,8 @@ void Outgoing::dial() {
   site_.keep_alive(link_.socket());
   if (const int error = start_connect(link_.socket(), peer_)) return redial(error);
   local_address_ = link_.local_address();
+  // This can fail, and must not once the request is out.
+  link_.watch(Watch::Interest::Read);
   send_request();
 }
 
