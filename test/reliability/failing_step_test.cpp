@@ -83,9 +83,8 @@ class FailingSteps : public support::AdapterTest {
 
   void sweep(StepPath path) {
     std::map<std::string, int> failures;
-    const long stride = in_lab() ? support::scaled(5, 1) : 1;
     const std::optional<unsigned> only = number_in_environment("DAT_TEST_STEP");
-    for (long step = only.value_or(0); const char* function = survive(path, step); step += stride) {
+    for (long step = only.value_or(0); const char* function = survive(path, step); ++step) {
       ++failures[function];
       if (only) return;
     }
