@@ -20,10 +20,13 @@ if not gtest_dep.found()
   subdir_done()
 endif
 
+python = find_program('python3')
+
 subdir('support')
 subdir('abi')
 subdir('registry')
 subdir('datinfo')
+subdir('docs')
 subdir('examples')
 subdir('interop')
 subdir('packaging')

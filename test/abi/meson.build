@@ -1,4 +1,4 @@
-test('abi', find_program('python3'),
+test('abi', python,
   args: ['-B', files('abi_test.py'), meson.project_source_root() / 'dat/include', libdat2,
     meson.project_source_root() / 'scripts/debian-dapl'],
   suite: 'system', timeout: 300)

@@ -9,7 +9,7 @@ test('registry',
   depends: stub_provider, protocol: 'gtest', suite: 'host', timeout: 300)
 
 plugin_host = executable('plugin_host', 'plugin_host.c', dependencies: [dat_headers, dl, threads])
-test('registry-library', find_program('python3'),
+test('registry-library', python,
   args: [files('library_test.py'), meson.project_source_root(), libdat2, stub_provider, plugin_host,
     shared_module('failing_malloc', 'failing_malloc.c'), libdaplsoft],
   suite: 'system', timeout: 300)
