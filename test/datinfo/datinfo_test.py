@@ -179,6 +179,11 @@ class Lab(Case):
         limited = ("prlimit", "--memlock=524288", "setpriv", "--bounding-set=-ipc_lock")
         self.assertIn("limit of 512 KiB is too low", self.run_datinfo(1, "lab-cma", wrapper=limited))
 
+    def test_an_interface_without_an_address_is_named(self):
+        subprocess.run(["ip", "link", "add", "bare0", "type", "dummy"], check=True)
+        self.use_conf(entry("a", "libdaplofa.so.2", "bare0 0"))
+        self.assertRegex(self.run_datinfo(1), r'"bare0" has no IP address\n +remedy: ')
+
     def test_with_the_link_down_the_port_is_named(self):
         subprocess.run(["ip", "link", "set", "lab0", "down"], check=True)
         self.addCleanup(subprocess.run, ["ip", "link", "set", "lab0", "up"], check=True)
