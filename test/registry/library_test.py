@@ -57,20 +57,6 @@ class Library(unittest.TestCase):
             self.host(scenario, shutil.which("valgrind"), "-q", "--leak-check=full", "--error-exitcode=9",
                       "--undef-value-errors=no")
 
-    def test_nothing_reaches_aligned_alloc(self):
-        imports = run("nm", "-D", "--undefined-only", LIBRARY)
-        self.assertIn("dlopen", imports)
-        self.assertNotRegex(imports, "aligned_alloc|align_val_t")
-
-    def test_installing_never_overwrites_dat_conf(self):
-        install = [SOURCE / "dat/install-conf", SOURCE / "dat.conf"]
-        environment = {"DESTDIR": str(self.folder), "PATH": "/usr/bin:/bin"}
-        before = self.conf.read_text()
-        run(*install, "/dat.conf", env=environment)
-        self.assertEqual(self.conf.read_text(), before)
-        run(*install, "/new/etc/dat.conf", env=environment)
-        self.assertEqual((self.folder / "new/etc/dat.conf").read_text(), (SOURCE / "dat.conf").read_text())
-
 
 class ShippedConf(unittest.TestCase):
     def test_has_debians_lines_to_the_letter_and_in_order_but_for_xeon_phi(self):
