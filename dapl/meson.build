@@ -3,6 +3,9 @@ boost = dependency('boost', version: '>= 1.74', include_type: 'system')
 dapl_includes = declare_dependency(include_directories: root_include,
                                    dependencies: [dat_headers, boost, threads])
 
+# For the code that posts and polls. Packing two stores into one vector store lengthens each, as does the PLT.
+transfer_args = ['-fno-tree-slp-vectorize', '-fno-plt']
+
 # What a provider builds on. Unit tests can link this without the DAT objects.
 libdapl_base = static_library('dapl_base',
   'base/descriptor.cpp',
@@ -48,19 +51,25 @@ libdapl_core = static_library('dapl_core',
   'memory/zone.cpp',
   'object/handle.cpp',
   throw_storage,
-  cpp_args: ['-DUDAPL_VERSION_MAJOR=' + version[0], '-DUDAPL_VERSION_MINOR=' + version[1],
-             # Packing two stores into one vector store lengthens every post and dequeue.
-             '-fno-tree-slp-vectorize'],
+  cpp_args: transfer_args + ['-DUDAPL_VERSION_MAJOR=' + version[0], '-DUDAPL_VERSION_MINOR=' + version[1]],
   dependencies: dapl_includes,
   gnu_symbol_visibility: 'inlineshidden',
   pic: true)
 # Whole, because nothing in a provider refers to the entry points.
 dapl_core = declare_dependency(link_whole: libdapl_core, dependencies: dapl_base)
 
-# Handles and dispatch tables must stay readable after the last adapter has closed.
-provider_link_args = library_link_args + ['-Wl,-z,nodelete']
+# Keyword arguments of a provider's shared_library(), by the symbol version that it exports.
+provider = {}
+foreach symbol_version : ['DAPL_CMA_2.0', 'DAPL_SCM_2.0', 'DAPL_OCM_2.0', 'DAPL_SOFT_2.0']
+  exports = configure_file(input: 'provider.map.in', output: symbol_version + '.map',
+                           configuration: {'VERSION': symbol_version})
+  provider += {symbol_version: {
+    # nodelete: handles and dispatch tables must stay readable after the last adapter has closed.
+    'link_args': library_link_args + ['-Wl,-z,nodelete',
+      '-Wl,--version-script=' + meson.current_build_dir() / symbol_version + '.map'],
+    'link_depends': exports,
+    'gnu_symbol_visibility': 'inlineshidden',
+    'version': '2.0.0',
+    'install': true}}
+endforeach
 provider_libraries = []
-
-# A provider sets VERSION to its symbol version:
-#   configure_file(input: provider_map, output: 'exports.map', configuration: {'VERSION': 'DAPL_CMA_2.0'})
-provider_map = files('provider.map.in')

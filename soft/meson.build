@@ -20,8 +20,6 @@ soft_ring_sources = files(
 # With these, a test can play the peer.
 soft_greeting_sources = files('cm/greeting.cpp', 'cm/local_socket.cpp')
 
-daplsoft_map = configure_file(input: provider_map, output: 'exports.map',
-                              configuration: {'VERSION': 'DAPL_SOFT_2.0'})
 libdaplsoft = shared_library('daplsoft', soft_protocol_sources, soft_ring_sources, soft_greeting_sources,
   'adapter.cpp',
   'cm/attempt.cpp',
@@ -33,9 +31,6 @@ libdaplsoft = shared_library('daplsoft', soft_protocol_sources, soft_ring_source
   'queue_pair.cpp',
   'tcp/tcp_channel.cpp',
   dependencies: [dapl_core, dat_dep],
-  link_args: provider_link_args + ['-Wl,--version-script=' + meson.current_build_dir() / 'exports.map'],
-  link_depends: daplsoft_map,
-  gnu_symbol_visibility: 'inlineshidden',
-  version: '2.0.0',
-  install: true)
+  cpp_args: transfer_args,
+  kwargs: provider['DAPL_SOFT_2.0'])
 provider_libraries += libdaplsoft

@@ -1,5 +1,7 @@
 #include "soft/queue_pair.h"
 
+#include "dapl/api/transfer_calls.h"
+#include "dapl/seam/backend.h"
 #include "soft/memory/objects.h"
 
 namespace dapl::soft {
@@ -124,3 +126,7 @@ bool SoftQueuePair::park() noexcept {
 }
 
 }  // namespace dapl::soft
+
+void dapl::add_transfer_calls(DAT_PROVIDER& table) {
+  fill_transfer_calls<soft::SoftQueuePair, CompletionQueue>(table);
+}

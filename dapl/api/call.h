@@ -54,24 +54,45 @@ DAT_RETURN shielded_catching(Body body) {
 
 template <auto Function, class T, class... Arguments>
 struct CallOn {
-  // Posting and polling: nothing but the lock. Every way out is a tail call, so no register is saved here.
-  static DAT_RETURN fast(DAT_HANDLE handle, Arguments... arguments) noexcept {
-    const uintptr_t owner = Slot::owner_of(handle);
-    AdapterLock* const lock = Slot::lock_of(owner, T::kType);
-    if (lock == nullptr || !lock->lock_if_uncontended()) [[unlikely]] {
-      return unprotected(handle, arguments...);
-    }
+  // Posting and polling: nothing but the lock. The registry has just read the table from this handle, so it
+  // is an address.
+  //
+  // `Usual` changes no result. Where it holds, the compiler can drop the function's rare turns, and with them
+  // most of its stack frame; all other cases go to a second copy.
+  template <auto Usual = nullptr>
+  [[gnu::flatten]] static DAT_RETURN fast(DAT_HANDLE handle, Arguments... arguments) noexcept {
     const Slot& slot = *static_cast<const Slot*>(handle);
+    const uintptr_t owner = slot.owner.load(std::memory_order_acquire);
+    AdapterLock* const lock = Slot::lock_of(owner, T::kType);
+    if (lock == nullptr || !lock->try_lock()) [[unlikely]] {
+      return contended(handle, arguments...);
+    }
     if (slot.owner.load(std::memory_order_relaxed) != owner) [[unlikely]] {
       return lock->unlock_and_return(kInvalidHandle<T>);
     }
-    return run_and_unlock(*static_cast<T*>(slot.object), arguments...);
+    T& object = *static_cast<T*>(slot.object);
+    if constexpr (!std::is_null_pointer_v<decltype(Usual)>) {
+      if (!std::invoke(Usual, object, arguments...)) [[unlikely]] {
+        return run_unusual(object, arguments...);
+      }
+    }
+    return run_and_unlock(object, arguments...);
   }
 
-  [[gnu::flatten, gnu::noinline]] static DAT_RETURN run_and_unlock(T& object,
-                                                                   Arguments... arguments) noexcept {
+  [[gnu::cold, gnu::noinline]] static DAT_RETURN contended(DAT_HANDLE handle,
+                                                           Arguments... arguments) noexcept {
+    return unprotected(handle, arguments...);
+  }
+
+  static DAT_RETURN run_and_unlock(T& object, Arguments... arguments) noexcept {
     const DAT_RETURN status = std::invoke(Function, object, arguments...);
+    // A way out of its own, on which the result is a constant.
+    if (status == DAT_SUCCESS) return object.lock().unlock_and_return(DAT_SUCCESS);
     return object.lock().unlock_and_return(status);
+  }
+
+  [[gnu::flatten, gnu::noinline]] static DAT_RETURN run_unusual(T& object, Arguments... arguments) noexcept {
+    return run_and_unlock(object, arguments...);
   }
 
   static DAT_RETURN control(DAT_HANDLE handle, Arguments... arguments) {

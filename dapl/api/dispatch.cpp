@@ -2,8 +2,8 @@
 #include "dapl/adapter/adapter.h"
 #include "dapl/api/call.h"
 #include "dapl/api/entry_points.h"
-#include "dapl/endpoint/post.h"
-#include "dapl/event/dequeue.h"
+#include "dapl/endpoint/endpoint.h"
+#include "dapl/event/evd.h"
 #include "dapl/listener/connection_request.h"
 #include "dapl/listener/service_point.h"
 
@@ -43,7 +43,7 @@ void related(Adapter& /*adapter*/, DAT_NAME_PTR other, DAT_BOOLEAN* answer) {
 }  // namespace
 
 DAT_PROVIDER dispatch_table() {
-  return {
+  DAT_PROVIDER table{
       .ia_open_func = open_adapter,
       .ia_query_func = Call<&Adapter::query>::control,
       .ia_close_func = close_adapter,
@@ -70,7 +70,6 @@ DAT_PROVIDER dispatch_table() {
       .evd_wait_func = waiting<&Evd::wait>,
       .evd_resize_func = Call<&Evd::resize>::control,
       .evd_post_se_func = Call<&Evd::post_software_event>::control,
-      .evd_dequeue_func = Call<&Evd::dequeue>::fast,
       .evd_free_func = Call<&Evd::free>::synchronising,
 
       .ep_create_func = Call<&Endpoint::create>::control,
@@ -79,10 +78,6 @@ DAT_PROVIDER dispatch_table() {
       .ep_connect_func = Call<&Endpoint::connect>::control,
       .ep_dup_connect_func = Call<&Endpoint::connect_like>::control,
       .ep_disconnect_func = Call<&Endpoint::disconnect>::control,
-      .ep_post_send_func = Call<&Endpoint::post_send>::fast,
-      .ep_post_recv_func = Call<&Endpoint::post_receive>::fast,
-      .ep_post_rdma_read_func = Call<&Endpoint::post_read>::fast,
-      .ep_post_rdma_write_func = Call<&Endpoint::post_write>::fast,
       .ep_get_status_func = Call<&Endpoint::get_status>::control,
       .ep_free_func = Call<&Endpoint::free>::control,
 
@@ -117,7 +112,7 @@ DAT_PROVIDER dispatch_table() {
       .ep_set_watermark_func = Call<&Endpoint::set_watermarks>::control,
       .srq_create_func = Call<&Srq::create>::control,
       .srq_free_func = Call<&Srq::free>::control,
-      .srq_post_recv_func = Call<&Srq::post_receive>::fast,
+      .srq_post_recv_func = Call<&Srq::post_receive>::fast<>,
       .srq_query_func = Call<&Srq::query>::control,
       .srq_resize_func = Call<&Srq::resize>::control,
       .srq_set_lw_func = Call<&Srq::set_low_watermark>::control,
@@ -127,13 +122,15 @@ DAT_PROVIDER dispatch_table() {
       .csp_free_func = Call<&Csp::free>::control,
       .ep_common_connect_func = Call<&Endpoint::connect_to_port>::control,
       .rmr_create_for_ep_func = Call<&Rmr::create_for_endpoint>::control,
-      .ep_post_send_with_invalidate_func = Call<&Endpoint::post_send_with_invalidate>::fast,
-      .ep_post_rdma_read_to_rmr_func = Call<&Endpoint::post_read_to_rmr>::fast,
+      .ep_post_send_with_invalidate_func = Call<&Endpoint::post_send_with_invalidate>::fast<>,
+      .ep_post_rdma_read_to_rmr_func = Call<&Endpoint::post_read_to_rmr>::fast<>,
       .cno_fd_create_func = Call<&Cno::create_with_descriptor>::control,
       .cno_trigger_func = Call<&Cno::take_trigger>::control,
       .ia_ha_related_func = Call<&related>::control,
       .handle_extendedop_func = extension,
   };
+  add_transfer_calls(table);
+  return table;
 }
 
 }  // namespace dapl

@@ -44,11 +44,11 @@ void free_route(Endpoint& endpoint, const DAT_IB_ADDR_HANDLE* route) {
 
 DAT_RETURN extension(DAT_HANDLE handle, DAT_EXTENDED_OP operation, va_list arguments) {
   switch (operation) {
-    case DAT_IB_FETCH_AND_ADD_OP: return forward(Call<&fetch_and_add>::fast, handle, arguments);
-    case DAT_IB_CMP_AND_SWAP_OP: return forward(Call<&compare_and_swap>::fast, handle, arguments);
+    case DAT_IB_FETCH_AND_ADD_OP: return forward(Call<&fetch_and_add>::fast<>, handle, arguments);
+    case DAT_IB_CMP_AND_SWAP_OP: return forward(Call<&compare_and_swap>::fast<>, handle, arguments);
     case DAT_IB_RDMA_WRITE_IMMED_OP:
-      return forward(Call<&Endpoint::post_write_with_immediate>::fast, handle, arguments);
-    case DAT_IB_UD_SEND_OP: return forward(Call<&Endpoint::post_datagram>::fast, handle, arguments);
+      return forward(Call<&Endpoint::post_write_with_immediate>::fast<>, handle, arguments);
+    case DAT_IB_UD_SEND_OP: return forward(Call<&Endpoint::post_datagram>::fast<>, handle, arguments);
     case DAT_IB_UD_CM_FREE_OP: return forward(Call<&free_exchange>::control, handle, arguments);
     case DAT_IB_UD_AH_FREE_OP: return forward(Call<&free_route>::control, handle, arguments);
     case DAT_IB_QUERY_COUNTERS_OP: return forward(query_counters, handle, arguments);

@@ -13,7 +13,7 @@ class NoCancellation {
   NoCancellation& operator=(const NoCancellation&) = delete;
 
  private:
-  int previous_ = PTHREAD_CANCEL_ENABLE;
+  int previous_;
 };
 
 }  // namespace dapl

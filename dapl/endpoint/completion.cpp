@@ -7,7 +7,7 @@ namespace dapl {
 
 // The usual cases make only tail calls, and so need no stack frame.
 inline void Endpoint::deliver_request(Work& work) noexcept {
-  if (work.suppressed) {
+  if (work.suppressed()) {
     work.release();
   } else {
     configuration_.request_evd->push(work);
@@ -34,16 +34,17 @@ void Endpoint::request_done(Status status) noexcept {
 }
 
 inline void Endpoint::deliver_receive(Work& work, const Arrival& arrival) noexcept {
-  if (arrival.status != DAT_DTO_SUCCESS || arrival.kind != Arrival::Kind::Send || !streaming_) [[unlikely]] {
-    return deliver_unusual_receive(work, arrival);
-  }
-  configuration_.receive_evd->push(record_receive(work, arrival.length), arrival.solicited);
-}
-
-[[gnu::noinline]] void Endpoint::deliver_unusual_receive(Work& work, const Arrival& arrival) noexcept {
   work.operation = DAT_DTO_RECEIVE;
   work.status = arrival.status;
   work.length = arrival.length;
+  if (arrival.status != DAT_DTO_SUCCESS || arrival.kind != Arrival::Kind::Send || !streaming_) [[unlikely]] {
+    return deliver_unusual_receive(work, arrival);
+  }
+  count_arrival(DCNT_EP_RECV, arrival.length);
+  configuration_.receive_evd->push(work, arrival.solicited);
+}
+
+[[gnu::noinline]] void Endpoint::deliver_unusual_receive(Work& work, const Arrival& arrival) noexcept {
   note_unusual_receive(work, arrival);
   configuration_.receive_evd->push(work, arrival.solicited || arrival.status != DAT_DTO_SUCCESS);
 }
@@ -76,13 +77,12 @@ void Endpoint::note_unusual_receive(Work& work, const Arrival& arrival) noexcept
     if (const auto found = windows.find(arrival.value); found != windows.end())
       found->second->forget_binding();
   }
-  ++counters_[counter];
-  counters_[counter + 1] += arrival.length;
+  count_arrival(counter, arrival.length);
 }
 
 void Endpoint::shared_receive_done(SharedReceive* receive, const Arrival& arrival) noexcept {
   Work& work = configuration_.srq->take(receive);
-  work.endpoint = handle();
+  work.tag.endpoint = handle();
   work.subject = this;
   ++held_receives_;
   deliver_receive(work, arrival);
@@ -105,7 +105,7 @@ void Endpoint::check_watermarks() noexcept {
   if (above(hard_watermark_) && streaming_ && end(DAT_CONNECTION_EVENT_BROKEN)) {
     log(Log::Error,
         "%s: connection with %s broken: it holds more than its hard watermark of %d shared receives",
-        adapter().name(), adapter().manager().describe(remote_address_).data(), hard_watermark_);
+        adapter().name(), peer_name().data(), hard_watermark_);
   }
 }
 
@@ -115,7 +115,7 @@ void Endpoint::note_failure(const Work& work) noexcept {
   }
   if (!end(DAT_CONNECTION_EVENT_BROKEN)) return;
   log(Log::Error, "%s: %s with peer %s failed: %s", adapter().name(), operation_name(work.operation),
-      adapter().manager().describe(remote_address_).data(), status_text(work.status));
+      peer_name().data(), status_text(work.status));
 }
 
 void Endpoint::failed(const char* cause) noexcept {
@@ -124,8 +124,7 @@ void Endpoint::failed(const char* cause) noexcept {
   if (!configuration_.srq || !connection_)
     adapter().post_async(DAT_ASYNC_ERROR_EP_BROKEN, handle(), DAT_EP_OTHER_ERROR);
   if (!end(DAT_CONNECTION_EVENT_BROKEN)) return;
-  log(Log::Error, "%s: connection with %s broken: %s", adapter().name(),
-      adapter().manager().describe(remote_address_).data(), cause);
+  log(Log::Error, "%s: connection with %s broken: %s", adapter().name(), peer_name().data(), cause);
 }
 
 // The core makes every flush itself: devices differ in which they report, and when.

@@ -40,9 +40,15 @@ const char* activity(DAT_EP_STATE state) {
   return state == DAT_EP_STATE_COMPLETION_PENDING ? "accept from" : "connection with";
 }
 
+// Checks are counted rather than timed, so that a stall of the whole host does not use them up.
+constexpr int kAcknowledgementChecks = 50;
+constexpr std::chrono::milliseconds kAcknowledgementCheckInterval{1};
+
 constexpr DAT_RETURN kNoZone = failure(DAT_INVALID_STATE, DAT_INVALID_STATE_EP_PZ);
 
 }  // namespace
+
+AddressText Endpoint::peer_name() const noexcept { return adapter().manager().describe(remote_address_); }
 
 LocalEnd Endpoint::local_end(ConnectionEvents& events) const {
   return {*queue_pair_, events, static_cast<uint32_t>(configuration_.attributes.max_rdma_read_in),
@@ -151,8 +157,8 @@ void Endpoint::established(PrivateData data) noexcept {
   if (active_ && connection_) local_port_ = connection_->local_port();
   peer_data_.assign(active_ ? data : PrivateData{});
   adapter().count(active_ ? DCNT_IA_CM_ACTIVE_EST : DCNT_IA_CM_PASSIVE_EST);
-  log(Log::Connection, "%s: connected with %s", adapter().name(),
-      adapter().manager().describe(remote_address_).data());
+  if (log_enabled(Log::Connection))
+    log(Log::Connection, "%s: connected with %s", adapter().name(), peer_name().data());
   post_connection_event(DAT_CONNECTION_EVENT_ESTABLISHED, true);
 }
 
@@ -164,6 +170,8 @@ void Endpoint::data_arrived() noexcept {
 
 void Endpoint::ended(Ending ending, const char* cause, PrivateData data) noexcept {
   if (!end(event_for(ending))) return;
+  if (ending == Ending::Disconnected && adapter().device().info().disconnect_overtakes)
+    acknowledgement_checks_ = kAcknowledgementChecks;
   if (ending_ == DAT_CONNECTION_EVENT_PEER_REJECTED) {
     peer_data_.assign(data);
     adapter().count(DCNT_IA_CM_USER_REJ_RX);
@@ -172,24 +180,26 @@ void Endpoint::ended(Ending ending, const char* cause, PrivateData data) noexcep
   const bool routine =
       ending_ == DAT_CONNECTION_EVENT_DISCONNECTED || ending_ == DAT_CONNECTION_EVENT_PEER_REJECTED;
   if (!routine) adapter().count(DCNT_IA_CM_ERR);
+  if (routine && !log_enabled(Log::Connection)) return;
   log(routine ? Log::Connection : Log::Error, "%s: %s %s, qualifier %" PRIu64 ", %s: %s", adapter().name(),
-      activity(state_), adapter().manager().describe(remote_address_).data(),
-      active_ ? remote_port_ : local_port_, routine ? "ended" : "failed", cause);
+      activity(state_), peer_name().data(), active_ ? remote_port_ : local_port_,
+      routine ? "ended" : "failed", cause);
 }
 
 void Endpoint::deadline_passed() {
-  if (state_ == DAT_EP_STATE_DISCONNECT_PENDING) {
+  if (ending_) {
+    finish_when_acknowledged();
+  } else if (state_ == DAT_EP_STATE_DISCONNECT_PENDING) {
     log(Log::Warning,
         "%s: graceful disconnect from %s made no progress, so requests are flushed; DAPL_DRAIN_TIME_MS sets "
         "the wait",
-        adapter().name(), adapter().manager().describe(remote_address_).data());
+        adapter().name(), peer_name().data());
     end(DAT_CONNECTION_EVENT_DISCONNECTED);
   } else if (end(DAT_CONNECTION_EVENT_TIMED_OUT)) {
     adapter().count(DCNT_IA_CM_ERR_TIMEOUT);
     log(Log::Error,
         "%s: connect to %s, qualifier %" PRIu64 ", timed out while %s; check that the peer is up and accepts",
-        adapter().name(), adapter().manager().describe(remote_address_).data(), remote_port_,
-        connection_->stage().c_str());
+        adapter().name(), peer_name().data(), remote_port_, connection_->stage().c_str());
   }
 }
 
@@ -200,7 +210,7 @@ void Endpoint::disconnect(DAT_CLOSE_FLAGS flags) {
   const bool graceful = flags == DAT_CLOSE_GRACEFUL_FLAG;
   require_state(streaming_ || pending(state_) || (state_ == DAT_EP_STATE_DISCONNECT_PENDING && !graceful));
   ++counters_[DCNT_EP_DISCONNECT];
-  if (graceful && streaming_ && !requests_.idle()) {
+  if (graceful && streaming_ && !ending_ && !requests_.idle()) {
     begin_drain();
   } else {
     end_now();
@@ -216,7 +226,7 @@ void Endpoint::begin_drain() {
 void Endpoint::drain_progressed() noexcept {
   if (requests_.idle()) {
     end(DAT_CONNECTION_EVENT_DISCONNECTED);
-  } else {
+  } else if (!ending_) {
     deadline_.start(adapter().drain_time());
   }
 }
@@ -237,9 +247,21 @@ void Endpoint::end_now() noexcept {
   finish();
 }
 
+// A peer often disconnects as soon as it has our last message. Halting at once could flush that send, though
+// it has arrived.
+void Endpoint::finish_when_acknowledged() noexcept {
+  const auto waiting = [this] { return acknowledgement_checks_ != 0 && !requests_.idle(); };
+  if (waiting()) configuration_.request_evd->collect();
+  if (!waiting()) return finish();
+  connection_.reset();
+  --acknowledgement_checks_;
+  deadline_.start(kAcknowledgementCheckInterval);
+}
+
 void Endpoint::finish() noexcept {
   if (state_ == DAT_EP_STATE_DISCONNECTED) return;
-  const bool had_connection = connection_ != nullptr;
+  const bool had_connection = spare_notices_.back() != nullptr;
+  acknowledgement_checks_ = 0;
   queue_pair_->halt();
   connection_.reset();
   deadline_.stop();
@@ -258,7 +280,8 @@ void Endpoint::post_connection_event(DAT_EVENT_NUMBER event, bool with_data) noe
   std::unique_ptr<Notice> notice = std::move(spare_notices_[spare_notices_[0] ? 0 : 1]);
   Evd* const evd = configuration_.connection_evd.get();
   // However short the EVD, it takes both events of each endpoint that uses it.
-  if (evd == nullptr || !evd->has_room(spare_notices_.size() * evd->users())) return;
+  if (evd == nullptr) return;
+  if (!evd->has_room(spare_notices_.size() * evd->users()) && !evd->drop_event_of_freed_endpoint()) return;
   notice->event.event_number = event;
   notice->event.event_data.connect_event_data = {handle(), with_data ? peer_data_.size() : 0,
                                                  with_data ? peer_data_.pointer() : nullptr};

@@ -39,7 +39,7 @@ Endpoint::Endpoint(Adapter& adapter, const Configuration& configuration)
       longest_rdma_(adapter.limits().max_rdma_size),
       local_address_(adapter.manager().info().address),
       deadline_(adapter.loop(), [this] { deadline_passed(); }),
-      finish_(adapter.lock(), [this] { finish(); }),
+      finish_(adapter.lock(), [this] { finish_when_acknowledged(); }),
       confirm_(adapter.lock(), [this] {
         if (connection_) connection_->established_by_data();
       }) {
@@ -89,8 +89,8 @@ void Endpoint::configure(const Configuration& next) {
     // A queue pair cannot be reshaped, and a new one would lose what is posted: receives, or datagrams.
     require_state(receives_.idle() && requests_.idle());
     const bool usable = spec.domain != nullptr;
-    WorkPool::Block requests = requests_.prepare(usable ? spec.request_depth : 0, handle());
-    WorkPool::Block receives = receives_.prepare(usable ? spec.receive_depth : 0, handle());
+    WorkQueue::Block requests = requests_.prepare(usable ? spec.request_depth : 0);
+    WorkQueue::Block receives = receives_.prepare(usable ? spec.receive_depth : 0);
     replace_queue_pair(spec);
     detach_events(true);
     requests_.clear();
@@ -121,7 +121,8 @@ void Endpoint::discard_windows() noexcept {
 void Endpoint::detach_events(bool keep_all) noexcept {
   if (configuration_.request_evd) configuration_.request_evd->detach(requests_, handle(), keep_all);
   if (configuration_.receive_evd) configuration_.receive_evd->detach(receives_, handle(), keep_all);
-  if (held_receives_ != 0) configuration_.receive_evd->detach(configuration_.srq->pool(), handle(), keep_all);
+  if (held_receives_ != 0)
+    configuration_.receive_evd->detach(configuration_.srq->records(), handle(), keep_all);
 }
 
 void Endpoint::count_as_source(int change) noexcept {

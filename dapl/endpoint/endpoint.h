@@ -46,14 +46,18 @@ class Endpoint final : public Object, private QueuePairEvents, private Connectio
   void connect_to_port(DAT_IA_ADDRESS_PTR address, DAT_TIMEOUT timeout, DAT_COUNT data_size, DAT_PVOID data);
   void disconnect(DAT_CLOSE_FLAGS flags);
 
-  inline DAT_RETURN post_receive(DAT_COUNT count, DAT_LMR_TRIPLET* segments, DAT_DTO_COOKIE cookie,
-                                 DAT_COMPLETION_FLAGS flags) noexcept;
-  inline DAT_RETURN post_send(DAT_COUNT count, DAT_LMR_TRIPLET* segments, DAT_DTO_COOKIE cookie,
-                              DAT_COMPLETION_FLAGS flags) noexcept;
-  inline DAT_RETURN post_write(DAT_COUNT count, DAT_LMR_TRIPLET* segments, DAT_DTO_COOKIE cookie,
-                               const DAT_RMR_TRIPLET* remote, DAT_COMPLETION_FLAGS flags) noexcept;
-  inline DAT_RETURN post_read(DAT_COUNT count, DAT_LMR_TRIPLET* segments, DAT_DTO_COOKIE cookie,
-                              const DAT_RMR_TRIPLET* remote, DAT_COMPLETION_FLAGS flags) noexcept;
+  template <class Pair>
+  DAT_RETURN post_receive(DAT_COUNT count, DAT_LMR_TRIPLET* segments, DAT_DTO_COOKIE cookie,
+                          DAT_COMPLETION_FLAGS flags) noexcept;
+  template <class Pair>
+  DAT_RETURN post_send(DAT_COUNT count, DAT_LMR_TRIPLET* segments, DAT_DTO_COOKIE cookie,
+                       DAT_COMPLETION_FLAGS flags) noexcept;
+  template <class Pair>
+  DAT_RETURN post_write(DAT_COUNT count, DAT_LMR_TRIPLET* segments, DAT_DTO_COOKIE cookie,
+                        const DAT_RMR_TRIPLET* remote, DAT_COMPLETION_FLAGS flags) noexcept;
+  template <class Pair>
+  DAT_RETURN post_read(DAT_COUNT count, DAT_LMR_TRIPLET* segments, DAT_DTO_COOKIE cookie,
+                       const DAT_RMR_TRIPLET* remote, DAT_COMPLETION_FLAGS flags) noexcept;
   DAT_RETURN post_send_with_invalidate(DAT_COUNT count, DAT_LMR_TRIPLET* segments, DAT_DTO_COOKIE cookie,
                                        DAT_COMPLETION_FLAGS flags, DAT_BOOLEAN invalidate,
                                        DAT_RMR_CONTEXT key) noexcept;
@@ -88,8 +92,12 @@ class Endpoint final : public Object, private QueuePairEvents, private Connectio
   }
   void adopt_window(Rmr& rmr) noexcept { windows_.push_back(rmr); }
   void shared_receive_seen() noexcept;
-  // The finished operation, if it needs nothing but an ordinary event. Otherwise it is reported as usual.
-  static inline Work* claim(const Handover& done) noexcept;
+  class Taker;  // in event/dequeue.h
+  // Whether such a post would take none of its rare turns.
+  inline bool usual_receive(DAT_COUNT count, const DAT_LMR_TRIPLET* segments, DAT_DTO_COOKIE cookie,
+                            DAT_COMPLETION_FLAGS flags) const;
+  inline bool usual_send(DAT_COUNT count, const DAT_LMR_TRIPLET* segments, DAT_DTO_COOKIE cookie,
+                         DAT_COMPLETION_FLAGS flags) const;
   LocalEnd local_end(ConnectionEvents& events) const;
   void exchange_finished(std::unique_ptr<Notice> notice, bool resolved) noexcept;
 
@@ -112,7 +120,9 @@ class Endpoint final : public Object, private QueuePairEvents, private Connectio
   void deadline_passed();
   bool end(DAT_EVENT_NUMBER event) noexcept;
   void end_now() noexcept;
+  void finish_when_acknowledged() noexcept;
   void finish() noexcept;
+  AddressText peer_name() const noexcept;
   void post_connection_event(DAT_EVENT_NUMBER event, bool with_data) noexcept;
   void established(PrivateData data) noexcept override;
   void ended(Ending ending, const char* cause, PrivateData data) noexcept override;
@@ -124,29 +134,30 @@ class Endpoint final : public Object, private QueuePairEvents, private Connectio
     DAT_CONTEXT cookie;
     uint64_t length;
     uint32_t flags;
-    DAT_EP_COUNTERS counter;  // the one after it counts bytes, but for atomics
   };
   template <class Post>
   DAT_RETURN submit(const Posting& posting, Post post, DAT_RMR_HANDLE rmr = nullptr) noexcept;
-  inline DAT_RETURN post_rdma(Request::Opcode opcode, Posting posting, DAT_COUNT count,
-                              const DAT_LMR_TRIPLET* segments, const DAT_RMR_TRIPLET* remote,
-                              uint32_t immediate) noexcept;
+  template <class Post>
+  DAT_RETURN issue(WorkQueue& queue, bool flushed, Post post) noexcept;
+  template <class Pair>
+  DAT_RETURN post_rdma(Request::Opcode opcode, Posting posting, DAT_COUNT count,
+                       const DAT_LMR_TRIPLET* segments, const DAT_RMR_TRIPLET* remote,
+                       uint32_t immediate) noexcept;
+  inline void count_post(uint8_t operation, uint32_t length, int64_t change) noexcept;
   [[gnu::cold]] DAT_RETURN why_no_request(uint8_t operation) const noexcept;
   [[gnu::cold]] DAT_RETURN why_no_receive() const noexcept;
-  [[gnu::cold]] Work* reclaim_request() noexcept;
+  [[gnu::cold]] bool reclaim_request() noexcept;
+  [[gnu::cold]] DAT_RETURN withdraw(WorkQueue& queue, DAT_RETURN refusal) noexcept;
 
   // completion.cpp
   void request_done(Status status) noexcept override;
   void receive_done(const Arrival& arrival) noexcept override;
   void shared_receive_done(SharedReceive* receive, const Arrival& arrival) noexcept override;
   void failed(const char* cause) noexcept override;
-  Work& record_receive(Work& work, uint32_t length) noexcept {
-    work.operation = DAT_DTO_RECEIVE;
-    work.status = DAT_DTO_SUCCESS;
-    work.length = length;
-    ++counters_[DCNT_EP_RECV];
-    counters_[DCNT_EP_RECV_DATA] += length;
-    return work;
+  // The counter after `counter` counts its bytes.
+  void count_arrival(DAT_EP_COUNTERS counter, uint32_t length) noexcept {
+    ++counters_[counter];
+    counters_[counter + 1] += length;
   }
   inline void deliver_request(Work& work) noexcept;
   void deliver_unusual_request(Work& work) noexcept;
@@ -160,8 +171,8 @@ class Endpoint final : public Object, private QueuePairEvents, private Connectio
   // What posting and completing touch.
   bool streaming_ = false;  // connected, and not a datagram endpoint
   DAT_EP_STATE state_ = DAT_EP_STATE_UNCONNECTED;
-  WorkQueue requests_;
-  WorkQueue receives_;
+  WorkQueue requests_{handle()};
+  WorkQueue receives_{handle()};
   Configuration configuration_;
   QueuePairSpec spec_;
   uint64_t longest_send_;
@@ -186,7 +197,8 @@ class Endpoint final : public Object, private QueuePairEvents, private Connectio
   DAT_PORT_QUAL remote_port_ = 0;
   bool active_ = false;
   StoredData peer_data_;
-  Timer deadline_;  // of a connect, or of a graceful disconnect
+  int acknowledgement_checks_ = 0;  // still to make, after the peer has disconnected
+  Timer deadline_;                  // of a connect, of a graceful disconnect, or of the next of those checks
   Deferred finish_;
   Deferred confirm_;  // tells the connection manager that data has established the connection
 

@@ -23,20 +23,27 @@ DAT_RETURN Endpoint::why_no_receive() const noexcept {
 }
 
 // A consumer that suppresses completions has no reason to poll, so their records are fetched here.
-Work* Endpoint::reclaim_request() noexcept {
+bool Endpoint::reclaim_request() noexcept {
+  if (requests_.make_room()) return true;
   if (!requests_.idle()) configuration_.request_evd->collect();
-  return requests_.take();
+  return requests_.has_room();
+}
+
+DAT_RETURN Endpoint::withdraw(WorkQueue& queue, DAT_RETURN refusal) noexcept {
+  const Work& work = queue.withdraw_newest();
+  count_post(&queue == &receives_ ? uint8_t{DAT_DTO_RECEIVE} : work.operation, work.length, -1);
+  return refusal;
 }
 
 DAT_RETURN Endpoint::post_send_with_invalidate(DAT_COUNT count, DAT_LMR_TRIPLET* segments,
                                                DAT_DTO_COOKIE cookie, DAT_COMPLETION_FLAGS flags,
                                                DAT_BOOLEAN invalidate, DAT_RMR_CONTEXT key) noexcept {
-  if (invalidate == DAT_FALSE) return post_send(count, segments, cookie, flags);
+  if (invalidate == DAT_FALSE) return post_send<QueuePair>(count, segments, cookie, flags);
   if (!adapter().device().info().endpoint_windows) return kNotSupported;
   if ((flags & ~kCompletionFlags) != 0) return invalid_argument(5);
   const DAT_RMR_TRIPLET remote{.rmr_context = key};
-  return post_rdma(Request::Opcode::SendWithInvalidate, {DAT_DTO_SEND, cookie, 0, flags, DCNT_EP_POST_SEND},
-                   count, segments, &remote, 0);
+  return post_rdma<QueuePair>(Request::Opcode::SendWithInvalidate, {DAT_DTO_SEND, cookie, 0, flags}, count,
+                              segments, &remote, 0);
 }
 
 DAT_RETURN Endpoint::post_read_to_rmr(const DAT_RMR_TRIPLET* local, DAT_DTO_COOKIE cookie,
@@ -45,7 +52,7 @@ DAT_RETURN Endpoint::post_read_to_rmr(const DAT_RMR_TRIPLET* local, DAT_DTO_COOK
   if (remote == nullptr) return invalid_argument(4);
   if ((flags & ~kCompletionFlags) != 0) return invalid_argument(5);
   std::optional<DAT_LMR_TRIPLET> segment = Rmr::local_segment(adapter(), *local);
-  return segment ? post_read(1, &*segment, cookie, remote, flags) : invalid_argument(2);
+  return segment ? post_read<QueuePair>(1, &*segment, cookie, remote, flags) : invalid_argument(2);
 }
 
 DAT_RETURN Endpoint::post_write_with_immediate(DAT_COUNT count, DAT_LMR_TRIPLET* segments,
@@ -53,9 +60,9 @@ DAT_RETURN Endpoint::post_write_with_immediate(DAT_COUNT count, DAT_LMR_TRIPLET*
                                                uint32_t immediate, uint32_t flags) noexcept {
   if (!adapter().device().info().immediate_data) return kNotSupported;
   if ((flags & ~kCompletionFlags) != 0) return invalid_argument(7);
-  return post_rdma(Request::Opcode::WriteWithImmediate,
-                   {DAT_IB_DTO_RDMA_WRITE_IMMED, cookie, 0, flags, DCNT_EP_POST_WRITE_IMM}, count, segments,
-                   remote, immediate);
+  return post_rdma<QueuePair>(Request::Opcode::WriteWithImmediate,
+                              {DAT_IB_DTO_RDMA_WRITE_IMMED, cookie, 0, flags}, count, segments, remote,
+                              immediate);
 }
 
 DAT_RETURN Endpoint::post_atomic(uint64_t operand, std::optional<uint64_t> swap, const DAT_LMR_TRIPLET* local,
@@ -70,9 +77,8 @@ DAT_RETURN Endpoint::post_atomic(uint64_t operand, std::optional<uint64_t> swap,
   if (local->segment_length < kAtomicSize) return failure(DAT_LENGTH_ERROR);
 
   const DAT_LMR_TRIPLET old_value{local->virtual_address, kAtomicSize, local->lmr_context};
-  const Posting posting =
-      swap ? Posting{DAT_IB_DTO_CMP_SWAP, cookie, kAtomicSize, flags, DCNT_EP_POST_CMP_SWAP}
-           : Posting{DAT_IB_DTO_FETCH_ADD, cookie, kAtomicSize, flags, DCNT_EP_POST_FETCH_ADD};
+  const Posting posting{static_cast<uint8_t>(swap ? DAT_IB_DTO_CMP_SWAP : DAT_IB_DTO_FETCH_ADD), cookie,
+                        kAtomicSize, flags};
   return submit(posting, [&] {
     return queue_pair_->post({.opcode = swap ? Request::Opcode::CompareAndSwap : Request::Opcode::FetchAndAdd,
                               .flags = flags,
@@ -96,7 +102,7 @@ DAT_RETURN Endpoint::post_datagram(DAT_COUNT count, DAT_LMR_TRIPLET* segments,
   if (route == nullptr) return invalid_argument(4);
   if ((flags & ~kCompletionFlags) != 0) return invalid_argument(6);
   if (length > adapter().device().info().datagram_size) return failure(DAT_LENGTH_ERROR);
-  return submit({DAT_IB_DTO_SEND_UD, cookie, length, flags, DCNT_EP_POST_SEND_UD}, [&] {
+  return submit({DAT_IB_DTO_SEND_UD, cookie, length, flags}, [&] {
     return queue_pair_->post({.opcode = Request::Opcode::Datagram,
                               .flags = flags,
                               .segments = Segments(segments, count),
@@ -108,9 +114,8 @@ DAT_RETURN Endpoint::post_datagram(DAT_COUNT count, DAT_LMR_TRIPLET* segments,
 
 DAT_RETURN Endpoint::post_bind(const Binding& binding, DAT_RMR_HANDLE rmr, DAT_RMR_COOKIE cookie,
                                uint32_t& key) noexcept {
-  const Posting uncounted{DAT_DTO_BIND_MW, cookie, 0, binding.flags, DCNT_EP_ALL_COUNTERS};
   return submit(
-      uncounted, [&] { return queue_pair_->bind(binding, key); }, rmr);
+      {DAT_DTO_BIND_MW, cookie, 0, binding.flags}, [&] { return queue_pair_->bind(binding, key); }, rmr);
 }
 
 }  // namespace dapl

@@ -14,7 +14,7 @@ Srq::Srq(Zone& zone, const DAT_SRQ_ATTR& attributes)
       capacity_(depth_),
       segments_(std::max(attributes.max_recv_iov, 1)),
       low_watermark_(attributes.low_watermark) {
-  pool_.add(pool_.prepare(depth_, DAT_HANDLE_NULL));
+  records_.add(records_.prepare(depth_));
   queue_ = adapter().device().create_shared_queue(zone.domain(), depth_, segments_, *this);
   // A new queue is empty, so only an arrival reports this watermark.
   if (low_watermark_ != DAT_SRQ_LW_DEFAULT) queue_->set_limit(low_watermark_);
@@ -39,9 +39,10 @@ void Srq::create(Adapter& adapter, DAT_PZ_HANDLE zone_handle, DAT_SRQ_ATTR* attr
 DAT_RETURN Srq::post_receive(DAT_COUNT count, DAT_LMR_TRIPLET* segments, DAT_DTO_COOKIE cookie) noexcept {
   uint64_t length = 0;
   if (const DAT_RETURN refusal = measure(count, segments, segments_, length)) return refusal;
-  if (outstanding_ >= depth_) return kNoRoom;
-  Work& work = *pool_.take();
-  work.cookie = cookie;
+  if (outstanding_ >= depth_ || !records_.make_room()) return kNoRoom;
+  records_.append();
+  Work& work = records_.pop_oldest();
+  work.tag.cookie = cookie;
   ++available_;
   ++outstanding_;
   const DAT_RETURN status = queue_->post(Segments(segments, count), reinterpret_cast<SharedReceive*>(&work));
@@ -70,9 +71,9 @@ void Srq::resize(DAT_COUNT depth) {
   require_argument(depth > 0 && depth <= adapter().limits().max_recv_per_srq, 2);
   require(depth >= outstanding_ && depth >= low_watermark_, failure(DAT_INVALID_STATE));
   if (depth > capacity_) {
-    WorkPool::Block block = pool_.prepare(depth - capacity_, DAT_HANDLE_NULL);
+    WorkQueue::Block block = records_.prepare(depth - capacity_);
     queue_->resize(depth);
-    pool_.add(std::move(block));
+    records_.add(std::move(block));
     capacity_ = depth;
   }
   depth_ = depth;

@@ -21,7 +21,7 @@ class Srq final : public Object, private SharedQueueEvents {
 
   Zone& zone() const { return *zone_; }
   SharedQueue& queue() const { return *queue_; }
-  WorkPool& pool() { return pool_; }
+  WorkQueue& records() { return records_; }
 
   // An endpoint has filled this receive.
   Work& take(SharedReceive* receive) noexcept {
@@ -37,10 +37,10 @@ class Srq final : public Object, private SharedQueueEvents {
   void failed() noexcept override;
 
   Use<Zone> zone_;
-  WorkPool pool_;
+  WorkQueue records_{DAT_HANDLE_NULL};  // receives complete in any order, so none stays posted in it
   std::unique_ptr<SharedQueue> queue_;
   DAT_COUNT depth_;
-  DAT_COUNT capacity_;  // of the pool and the device's queue, which never shrink
+  DAT_COUNT capacity_;  // of the records and the device's queue, which never shrink
   const DAT_COUNT segments_;
   DAT_COUNT low_watermark_ = DAT_SRQ_LW_DEFAULT;
   DAT_COUNT available_ = 0;

@@ -23,7 +23,7 @@ void Work::turn_into(DAT_EVENT& event) {
   describe_transfer(event);
   if (operation == DAT_DTO_BIND_MW) {
     event.event_number = DAT_RMR_BIND_COMPLETION_EVENT;
-    event.event_data.rmr_completion_event_data = {subject, cookie, static_cast<Status>(status)};
+    event.event_data.rmr_completion_event_data = {subject, tag.cookie, static_cast<Status>(status)};
   } else if (operation == DAT_DTO_RECEIVE_WITH_INVALIDATE) {
     event.event_data.dto_completion_event_data.rmr_context = value;
   } else if (operation >= DAT_DTO_EXTENSION_BASE) {
@@ -40,44 +40,50 @@ void Work::turn_into(DAT_EVENT& event) {
   release();
 }
 
-WorkPool::Block WorkPool::prepare(uint32_t count, DAT_EP_HANDLE endpoint) {
+WorkQueue::WorkQueue(DAT_EP_HANDLE endpoint) noexcept : endpoint_(endpoint) { clear(); }
+
+WorkQueue::Block WorkQueue::prepare(uint32_t count) {
   blocks_.reserve(blocks_.size() + 1);
-  endpoint_ = endpoint;
   Block block;
   block.reserve(count);
   return block;
 }
 
-void WorkPool::add(Block block) noexcept { blocks_.push_back(std::move(block)); }
+void WorkQueue::add(Block block) noexcept { blocks_.push_back(std::move(block)); }
 
-Work* WorkPool::take_unused() noexcept {
-  for (Block& block : blocks_) {
-    if (block.size() == block.capacity()) continue;
-    Work& work = block.emplace_back();
-    work.pool = this;
-    work.endpoint = endpoint_;
-    work.shared = endpoint_ == DAT_HANDLE_NULL;
-    return &work;
-  }
-  return nullptr;
+void WorkQueue::clear() noexcept {
+  blocks_.clear();
+  enrol(first_);
+  first_.next = vacant_ = retired_ = &first_;
 }
 
-void WorkPool::clear() noexcept {
-  free_ = nullptr;
-  blocks_.clear();
+void WorkQueue::enrol(Work& work) noexcept {
+  work.queue = this;
+  work.tag.endpoint = endpoint_;
+  work.shared = endpoint_ == DAT_HANDLE_NULL;
+}
+
+bool WorkQueue::grow() noexcept {
+  for (Block& block : blocks_) {
+    if (block.size() == block.capacity()) continue;
+    enrol(block.emplace_back());
+    give_back(block.back());
+    return true;
+  }
+  return false;
+}
+
+const Work& WorkQueue::withdraw_newest() noexcept {
+  Work* newest = &oldest();
+  while (newest->next != vacant_) newest = newest->next;
+  vacant_ = newest;
+  return *newest;
 }
 
 uint32_t WorkQueue::posted() const {
   uint32_t count = 0;
-  for (const Work* work = oldest_; work != nullptr; work = work->next) ++count;
+  for (const Work* work = &oldest(); work != vacant_; work = work->next) ++count;
   return count;
-}
-
-void WorkQueue::withdraw(Work& newest) {
-  end_ = &oldest_;
-  while (*end_ != &newest) end_ = &(*end_)->next;
-  *end_ = nullptr;
-  give_back(newest);
 }
 
 const char* operation_name(uint8_t operation) {

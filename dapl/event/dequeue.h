@@ -6,58 +6,68 @@
 
 namespace dapl {
 
-inline Work* Endpoint::claim(const Handover& done) noexcept {
-  auto& self = static_cast<Endpoint&>(*done.owner);
-  if (done.kind == Handover::Kind::Receive) {
-    if (self.streaming_) [[likely]] {
-      return &self.record_receive(self.receives_.pop_oldest(), done.received);
+// Makes the event of a completion that needs nothing else, without its record ever leaving the circle.
+class Endpoint::Taker {
+ public:
+  explicit Taker(DAT_EVENT& event) : event_(event) {}
+
+  bool request_done(QueuePairEvents& owner) const noexcept {
+    auto& endpoint = static_cast<Endpoint&>(owner);
+    const Work& work = endpoint.requests_.oldest();
+    if (!endpoint.streaming_ || work.suppressed() || work.operation >= DAT_DTO_RECEIVE) [[unlikely]] {
+      return false;
     }
-    self.receive_done({.length = done.received});
-    return nullptr;
+    endpoint.requests_.retire_oldest();
+    work.describe_transfer(event_, DAT_DTO_SUCCESS, work.operation, work.length);
+    return true;
   }
-  const Work& oldest = self.requests_.oldest();
-  if (self.streaming_ && !oldest.suppressed && oldest.operation < DAT_DTO_RECEIVE) [[likely]] {
-    Work& work = self.requests_.pop_oldest();
-    work.status = DAT_DTO_SUCCESS;
-    return &work;
+
+  bool receive_done(QueuePairEvents& owner, uint32_t length) const noexcept {
+    auto& endpoint = static_cast<Endpoint&>(owner);
+    if (!endpoint.streaming_) [[unlikely]] {
+      return false;
+    }
+    const Work& work = endpoint.receives_.oldest();
+    endpoint.receives_.retire_oldest();
+    work.describe_transfer(event_, DAT_DTO_SUCCESS, DAT_DTO_RECEIVE, length);
+    endpoint.count_arrival(DCNT_EP_RECV, length);
+    return true;
   }
-  self.request_done(DAT_DTO_SUCCESS);
-  return nullptr;
-}
+
+ private:
+  DAT_EVENT& event_;
+};
 
 // The list is empty. False if what the device had, if anything, has gone onto it.
-inline bool Evd::take_from_device(DAT_EVENT& event) noexcept {
-  const Handover done = queue_->poll_for_one();
-  if (done.owner == nullptr) {
-    if (done.kind == Handover::Kind::NoneButMore && entries_.empty()) [[unlikely]] {
-      gather(1);
-    }
-    return false;
+template <class Queue>
+bool Evd::take_from_device(DAT_EVENT& event) noexcept {
+  const Polled result = static_cast<Queue&>(*unclaimed_queue_).poll_one(Endpoint::Taker(event));
+  if (result == Polled::HandedOver) [[likely]] {
+    event.evd_handle = handle();
+    return true;
   }
-  Work* const work = Endpoint::claim(done);
-  if (work == nullptr) return false;
-  work->describe_transfer(event);
-  work->release();
-  event.evd_handle = handle();
-  return true;
+  if (result == Polled::MayBeMore && !has_entries()) [[unlikely]] {
+    gather(1);
+  }
+  return false;
 }
 
-inline DAT_RETURN Evd::dequeue(DAT_EVENT* event) noexcept {
+template <class Queue>
+DAT_RETURN Evd::dequeue(DAT_EVENT* event) noexcept {
   if (event == nullptr) [[unlikely]] {
     return invalid_argument(2);
   }
-  if (waiter_ != nullptr) [[unlikely]] {
-    return failure(DAT_INVALID_STATE, DAT_INVALID_STATE_EVD_WAITER);
-  }
-  ++counters_[DCNT_EVD_DEQUEUE];
-  if (!entries_.empty() || !queue_ || !take_from_device(*event)) {
-    if (entries_.empty()) {
-      ++counters_[DCNT_EVD_DEQUEUE_NOT_FOUND];
+  if (has_entries() || unclaimed_queue_ == nullptr || !take_from_device<Queue>(*event)) {
+    if (waiter_ != nullptr) [[unlikely]] {
+      return failure(DAT_INVALID_STATE, DAT_INVALID_STATE_EVD_WAITER);
+    }
+    if (!has_entries()) {
+      ++empty_dequeues_;
       return empty_status_;
     }
     take(*event);
   }
-  ++counters_[DCNT_EVD_DEQUEUE_FOUND];
+  ++full_dequeues_;
   return DAT_SUCCESS;
 }
 

@@ -1,8 +1,11 @@
 // An EVD's life, settings and list of events. Waiting is in evd_wait.cpp.
 #include "dapl/event/evd.h"
 
+#include <algorithm>
+
 #include "dapl/adapter/adapter.h"
 #include "dapl/base/log.h"
+#include "dapl/endpoint/endpoint.h"
 #include "dapl/listener/connection_request.h"
 #include "dapl/object/arguments.h"
 
@@ -29,6 +32,7 @@ Evd::Evd(Adapter& adapter, DAT_COUNT length, uint32_t streams)
       channel_(adapter.loop(), [this] { serve_channel(); }),
       collect_more_(adapter.loop(), [this] { collect_for_observers(); }) {
   if ((streams & kTransferStreams) != 0) queue_ = adapter.device().create_completion_queue(length, *this);
+  set_waiter(nullptr);
 }
 
 Evd::~Evd() {
@@ -90,6 +94,13 @@ void Evd::query(DAT_EVD_PARAM_MASK mask, DAT_EVD_PARAM* parameters) {
                  .evd_state = static_cast<DAT_EVD_STATE>(state),
                  .cno_handle = cno_.handle(),
                  .evd_flags = static_cast<DAT_EVD_FLAGS>(streams_)};
+}
+
+Evd::Counters& Evd::counters() noexcept {
+  counters_[DCNT_EVD_DEQUEUE] += full_dequeues_ + empty_dequeues_;
+  counters_[DCNT_EVD_DEQUEUE_FOUND] += std::exchange(full_dequeues_, 0);
+  counters_[DCNT_EVD_DEQUEUE_NOT_FOUND] += std::exchange(empty_dequeues_, 0);
+  return counters_;
 }
 
 void Evd::resize(DAT_COUNT length) {
@@ -189,6 +200,20 @@ bool Evd::has_room(size_t extra) noexcept {
   return false;
 }
 
+bool Evd::drop_event_of_freed_endpoint() noexcept {
+  const auto orphan = std::ranges::find_if(entries_, [this](const Entry& entry) {
+    if (entry.form != Entry::Form::Notice) return false;
+    const DAT_EVENT& event = static_cast<const Notice&>(entry).event;
+    return event.event_number >= DAT_CONNECTION_EVENT_ESTABLISHED &&
+           event.event_number <= DAT_CONNECTION_EVENT_UNREACHABLE &&
+           adapter().find<Endpoint>(event.event_data.connect_event_data.ep_handle) == nullptr;
+  });
+  if (orphan == entries_.end()) return false;
+  entries_.erase_and_dispose(orphan, [](Entry* entry) { delete static_cast<Notice*>(entry); });
+  --notices_;
+  return true;
+}
+
 void Evd::post_async(DAT_EVENT_NUMBER number, DAT_HANDLE about, DAT_COUNT reason) noexcept {
   const bool own_overflow = about == handle();
   if (!own_overflow && !has_room()) return;
@@ -202,22 +227,20 @@ void Evd::post_async(DAT_EVENT_NUMBER number, DAT_HANDLE about, DAT_COUNT reason
   push(std::move(notice));
 }
 
-void Evd::detach(WorkPool& pool, DAT_EP_HANDLE endpoint, bool keep_all) noexcept {
+void Evd::detach(WorkQueue& records, DAT_EP_HANDLE endpoint, bool keep_all) noexcept {
   if (entries_.size() == notices_) return;
   const bool keep = keep_all || notices_ < length_;
-  for (WorkPool::Block& block : pool.blocks()) {
-    for (Work& work : block) {
-      if (work.form != Entry::Form::Work || work.endpoint != endpoint) continue;
-      const auto place = entries_.erase(entries_.iterator_to(work));
-      Notice* const notice = keep ? new (std::nothrow) Notice : nullptr;
-      DAT_EVENT dropped;
-      work.turn_into(notice != nullptr ? notice->event : dropped);
-      if (notice == nullptr) continue;
-      notice->form = Entry::Form::Notice;
-      entries_.insert(place, *notice);
-      ++notices_;
-    }
-  }
+  records.for_each_record([&](Work& work) {
+    if (work.form != Entry::Form::Work || work.tag.endpoint != endpoint) return;
+    const auto place = entries_.erase(entries_.iterator_to(work));
+    Notice* const notice = keep ? new (std::nothrow) Notice : nullptr;
+    DAT_EVENT dropped;
+    work.turn_into(notice != nullptr ? notice->event : dropped);
+    if (notice == nullptr) return;
+    notice->form = Entry::Form::Notice;
+    entries_.insert(place, *notice);
+    ++notices_;
+  });
   if (entries_.empty()) update_cno();
 }
 

@@ -38,7 +38,8 @@ class Evd final : public Object,
   void clear_unwaitable();
   void resize(DAT_COUNT length);
   DAT_RETURN post_software_event(const DAT_EVENT* event);
-  inline DAT_RETURN dequeue(DAT_EVENT* event) noexcept;  // in dequeue.h
+  template <class Queue>
+  DAT_RETURN dequeue(DAT_EVENT* event) noexcept;  // in dequeue.h
   DAT_RETURN wait(int cancel_state, DAT_TIMEOUT timeout, DAT_COUNT threshold, DAT_EVENT* event,
                   DAT_COUNT* more);
   void free();
@@ -47,7 +48,7 @@ class Evd final : public Object,
   static Evd* get(Adapter& adapter, DAT_EVD_HANDLE handle, uint32_t streams, DAT_RETURN_SUBTYPE subtype);
 
   CompletionQueue* completion_queue() const { return queue_.get(); }
-  Counters& counters() { return counters_; }
+  Counters& counters() noexcept;
 
   // `notifies` is false for a receive that the sender did not mark as solicited.
   void push(Work& work, bool notifies = true) noexcept {
@@ -57,11 +58,13 @@ class Evd final : public Object,
   void push(std::unique_ptr<Notice> notice) noexcept;
   // If not, the overflow is reported. `extra` notices are allowed beyond the length.
   bool has_room(size_t extra = 0) noexcept;
+  // Makes room by dropping the oldest such connection event. False if there is none.
+  bool drop_event_of_freed_endpoint() noexcept;
   void post_async(DAT_EVENT_NUMBER number, DAT_HANDLE about, DAT_COUNT reason) noexcept;
 
-  // Makes this endpoint's events that are still queued independent of `pool`. Unless `keep_all`, they are
+  // Makes this endpoint's events that are still queued independent of `records`. Unless `keep_all`, they are
   // dropped when the EVD is already full of such leftovers: nobody is reading it.
-  void detach(WorkPool& pool, DAT_EP_HANDLE endpoint, bool keep_all) noexcept;
+  void detach(WorkQueue& records, DAT_EP_HANDLE endpoint, bool keep_all) noexcept;
 
   // Counts the endpoint queues that feed it. It wakes only for solicited events if all of them ask for that.
   void add_source(bool solicited_only, int change) noexcept;
@@ -84,8 +87,11 @@ class Evd final : public Object,
       announce(notifies);
     }
   }
+  // NOLINTNEXTLINE(readability-container-size-empty): the list's empty() is two tests, and this is one
+  bool has_entries() const { return entries_.size() != 0; }
   inline void take(DAT_EVENT& event) noexcept;
-  inline bool take_from_device(DAT_EVENT& event) noexcept;
+  template <class Queue>
+  bool take_from_device(DAT_EVENT& event) noexcept;
   void take_unusual(Entry& entry, DAT_EVENT& event) noexcept;
   bool gather(size_t wanted) noexcept;
   void announce(bool notifies) noexcept;
@@ -104,6 +110,7 @@ class Evd final : public Object,
 
   boost::intrusive::list<Entry> entries_;
   std::unique_ptr<CompletionQueue> queue_;
+  CompletionQueue* unclaimed_queue_ = nullptr;  // the same, unless there is a waiter
   Waiter* waiter_ = nullptr;
   bool listened_to_ = false;       // by a waiter or a CNO
   bool notified_ = false;          // since the waiter came
@@ -119,6 +126,8 @@ class Evd final : public Object,
   int solicited_sources_ = 0;
   int other_sources_ = 0;
   int observers_ = 0;
+  uint64_t full_dequeues_ = 0;  // these two are not yet in `counters_`
+  uint64_t empty_dequeues_ = 0;
   Counters counters_{};
   Use<Cno> cno_;
   std::shared_ptr<Doorbell> doorbell_;  // made for the first waiter that sleeps on the descriptor

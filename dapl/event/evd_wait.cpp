@@ -105,6 +105,7 @@ bool Evd::waiter_watches_channel() {
 
 void Evd::set_waiter(Waiter* waiter) noexcept {
   waiter_ = waiter;
+  unclaimed_queue_ = waiter_ == nullptr ? queue_.get() : nullptr;
   listened_to_ = waiter_ != nullptr || cno_;
 }
 

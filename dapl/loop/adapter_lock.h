@@ -34,40 +34,35 @@ class Deferred : public ListHook<> {
   std::function<void()> action_;
 };
 
-// Costs one atomic exchange when uncontended. A thread that finds it taken goes ahead of the holder's
-// next attempt, so that a polling consumer cannot starve the event thread.
+// Costs one atomic operation when uncontended. The holder hands it to a thread that has found it taken, so
+// that a polling consumer cannot starve the event thread.
 //
 // Locks are recycled but never freed: whoever holds a stale handle or a late handler can still take the
 // lock, and then learn that the object is gone.
 class alignas(16) AdapterLock {
  public:
   void lock() noexcept {
-    if (!lock_if_uncontended()) [[unlikely]] {
+    if (!try_lock()) [[unlikely]] {
       lock_contended();
     }
   }
 
-  bool lock_if_uncontended() noexcept {
-    return contenders_.load(std::memory_order_relaxed) == 0 && try_lock();
-  }
+  bool try_lock() noexcept { return (state_.fetch_or(kHeld, std::memory_order_acquire) & kHeld) == 0; }
 
   void unlock() noexcept { unlock_and_return(0); }
 
-  // For the last act of a function: the rare turns are tail calls, so `result` needs no saving.
+  // For the last act of a function: the rare turn is a tail call, so `result` needs no saving.
   [[gnu::always_inline]] uint32_t unlock_and_return(uint32_t result) noexcept {
-    if (unsettled_) [[unlikely]] {
-      return settle_and_unlock(result);
+    if (duties_.load(std::memory_order_relaxed) != 0) [[unlikely]] {
+      return unlock_with_duties(result);
     }
-    held_.store(0, std::memory_order_release);
-    if (contenders_.load(std::memory_order_relaxed) != 0) [[unlikely]] {
-      return wake_contender(result);
-    }
+    state_.store(kFree, std::memory_order_release);
     return result;
   }
 
   // Runs what has been deferred.
   void settle() noexcept {
-    if (unsettled_) [[unlikely]] {
+    if ((duties_.load(std::memory_order_relaxed) & kUnsettled) != 0) [[unlikely]] {
       run_deferred();
     }
   }
@@ -75,18 +70,24 @@ class alignas(16) AdapterLock {
  private:
   friend class Deferred;
 
-  bool try_lock() noexcept { return held_.exchange(1, std::memory_order_acquire) == 0; }
+  // Of `state_`. An offered lock looks held to all but the contender that is first in line.
+  static constexpr uint32_t kFree = 0;
+  static constexpr uint32_t kHeld = 1;
+  static constexpr uint32_t kOffered = kHeld | 2;
+  // Of `duties_`: a flag, and above it a count.
+  static constexpr uint32_t kUnsettled = 1;
+  static constexpr uint32_t kOneContender = 2;
+
   void lock_contended() noexcept;
-  uint32_t settle_and_unlock(uint32_t result) noexcept;
-  uint32_t wake_contender(uint32_t result) noexcept;
+  bool take_if_released() noexcept;
+  [[gnu::cold]] uint32_t unlock_with_duties(uint32_t result) noexcept;
   void run_deferred() noexcept;
 
-  std::atomic<uint32_t> held_{0};  // a futex word
-  std::atomic<uint32_t> contenders_{0};
+  std::atomic<uint32_t> state_{kFree};  // a futex word
+  std::atomic<uint32_t> duties_{0};     // what the holder must see to before it lets go
   std::atomic<bool> contender_asleep_{false};
-  bool unsettled_ = false;
   List<Deferred> deferred_;
-  std::mutex turnstile_;  // lets one contender at a time wait for `held_`
+  std::mutex turnstile_;  // lets one contender at a time wait for `state_`
 };
 
 using Guard = std::lock_guard<AdapterLock>;
@@ -104,8 +105,9 @@ class Unlocked {
 };
 
 inline void Deferred::schedule() noexcept {
-  if (!is_linked()) lock_.deferred_.push_back(*this);
-  lock_.unsettled_ = true;
+  if (is_linked()) return;
+  lock_.deferred_.push_back(*this);
+  lock_.duties_.fetch_or(AdapterLock::kUnsettled, std::memory_order_relaxed);
 }
 
 }  // namespace dapl

@@ -111,7 +111,7 @@ class LockedSlot {
   AdapterLock* lock_ = nullptr;
 };
 
-// The subtype of DAT_INVALID_HANDLE for a call's first argument. EVDs have none of their own.
+// The subtype of DAT_INVALID_HANDLE for a call's first argument, as the registry gives it for a null one.
 constexpr DAT_RETURN_SUBTYPE invalid_handle_subtype(DAT_HANDLE_TYPE type) {
   switch (type) {
     case DAT_HANDLE_TYPE_CR: return DAT_INVALID_HANDLE_CR;
@@ -124,7 +124,7 @@ constexpr DAT_RETURN_SUBTYPE invalid_handle_subtype(DAT_HANDLE_TYPE type) {
     case DAT_HANDLE_TYPE_CNO: return DAT_INVALID_HANDLE_CNO;
     case DAT_HANDLE_TYPE_SRQ: return DAT_INVALID_HANDLE_SRQ;
     case DAT_HANDLE_TYPE_CSP: return DAT_INVALID_HANDLE_CSP;
-    case DAT_HANDLE_TYPE_EVD: return DAT_INVALID_HANDLE1;
+    case DAT_HANDLE_TYPE_EVD: return DAT_INVALID_HANDLE_EVD_REQUEST;
     default: return DAT_INVALID_HANDLE_IA;
   }
 }

@@ -1,5 +1,7 @@
-// What a provider library adds to the core: one function.
+// What a provider library adds to the core: two functions.
 #pragma once
+
+#include <dat2/dat_registry.h>
 
 #include <memory>
 #include <string>
@@ -27,5 +29,8 @@ struct Backend {
 
 // Defined by each provider. Prints nothing: an adapter that cannot open throws Error(code, "cause; remedy").
 Backend open_backend(const BackendContext& context);
+
+// Defined by each device, as a call of fill_transfer_calls() (api/transfer_calls.h) with its own types.
+void add_transfer_calls(DAT_PROVIDER& table);
 
 }  // namespace dapl

@@ -67,19 +67,9 @@ class CompletionQueueEvents {
   ~CompletionQueueEvents() = default;
 };
 
-class QueuePairEvents;
+enum class Polled : uint8_t { All, MayBeMore, HandedOver };
 
-// The success of a request, or of a receive of a plain send, that is returned to the poller and not reported.
-struct Handover {
-  enum class Kind : uint32_t { None, NoneButMore, Request, Receive };
-
-  // `more` is what poll() would have returned.
-  static Handover nothing(bool more) { return {.kind = more ? Kind::NoneButMore : Kind::None}; }
-
-  QueuePairEvents* owner = nullptr;  // the one given to create_queue_pair()
-  Kind kind = Kind::None;
-  uint32_t received = 0;  // bytes
-};
+constexpr Polled polled(bool may_be_more) { return may_be_more ? Polled::MayBeMore : Polled::All; }
 
 // Completions go straight to the QueuePairEvents they belong to; the core stores them. A device that holds
 // them until polled keeps room for all that its queue pairs can have outstanding, so it never overruns.
@@ -88,9 +78,15 @@ class CompletionQueue : public Resource {
   // Reports a bounded batch of completions. True if another call might find more.
   virtual bool poll() noexcept = 0;
 
-  // As poll(), for a consumer that wants one event. When a device finds exactly one completion, it may hand
-  // it over, which saves storing it.
-  virtual Handover poll_for_one() noexcept { return Handover::nothing(poll()); }
+  // As poll(), for a consumer that wants one event. A device may hide this with its own. When that finds
+  // exactly one completion, the success of a request or of a receive of a plain send, it may offer it to
+  //   bool taker.request_done(QueuePairEvents& owner), or
+  //   bool taker.receive_done(QueuePairEvents& owner, uint32_t length)
+  // and reports it only if they return false. That saves storing it.
+  template <class Taker>
+  Polled poll_one(Taker /*taker*/) noexcept {
+    return polled(poll());
+  }
 
   // Nobody is going to poll: make descriptor() readable at the next completion, or at the next solicited
   // or failed one. The core polls once more after arming.
@@ -201,7 +197,8 @@ class QueuePair : public Resource {
   virtual DAT_RETURN bind(const Binding& binding, uint32_t& key) noexcept = 0;
 
   // Stops for good, without waiting for the peer. Reports everything that has really completed; after it
-  // returns, touches no buffer and reports nothing. Called once, before the Connection is destroyed.
+  // returns, touches no buffer and reports nothing. Called once; before the Connection is destroyed, unless
+  // the peer has disconnected and DeviceInfo::disconnect_overtakes is set.
   virtual void halt() noexcept = 0;
 };
 
@@ -241,6 +238,8 @@ struct DeviceInfo {
   bool immediate_data = false;
   bool zone_windows = false;
   bool endpoint_windows = false;  // and send-with-invalidate
+  // A peer's disconnect travels apart from its acknowledgements, and may arrive before the last of them.
+  bool disconnect_overtakes = false;
 
   // The values of the DAT_IB_* attributes.
   std::string device_name;

@@ -82,19 +82,14 @@ void CompletionQueue::destroy() {
 
 void CompletionQueue::add_sharer(DeviceQueuePair& queue_pair) { sharers_[queue_pair.number()] = &queue_pair; }
 
+void CompletionQueue::report(int index) noexcept {
+  if (!DeviceQueuePair::report_usual(batch_[index])) report_unusual(batch_[index]);
+}
+
 // Takes what ibv_poll_cq returned. True if it may have left more.
-bool CompletionQueue::report_batch(int count) noexcept {
+[[gnu::flatten]] bool CompletionQueue::report_batch(int count) noexcept {
   if (count < 0) failed();
-  for (int i = 0; i < count; ++i) {
-    const Handover usual = DeviceQueuePair::retire_usual(batch_[i]);
-    if (usual.kind == Handover::Kind::Request) {
-      usual.owner->request_done(DAT_DTO_SUCCESS);
-    } else if (usual.kind == Handover::Kind::Receive) {
-      usual.owner->receive_done({.length = usual.received});
-    } else {
-      report_unusual(batch_[i]);
-    }
-  }
+  for (int i = 0; i < count; ++i) report(i);
   return count == kPollBatch;
 }
 
@@ -104,18 +99,6 @@ inline bool CompletionQueue::poll(ibv_cq* cq) noexcept {
 }
 
 bool CompletionQueue::poll() noexcept { return only_ring_ != nullptr ? poll(only_ring_) : poll_all(); }
-
-Handover CompletionQueue::poll_for_one() noexcept {
-  if (only_ring_ == nullptr) [[unlikely]] {
-    return Handover::nothing(poll_all());
-  }
-  const int count = ibv_poll_cq(only_ring_, kPollBatch, batch_);
-  if (count == 1) [[likely]] {
-    const Handover usual = DeviceQueuePair::retire_usual(batch_[0]);
-    if (usual.kind != Handover::Kind::None) return usual;
-  }
-  return Handover::nothing(count != 0 && report_batch(count));
-}
 
 [[gnu::noinline]] bool CompletionQueue::poll_all() noexcept {
   bool more = false;

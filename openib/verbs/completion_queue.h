@@ -53,7 +53,8 @@ class CompletionQueue final : public dapl::CompletionQueue {
   static CompletionQueue* of(dapl::CompletionQueue* queue) { return static_cast<CompletionQueue*>(queue); }
 
   bool poll() noexcept override;
-  Handover poll_for_one() noexcept override;
+  template <class Taker>
+  Polled poll_one(Taker taker) noexcept;  // in device_queue_pair.h
   void arm(bool solicited_only) noexcept override;
   int descriptor() const noexcept override { return channel_closed_ ? -1 : descriptor_.get(); }
   void acknowledge() noexcept override;
@@ -77,6 +78,7 @@ class CompletionQueue final : public dapl::CompletionQueue {
   bool poll(ibv_cq* cq) noexcept;
   bool poll_all() noexcept;
   bool report_batch(int count) noexcept;
+  void report(int index) noexcept;  // in `batch_`
   void report_unusual(const ibv_wc& completion) noexcept;
 
   ibv_cq* only_ring_ = nullptr;  // null once there are several

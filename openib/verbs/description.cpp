@@ -174,6 +174,7 @@ DeviceInfo describe(const Port& port, const PortChoices& choices, const Probe& p
       .immediate_data = !port.is_iwarp(),
       .zone_windows = has_windows(IBV_DEVICE_MEM_WINDOW),
       .endpoint_windows = has_windows(IBV_DEVICE_MEM_WINDOW_TYPE_2A | IBV_DEVICE_MEM_WINDOW_TYPE_2B),
+      .disconnect_overtakes = !port.is_iwarp(),
       .device_name = port.device_name(),
       .node_guid = in_groups(&device.node_guid, sizeof device.node_guid),
       .gid = in_groups(&choices.gid, sizeof choices.gid),

@@ -68,8 +68,7 @@ Arrival arrival_of(const ibv_wc& completion, const Port& port) {
 
 DeviceQueuePair::DeviceQueuePair(const QueuePairSetting& setting, const QueuePairSpec& spec,
                                  QueuePairEvents& events)
-    : events_(&events),
-      posts_through_kernel_(setting.port.posts_through_kernel()),
+    : posts_through_kernel_(setting.port.posts_through_kernel()),
       setting_(setting),
       owner_(events),
       shared_queue_(SharedQueue::of(spec.shared_queue)),
@@ -141,6 +140,8 @@ bool DeviceQueuePair::try_move_to(ibv_qp_state state) noexcept {
   return ibv_modify_qp(native(), &attributes, IBV_QP_STATE) == 0;
 }
 
+QueuePairEvents& DeviceQueuePair::events() const { return reporting_ ? owner_ : nowhere; }
+
 void DeviceQueuePair::report(WorkKind kind, const ibv_wc& completion) noexcept {
   const bool is_receive = kind == WorkKind::Receive;
   const Status status = status_of(completion.status);
@@ -155,10 +156,10 @@ void DeviceQueuePair::report(WorkKind kind, const ibv_wc& completion) noexcept {
     // iWARP flushes at an orderly close too, and its connection manager always tells how a connection ended.
     if (!explained_ && !setting_.port.is_iwarp()) flush_seen_.schedule();
   } else if (is_receive) {
-    events_->receive_done(arrival_of(completion, setting_.port));
+    events().receive_done(arrival_of(completion, setting_.port));
   } else if (kind != WorkKind::Invalidation || status != DAT_DTO_SUCCESS) {
     // The failure of an invalidation is that of the bind which it prepares.
-    events_->request_done(status);
+    events().request_done(status);
   }
   is_receive ? retire_receive() : retire_request();
 }
@@ -167,7 +168,7 @@ void DeviceQueuePair::report(WorkKind kind, const ibv_wc& completion) noexcept {
 void DeviceQueuePair::explain_flush() noexcept {
   drain();
   if (std::exchange(explained_, true)) return;
-  events_->failed("the device has stopped the queue pair; look for a failed request at the peer");
+  events().failed("the device has stopped the queue pair; look for a failed request at the peer");
 }
 
 void DeviceQueuePair::report_shared(SharedReceive* receive, const ibv_wc& completion) noexcept {
@@ -175,8 +176,12 @@ void DeviceQueuePair::report_shared(SharedReceive* receive, const ibv_wc& comple
   shared_queue_->retire();
 }
 
-void DeviceQueuePair::backlog_failed(int error) noexcept {
-  events_->failed(error == ESTALE ? "a request names an RMR, LMR or address handle that has been freed"
+void DeviceQueuePair::issue_from_backlog(WorkKind kind) noexcept {
+  const int error = kind == WorkKind::Receive
+                        ? receives_.issue_oldest([this](ibv_recv_wr& work) { return issue(work); })
+                        : requests_.issue_oldest([this](ibv_send_wr& work) { return issue_any(work); });
+  if (error == 0) return;
+  events().failed(error == ESTALE ? "a request names an RMR, LMR or address handle that has been freed"
                                   : "the device has refused a queued request");
 }
 
@@ -197,7 +202,7 @@ void DeviceQueuePair::halt() noexcept {
       drain();
     } while (flush_pending() && Clock::now() < deadline);
   }
-  events_ = &nowhere;
+  reporting_ = false;
 }
 
 // The first flush on a queue proves that every success before it has been seen.
@@ -219,7 +224,7 @@ void DeviceQueuePair::before_destruction() noexcept {
 
 // The others leave them behind.
 void DeviceQueuePair::after_destruction() noexcept {
-  events_ = &nowhere;
+  reporting_ = false;
   requests_.discard_backlog();
   receives_.discard_backlog();
   drain();
@@ -235,7 +240,7 @@ void DeviceQueuePair::destroy() {
 
 DeviceQueuePair::~DeviceQueuePair() {
   if (!qp_) return;
-  events_ = &nowhere;
+  reporting_ = false;
   before_destruction();
   qp_->qp_context = nullptr;  // in case the device refuses, and raises an event later
   qp_.reset();

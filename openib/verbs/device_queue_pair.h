@@ -37,14 +37,16 @@ class DeviceQueuePair final : public QueuePair {
   void halt() noexcept override;
   void destroy() override;
 
-  // Retires a plain request or receive that has succeeded, with no backlog behind it, and leaves the report
-  // to the caller. For any other it does nothing, and gives no owner.
-  static Handover retire_usual(const ibv_wc& completion) noexcept;
+  // These two are for the success of a request or of a plain receive. They return false, with nothing done,
+  // for any other completion, as does the first if `taker` declines.
+  template <class Taker>
+  static bool offer(const ibv_wc& completion, Taker taker) noexcept;
+  static inline bool report_usual(const ibv_wc& completion) noexcept;
   void report(WorkKind kind, const ibv_wc& completion) noexcept;
   void report_shared(SharedReceive* receive, const ibv_wc& completion) noexcept;
 
-  // Where asynchronous events go. After halt() that is nowhere.
-  QueuePairEvents& events() const { return *events_; }
+  // Where reports go. After halt() that is nowhere.
+  QueuePairEvents& events() const;
 
  private:
   void create(const QueuePairSpec& spec);
@@ -56,20 +58,23 @@ class DeviceQueuePair final : public QueuePair {
   int issue(ibv_recv_wr& request) const noexcept;
   int issue(ibv_send_wr& request) const noexcept;
   int issue_any(ibv_send_wr& request) const noexcept;
+  [[gnu::cold]] DAT_RETURN hold_or_refuse(WorkKind kind, int error) noexcept;
   DAT_RETURN post_bind(const Binding& binding, Window& window);
   DAT_RETURN post_nothing(uint32_t flags);
   DAT_RETURN invalidate(Window& window, WorkKind kind, uint32_t flags);
 
+  template <class Request, class Receive>
+  static bool if_usual(const ibv_wc& completion, Request request_done, Receive receive_done) noexcept;
   void retire_request() noexcept;
   void retire_receive() noexcept;
-  void backlog_failed(int error) noexcept;
+  void issue_from_backlog(WorkKind kind) noexcept;
   bool flush_pending() const noexcept;
   void drain() const noexcept;
   void explain_flush() noexcept;
   void before_destruction() noexcept;
   void after_destruction() noexcept;
 
-  QueuePairEvents* events_;
+  bool reporting_ = true;  // until halted
   bool posts_through_kernel_;
   uint32_t inline_bound_ = 0;  // one more than the largest inline length, or 0
   WorkQueue<ibv_send_wr> requests_;
@@ -98,34 +103,73 @@ inline int DeviceQueuePair::issue(ibv_recv_wr& request) const noexcept {
 }
 
 inline void DeviceQueuePair::retire_request() noexcept {
-  const int error = requests_.retire([this](ibv_send_wr& request) { return issue_any(request); });
-  if (error != 0) backlog_failed(error);
+  if (requests_.retire()) [[unlikely]] {
+    issue_from_backlog(WorkKind::Request);
+  }
 }
 
 inline void DeviceQueuePair::retire_receive() noexcept {
-  const int error = receives_.retire([this](ibv_recv_wr& request) { return issue(request); });
-  if (error != 0) backlog_failed(error);
+  if (receives_.retire()) [[unlikely]] {
+    issue_from_backlog(WorkKind::Receive);
+  }
 }
 
 // Soft-RoCE hands over the kernel's flag for an invalidation, which here has another meaning.
 inline constexpr unsigned kSoftRoceWithInvalidate = IBV_WC_IP_CSUM_OK;
 inline constexpr unsigned kUnusualArrival = IBV_WC_WITH_IMM | IBV_WC_WITH_INV | kSoftRoceWithInvalidate;
 
-inline Handover DeviceQueuePair::retire_usual(const ibv_wc& completion) noexcept {
+template <class Request, class Receive>
+bool DeviceQueuePair::if_usual(const ibv_wc& completion, Request request_done,
+                               Receive receive_done) noexcept {
+  if (completion.status != IBV_WC_SUCCESS) return false;
   const uint64_t id = completion.wr_id;
-  if (completion.status != IBV_WC_SUCCESS) return {};
   if ((id & kWorkKindMask) == static_cast<uint64_t>(WorkKind::Request)) {
-    auto* self = reinterpret_cast<DeviceQueuePair*>(id);
-    if (self->events_ != &self->owner_ || !self->requests_.retire_simply()) return {};
-    return {&self->owner_, Handover::Kind::Request};
+    auto& self = *reinterpret_cast<DeviceQueuePair*>(id);
+    if (!request_done(self)) return false;
+    self.retire_request();
+    return true;
   }
   const uint64_t address = id - static_cast<uint64_t>(WorkKind::Receive);
-  if ((address & kWorkKindMask) != 0 || (completion.wc_flags & kUnusualArrival) != 0) {
-    return {};
+  if ((address & kWorkKindMask) != 0 || (completion.wc_flags & kUnusualArrival) != 0) return false;
+  auto& self = *reinterpret_cast<DeviceQueuePair*>(address);
+  if (!receive_done(self)) return false;
+  self.retire_receive();
+  return true;
+}
+
+// The core declines for a queue pair that it has halted.
+template <class Taker>
+bool DeviceQueuePair::offer(const ibv_wc& completion, Taker taker) noexcept {
+  return if_usual(
+      completion, [&](DeviceQueuePair& self) { return taker.request_done(self.owner_); },
+      [&](DeviceQueuePair& self) { return taker.receive_done(self.owner_, completion.byte_len); });
+}
+
+inline bool DeviceQueuePair::report_usual(const ibv_wc& completion) noexcept {
+  return if_usual(
+      completion,
+      [](DeviceQueuePair& self) {
+        self.events().request_done(DAT_DTO_SUCCESS);
+        return true;
+      },
+      [&](DeviceQueuePair& self) {
+        self.events().receive_done({.length = completion.byte_len});
+        return true;
+      });
+}
+
+template <class Taker>
+Polled CompletionQueue::poll_one(Taker taker) noexcept {
+  if (only_ring_ == nullptr) [[unlikely]] {
+    return polled(poll_all());
   }
-  auto* self = reinterpret_cast<DeviceQueuePair*>(address);
-  if (self->events_ != &self->owner_ || !self->receives_.retire_simply()) return {};
-  return {&self->owner_, Handover::Kind::Receive, completion.byte_len};
+  const int count = ibv_poll_cq(only_ring_, kPollBatch, batch_);
+  if (count != 1) return polled(count != 0 && report_batch(count));
+  if (DeviceQueuePair::offer(batch_[0], taker)) [[likely]] {
+    return Polled::HandedOver;
+  }
+  report(0);
+  return Polled::All;
 }
 
 }  // namespace dapl::verbs

@@ -9,6 +9,7 @@ libopenib_verbs = static_library('openib_verbs',
   'port.cpp',
   'posting.cpp',
   'shared_queue.cpp',
+  cpp_args: transfer_args,
   dependencies: [dapl_includes, ibverbs],
   gnu_symbol_visibility: 'inlineshidden',
   pic: true)

@@ -1,4 +1,5 @@
-// Turns the seam's posts into work requests.
+// Turns the seam's posts into work requests, and builds the core's transfer calls around them.
+#include "dapl/api/transfer_calls.h"
 #include "dapl/base/cancellation.h"
 #include "openib/verbs/address_handle.h"
 #include "openib/verbs/device_queue_pair.h"
@@ -61,13 +62,23 @@ int DeviceQueuePair::issue_any(ibv_send_wr& request) const noexcept {
 
 DAT_RETURN DeviceQueuePair::receive(Segments segments) noexcept {
   set_segments(receive_, segments);
-  return receives_.post(receive_, [this](ibv_recv_wr& work) { return issue(work); });
+  const int error = receives_.try_post(receive_, [this](ibv_recv_wr& work) { return issue(work); });
+  if (error == 0) return DAT_SUCCESS;
+  return hold_or_refuse(WorkKind::Receive, error);
 }
 
 DAT_RETURN DeviceQueuePair::send(Segments segments, uint32_t length, uint32_t flags) noexcept {
   set_segments(send_, segments);
   send_.send_flags = send_flags(flags, length);
-  return requests_.post(send_, [this](ibv_send_wr& work) { return issue(work); });
+  const int error = requests_.try_post(send_, [this](ibv_send_wr& work) { return issue(work); });
+  if (error == 0) return DAT_SUCCESS;
+  return hold_or_refuse(WorkKind::Request, error);
+}
+
+// Out of line, so that its callers keep nothing but `this` across the call to the device.
+[[gnu::noinline]] DAT_RETURN DeviceQueuePair::hold_or_refuse(WorkKind kind, int error) noexcept {
+  return kind == WorkKind::Receive ? receives_.hold_or_refuse(error, receive_)
+                                   : requests_.hold_or_refuse(error, send_);
 }
 
 DAT_RETURN DeviceQueuePair::post(const Request& request) noexcept {
@@ -189,3 +200,7 @@ DAT_RETURN DeviceQueuePair::invalidate(Window& window, WorkKind kind, uint32_t f
 }
 
 }  // namespace dapl::verbs
+
+void dapl::add_transfer_calls(DAT_PROVIDER& table) {
+  fill_transfer_calls<verbs::DeviceQueuePair, verbs::CompletionQueue>(table);
+}

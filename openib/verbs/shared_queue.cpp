@@ -30,7 +30,7 @@ DAT_RETURN SharedQueue::post(Segments segments, SharedReceive* receive) noexcept
 }
 
 void SharedQueue::retire() noexcept {
-  if (receives_.retire(issuer()) != 0) failed();
+  if (receives_.retire() && receives_.issue_oldest(issuer()) != 0) failed();
   if (!device_watches_limit_ && receives_.outstanding() < limit_) limit_reached();
 }
 

@@ -49,11 +49,11 @@ class WorkQueue {
   uint32_t depth() const { return depth_; }
   uint32_t outstanding() const { return depth_ - room_; }
 
-  // Returns an errno, as retire() does.
+  // Returns an errno, as issue_oldest() does.
   template <class Issue>
   int deepen(uint32_t depth, Issue issue) noexcept {
     int error = 0;
-    for (; depth_ < depth && error == 0 && room_ < 0; ++depth_) error = retire(issue);
+    for (; depth_ < depth && error == 0 && room_ < 0; ++depth_, ++room_) error = issue_oldest(issue);
     if (error == 0) set_depth(depth);
     return error;
   }
@@ -66,30 +66,48 @@ class WorkQueue {
 
   template <class Issue>
   DAT_RETURN post(WorkRequest& request, Issue issue, Needs needs = {}) noexcept {
-    if (--room_ < 0) [[unlikely]] {
-      return hold(request, needs);
-    }
-    const int error = issue(request);
-    if (error != 0) [[unlikely]] {
-      return refuse(error);
-    }
-    return DAT_SUCCESS;
+    const int error = try_post(request, issue);
+    if (error == 0) return DAT_SUCCESS;
+    return hold_or_refuse(error, request, needs);
   }
 
-  // For each completion. Returns an errno if a request from the backlog could not be issued.
+  // The two halves of post(). The second must follow unless the first returns 0.
   template <class Issue>
-  int retire(Issue issue) noexcept {
-    if (++room_ <= 0) [[unlikely]] {
-      return issue_oldest(issue);
+  int try_post(WorkRequest& request, Issue issue) noexcept {
+    if (--room_ < 0) [[unlikely]] {
+      return kNoRoom;
     }
-    return 0;
+    return issue(request);
   }
 
-  // The same while the backlog is empty. Otherwise false, with nothing done.
-  bool retire_simply() noexcept {
-    if (room_ < 0) return false;
+  [[gnu::noinline]] DAT_RETURN hold_or_refuse(int error, const WorkRequest& request,
+                                              Needs needs = {}) noexcept {
+    if (error == kNoRoom) error = hold(request, needs);
+    if (error == 0) return DAT_SUCCESS;
     ++room_;
-    return true;
+    return system_error("posting", error).code();
+  }
+
+  // For each completion. If true, issue_oldest() is due.
+  bool retire() noexcept {
+    ++room_;
+    return backlog_.size() != 0;  // NOLINT(readability-container-size-empty): empty() needs an address too
+  }
+
+  // Returns an errno.
+  template <class Issue>
+  int issue_oldest(Issue issue) noexcept {
+    Held& held = backlog_.front();
+    held.request.sg_list = held.segments.data();
+    const bool orphaned = std::ranges::any_of(held.needs, [](const auto& need) { return need.expired(); });
+    const int error = orphaned ? ESTALE : issue(held.request);
+    backlog_.pop_front();
+    if (error != 0) {
+      // What follows must not overtake it.
+      discard_backlog();
+      ++room_;
+    }
+    return error;
   }
 
   void discard_backlog() noexcept {
@@ -104,37 +122,19 @@ class WorkQueue {
     std::vector<std::weak_ptr<void>> needs;
   };
 
-  [[gnu::noinline, gnu::cold]] DAT_RETURN refuse(int error) noexcept {
-    ++room_;
-    return system_error("posting", error).code();
-  }
+  static constexpr int kNoRoom = -1;
 
-  [[gnu::noinline]] DAT_RETURN hold(const WorkRequest& request, Needs needs) noexcept {
+  int hold(const WorkRequest& request, Needs needs) noexcept {
     try {
       Held held{request, {request.sg_list, request.sg_list + request.num_sge}, {}};
       for (const Lifeline* need : needs) {
         if (need != nullptr) held.needs.push_back(need->watch());
       }
       backlog_.push_back(std::move(held));
-      return DAT_SUCCESS;
+      return 0;
     } catch (const std::bad_alloc&) {
-      return refuse(ENOMEM);
+      return ENOMEM;
     }
-  }
-
-  template <class Issue>
-  [[gnu::noinline]] int issue_oldest(Issue issue) noexcept {
-    Held& held = backlog_.front();
-    held.request.sg_list = held.segments.data();
-    const bool orphaned = std::ranges::any_of(held.needs, [](const auto& need) { return need.expired(); });
-    const int error = orphaned ? ESTALE : issue(held.request);
-    backlog_.pop_front();
-    if (error != 0) {
-      // What follows must not overtake it.
-      discard_backlog();
-      ++room_;
-    }
-    return error;
   }
 
   int32_t room_ = 0;  // below zero: minus the length of the backlog

@@ -16,13 +16,12 @@ MESSAGES = 200
 WAITS = 50
 CONNECTIONS = 20
 
-# Key, description, the ratio aimed at, and the ratio above which this check fails. A message is short of its
-# goal (docs/performance.md says why), so its limit only holds on to what has been reached.
+# Key, description, and the ratio above which this check fails.
 MEASURES = [
-    ("message", "instructions for an 8-byte message", 0.5, 0.78),
-    ("calls", "system calls for a message with a blocking wait", 1.0, 1.0),
-    ("switches", "context switches for that message", 1.0, 1.0),
-    ("connection", "instructions to make and end a connection", 1.0, 1.0),
+    ("message", "instructions for an 8-byte message", 0.5),
+    ("calls", "system calls for a message with a blocking wait", 1.0),
+    ("switches", "context switches for that message", 1.0),
+    ("connection", "instructions to make and end a connection", 1.0),
 ]
 
 
@@ -59,12 +58,12 @@ def main():
     for adapter in options.adapters:
         ours = measure(Subject(options.workload, adapter, dict(os.environ)))
         theirs = measure(Subject(options.workload, adapter, debian_environment()))
-        for key, description, goal, limit in MEASURES:
+        for key, description, limit in MEASURES:
             mine, reference = (round(sum(side[key].values())) for side in (ours, theirs))
             within_limit = mine <= limit * reference
             passed &= within_limit
             print(f"| {adapter} | {description} | {mine:,} | {reference:,} | {mine / reference:.2f} "
-                  f"| at most {goal} | {'yes' if mine <= goal * reference else '**no**'} |", flush=True)
+                  f"| at most {limit} | {'yes' if within_limit else '**no**'} |", flush=True)
             if options.profile or not within_limit:
                 print_parts(ours[key])
     return 0 if passed else 1

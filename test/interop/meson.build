@@ -36,11 +36,7 @@ if have_verbs
   endforeach
 endif
 
-# dapltest disconnects as soon as it has its last message, and its peer takes a flushed send for a fault. A
-# guest that loses a core in between can let the disconnect overtake the acknowledgement, so these run alone.
-alone = ['tools-cma', 'tools-scm']
-
 foreach row : interop_runs
   test(row[0], tools_check, args: [row[2], meson.project_build_root(), row[3], row[4]], suite: row[1],
-    depends: [listen_gate, libdat2, provider_libraries], is_parallel: row[0] not in alone, timeout: 600)
+    depends: [listen_gate, libdat2, provider_libraries], timeout: 600)
 endforeach

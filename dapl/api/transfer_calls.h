@@ -1,0 +1,22 @@
+// The calls that carry nearly all traffic. They are compiled with a device's own types, so that each is one
+// function from the dispatch table to the device's library.
+#pragma once
+
+#include "dapl/api/call.h"
+#include "dapl/endpoint/post.h"
+#include "dapl/event/dequeue.h"
+
+namespace dapl {
+
+// Every queue pair of the device is a `Pair` and every completion queue a `Queue`. Call it where their posts
+// and polls are defined.
+template <class Pair, class Queue>
+void fill_transfer_calls(DAT_PROVIDER& table) {
+  table.ep_post_recv_func = Call<&Endpoint::post_receive<Pair>>::template fast<&Endpoint::usual_receive>;
+  table.ep_post_send_func = Call<&Endpoint::post_send<Pair>>::template fast<&Endpoint::usual_send>;
+  table.ep_post_rdma_write_func = Call<&Endpoint::post_write<Pair>>::template fast<>;
+  table.ep_post_rdma_read_func = Call<&Endpoint::post_read<Pair>>::template fast<>;
+  table.evd_dequeue_func = Call<&Evd::dequeue<Queue>>::template fast<>;
+}
+
+}  // namespace dapl
