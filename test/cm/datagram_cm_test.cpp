@@ -114,9 +114,9 @@ TEST_F(DatagramCm, ConnectionsUseNoDescriptor) {
 
 TEST_F(DatagramCm, RequestsThatOverflowTheReceiveQueueAreRepeated) {
   constexpr int kConnections = 200;
-  const Setting small("DAPL_UCM_QP_SIZE", "16");
-  const Setting quick("DAPL_UCM_REP_TIME", "100");
-  const Setting persistent("DAPL_UCM_RETRY", "100");
+  const ScopedVariable small("DAPL_UCM_QP_SIZE", "16");
+  const ScopedVariable quick("DAPL_UCM_REP_TIME", "100");
+  const ScopedVariable persistent("DAPL_UCM_RETRY", "100");
   const Host cramped = open_on("lab-ucm");
   const Listener point(cramped.ia, kConnections);
   const Side shared(host);
@@ -131,7 +131,7 @@ TEST_F(DatagramCm, RequestsThatOverflowTheReceiveQueueAreRepeated) {
 }
 
 TEST_F(DatagramCm, APeerThatNeverAnswersIsUnreachable) {
-  const Setting settings[] = {{"DAPL_UCM_REP_TIME", "10"}, {"DAPL_UCM_RETRY", "3"}};
+  const ScopedVariable settings[] = {{"DAPL_UCM_REP_TIME", "10"}, {"DAPL_UCM_RETRY", "3"}};
   const Host hasty = open_on("lab-ucm");
   const Side side(hasty);
   const Capture errors(STDERR_FILENO);
@@ -168,8 +168,8 @@ TEST_F(DatagramCm, NoAddressHandleIsMadeUntilTheNextHopIsKnown) {
 }
 
 TEST_F(DatagramCm, TheAddressOutlivesAnOutageOfThePort) {
-  const Setting verbose("DAPL_DBG_TYPE", "0xb");
-  const Setting eager("DAPL_UCM_REP_TIME", "50");
+  const ScopedVariable verbose("DAPL_DBG_TYPE", "0xb");
+  const ScopedVariable eager("DAPL_UCM_REP_TIME", "50");
   const Capture errors(STDERR_FILENO);
   const Host shaken = open_on("lab-ucm");
   const Listener point(shaken.ia);

@@ -80,10 +80,10 @@ TEST_P(Fabric, InfiniBandIsRoutedByLidAlone) {
 }
 
 TEST_P(Fabric, PartitionAndServiceLevelReachEverything) {
-  const Setting level("DAPL_IB_SL", "5");
+  const ScopedVariable level("DAPL_IB_SL", "5");
   // The port is a limited and a full member of partition 2, and only a limited one of 3.
   for (const auto& [key, index] : {std::pair("0x8002", 2), std::pair("0x8003", 3)}) {
-    const Setting partition("DAPL_IB_PKEY", key);
+    const ScopedVariable partition("DAPL_IB_PKEY", key);
     const stand_in::Notes notes = join(kLeft, kRight);
     for (const stand_in::Handle& noted : routes(notes)) EXPECT_EQ(noted.route.sl, 5);
     for (const stand_in::QueuePair& noted : notes.queue_pairs) EXPECT_EQ(noted.attributes.pkey_index, index);
@@ -91,12 +91,12 @@ TEST_P(Fabric, PartitionAndServiceLevelReachEverything) {
 }
 
 TEST_P(Fabric, AnAbsentPartitionOrGidFailsTheOpenByName) {
-  const Setting explain("DAPL_DBG_TYPE", "3");
+  const ScopedVariable explain("DAPL_DBG_TYPE", "3");
   stand_in::present(kLeft);
   // 0x0280 is a key of the port with its bytes swapped.
   for (const auto& [name, value] :
        {std::pair("DAPL_IB_PKEY", "0x0280"), std::pair("DAPL_IB_GID_INDEX", "9")}) {
-    const Setting absent(name, value);
+    const ScopedVariable absent(name, value);
     const Capture errors(STDERR_FILENO);
     EXPECT_REFUSED(try_open(adapter_name()), DAT_INVALID_PARAMETER);
     EXPECT_NE(errors.text().find(std::string(name) + '=' + value), std::string::npos) << errors.text();
@@ -104,9 +104,10 @@ TEST_P(Fabric, AnAbsentPartitionOrGidFailsTheOpenByName) {
 }
 
 TEST_P(Fabric, GlobalRoutingAndTheTimersFollowTheirSettings) {
-  const Setting settings[] = {{"DAPL_GLOBAL_ROUTING", "1"}, {"DAPL_HOP_LIMIT", "9"}, {"DAPL_TCLASS", "0x68"},
-                              {"DAPL_ACK_TIMER", "23"},     {"DAPL_ACK_RETRY", "3"}, {"DAPL_RNR_TIMER", "14"},
-                              {"DAPL_RNR_RETRY", "6"},      {"DAPL_IB_MTU", "512"}};
+  const ScopedVariable settings[] = {{"DAPL_GLOBAL_ROUTING", "1"}, {"DAPL_HOP_LIMIT", "9"},
+                                     {"DAPL_TCLASS", "0x68"},      {"DAPL_ACK_TIMER", "23"},
+                                     {"DAPL_ACK_RETRY", "3"},      {"DAPL_RNR_TIMER", "14"},
+                                     {"DAPL_RNR_RETRY", "6"},      {"DAPL_IB_MTU", "512"}};
   for (const auto& [own_lid, number, type, attributes] : connected_queue_pairs(join(kLeft, kRight))) {
     EXPECT_EQ(attributes.ah_attr.dlid, other_lid(own_lid));
     EXPECT_EQ(attributes.ah_attr.is_global, 1);
@@ -128,7 +129,7 @@ TEST_P(Fabric, APortThatNeedsARouteHeaderGetsOneOrSaysWhyNot) {
       EXPECT_EQ(destination_of(noted.route), wire::gid(kLinkLocalGid));
     return;
   }
-  const Setting explain("DAPL_DBG_TYPE", "3");
+  const ScopedVariable explain("DAPL_DBG_TYPE", "3");
   const Capture errors(STDERR_FILENO);
   stand_in::present(kVirtual);
   EXPECT_REFUSED(try_open(adapter_name()), DAT_INVALID_ADDRESS, DAT_INVALID_ADDRESS_UNSUPPORTED);
@@ -146,13 +147,13 @@ TEST_P(Fabric, RoceUsesThePreferredGidUnlessToldOtherwise) {
     EXPECT_EQ(open_on(adapter_name()).ia.attribute("DAT_IB_GID"), attribute);
   };
   expect_gid(1, kIpv4Gid, "0000:0000:0000:0000:0000:ffff:c612:0001");
-  const Setting first("DAPL_IB_GID_INDEX", "0");
+  const ScopedVariable first("DAPL_IB_GID_INDEX", "0");
   expect_gid(0, kLinkLocalGid, "fe80:0000:0000:0000:0000:00ff:fe00:0001");
 }
 
 TEST_P(Fabric, APeerWithAnotherKindOfGidIsMatched) {
   const Host usual = open_on(adapter_name());
-  const Setting first("DAPL_IB_GID_INDEX", "0");
+  const ScopedVariable first("DAPL_IB_GID_INDEX", "0");
   const Host link_local = open_on(adapter_name());
   stand_in::take_notes();
   const Pair pair(usual, link_local);

@@ -6,20 +6,9 @@
 
 #include "test/cm/stand_in.h"
 #include "test/support/adapter_test.h"
+#include "test/support/scoped_variable.h"
 
 namespace support {
-
-// An environment variable, for as long as this lives.
-class Setting {
- public:
-  Setting(const char* name, const char* value) : name_(name) { setenv(name, value, 1); }
-  Setting(const Setting&) = delete;
-  Setting& operator=(const Setting&) = delete;
-  ~Setting() { unsetenv(name_); }
-
- private:
-  const char* name_;
-};
 
 inline void shell(const std::string& command, Where where = Where()) {
   if (std::system(command.c_str()) != 0) fail(command + " failed", where);

@@ -321,7 +321,7 @@ TEST_F(SocketPeer, ASilentListenerMeetsTheConsumersDeadline) {
 }
 
 TEST_F(SocketPeer, SilenceInAHandshakeHasADeadline) {
-  const Setting impatient("DAPL_SCM_HANDSHAKE_TIME_MS", "1000");
+  const ScopedVariable impatient("DAPL_SCM_HANDSHAKE_TIME_MS", "1000");
   const Host hasty = open_on("lab-scm");
   const Listener point(hasty.ia);
   const Socket silent(point.contact);
@@ -389,9 +389,9 @@ TEST(SocketAdapter, TakesItsAddressFromTheNamedInterface) {
         reinterpret_cast<const sockaddr_in*>(open_on("lab-scm").ia.address().get())->sin_addr.s_addr);
   };
   EXPECT_EQ(ipv4(), 0xc6120001);
-  const Setting loopback("DAPL_SCM_NETDEV", "lo");
+  const ScopedVariable loopback("DAPL_SCM_NETDEV", "lo");
   EXPECT_EQ(ipv4(), INADDR_LOOPBACK);
-  const Setting absent("DAPL_SCM_NETDEV", "absent0");
+  const ScopedVariable absent("DAPL_SCM_NETDEV", "absent0");
   EXPECT_REFUSED(try_open("lab-scm"), DAT_PROVIDER_NOT_FOUND, DAT_RESOURCE_DEVICE);
 }
 

@@ -45,6 +45,15 @@ TEST_P(Opening, RefusesBadArguments) {
   EXPECT_REFUSED(dat_ia_open(name.data(), -1, &evd, &ia), DAT_INVALID_PARAMETER, DAT_INVALID_ARG2);
   EXPECT_REFUSED(dat_ia_open(name.data(), 8, nullptr, &ia), DAT_INVALID_PARAMETER, DAT_INVALID_ARG3);
   EXPECT_REFUSED(dat_ia_open(name.data(), 8, &evd, nullptr), DAT_INVALID_PARAMETER, DAT_INVALID_ARG4);
+  EXPECT_REFUSED(dat_ib_open_query(nullptr, &ia, 0, nullptr, 0, nullptr), DAT_INVALID_PARAMETER,
+                 DAT_INVALID_ARG1);
+  EXPECT_REFUSED(dat_ib_open_query(name.data(), nullptr, 0, nullptr, 0, nullptr), DAT_INVALID_PARAMETER,
+                 DAT_INVALID_ARG2);
+  EXPECT_REFUSED(dat_ib_open_query(name.data(), &ia, DAT_IA_FIELD_ALL, nullptr, 0, nullptr),
+                 DAT_INVALID_PARAMETER);
+  EXPECT_REFUSED(dat_ib_open_query(name.data(), &ia, 0, nullptr, DAT_PROVIDER_FIELD_ALL, nullptr),
+                 DAT_INVALID_PARAMETER);
+  EXPECT_REFUSED(dat_ib_close_query(nullptr), DAT_INVALID_HANDLE);
 }
 
 TEST_P(Opening, WithAnEvdSaidToExistGivesNoNewOne) {
@@ -111,16 +120,30 @@ bool has_unset_word(const void* field, size_t size, uint8_t poison) {
   return false;
 }
 
-TEST_P(Adapters, QuerySetsEveryField) {
+void expect_every_field_set(const std::function<void(DAT_IA_ATTR*, DAT_PROVIDER_ATTR*)>& query) {
   constexpr uint8_t kPoison = 0xa5;
   const Memory limits(sizeof(DAT_IA_ATTR));
   const Memory provider(sizeof(DAT_PROVIDER_ATTR));
   std::memset(limits.data(), kPoison, limits.size());
   std::memset(provider.data(), kPoison, provider.size());
-  MUST(dat_ia_query(ia, nullptr, DAT_IA_FIELD_ALL, reinterpret_cast<DAT_IA_ATTR*>(limits.data()),
-                    DAT_PROVIDER_FIELD_ALL, reinterpret_cast<DAT_PROVIDER_ATTR*>(provider.data())));
+  query(reinterpret_cast<DAT_IA_ATTR*>(limits.data()), reinterpret_cast<DAT_PROVIDER_ATTR*>(provider.data()));
   EXPECT_FALSE(has_unset_word(limits.data(), limits.size(), kPoison));
   EXPECT_FALSE(has_unset_word(provider.data(), provider.size(), kPoison));
+}
+
+TEST_P(Opening, ForAQuerySetsEveryField) {
+  expect_every_field_set([](DAT_IA_ATTR* limits, DAT_PROVIDER_ATTR* provider) {
+    DAT_IA_HANDLE query = nullptr;
+    MUST(dat_ib_open_query(adapter_name().c_str(), &query, DAT_IA_FIELD_ALL, limits, DAT_PROVIDER_FIELD_ALL,
+                           provider));
+    MUST(dat_ib_close_query(query));
+  });
+}
+
+TEST_P(Adapters, QuerySetsEveryField) {
+  expect_every_field_set([this](DAT_IA_ATTR* limits, DAT_PROVIDER_ATTR* provider) {
+    MUST(dat_ia_query(ia, nullptr, DAT_IA_FIELD_ALL, limits, DAT_PROVIDER_FIELD_ALL, provider));
+  });
 }
 
 TEST_P(Adapters, QueryDescribesAUsableProvider) {

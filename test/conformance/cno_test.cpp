@@ -50,6 +50,7 @@ class Cnos : public HostTest {
     DAT_EVD_HANDLE trigger = quiet;
     EXPECT_EQ(dat_cno_wait(quiet, kQuietTime, &trigger), DAT_QUEUE_EMPTY);
     EXPECT_EQ(trigger, nullptr);
+    EXPECT_EQ(dat_cno_trigger(quiet, &trigger), DAT_QUEUE_EMPTY);
   }
 
   // Makes the agent stay a while in its call, and returns once it is there.

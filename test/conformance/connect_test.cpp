@@ -7,6 +7,7 @@
 
 #include "test/support/adapter_test.h"
 #include "test/support/background_call.h"
+#include "test/support/names.h"
 #include "test/support/process.h"
 #include "test/support/remote_peer.h"
 
@@ -167,6 +168,8 @@ TEST_P(Connecting, ADuplicateGoesWhereTheOriginalWent) {
                  DAT_INVALID_STATE);
   client.ep.connect(contact);
   complete_connection(client, listener.evd, server);
+  EXPECT_REFUSED(dat_ep_dup_connect(second_client.ep, client.ep, patience(), 4, nullptr, {}),
+                 DAT_INVALID_PARAMETER, DAT_INVALID_ARG5);
   MUST(dat_ep_dup_connect(second_client.ep, client.ep, patience(), 0, nullptr, DAT_QOS_BEST_EFFORT));
   complete_connection(second_client, listener.evd, second_server);
   disconnect(client, server);
@@ -197,7 +200,7 @@ TEST_P(Connecting, TimesOutOnceAndALateAcceptChangesNothing) {
   EXPECT_EQ(server.ep.state(), DAT_EP_STATE_DISCONNECTED);
 }
 
-TEST_P(Connecting, ToASilentPeerTimesOutWithOneLineInTheLog) {
+TEST_P(Connecting, ToASilentPeerTimesOutWithOneLineThatNamesItAndTheStage) {
   const RemotePeer peer(adapter_name());
   peer.stop();
   const Capture log(STDERR_FILENO);
@@ -207,7 +210,10 @@ TEST_P(Connecting, ToASilentPeerTimesOutWithOneLineInTheLog) {
   client.connection.expect_quiet();
   const std::string text = log.text();
   EXPECT_EQ(std::count(text.begin(), text.end(), '\n'), 1) << text;
-  EXPECT_NE(text.find(std::to_string(peer.contact().qualifier)), std::string::npos) << text;
+  EXPECT_MENTIONS(text, "connect to " + ipv4_text(peer.contact().address));
+  EXPECT_MENTIONS(text, "qualifier " + std::to_string(peer.contact().qualifier));
+  EXPECT_MENTIONS(text, "timed out while ");
+  EXPECT_EQ(client.ep.state(), DAT_EP_STATE_DISCONNECTED);
 }
 
 TEST_P(Connecting, ADeadlineEndsWithTheAttempt) {

@@ -176,6 +176,10 @@ TEST_P(Datagrams, RefuseBadArguments) {
   EXPECT_REFUSED(dat_ib_post_send_ud(client->ep, 1, &oversized, &destination, cookie(0), 0),
                  DAT_LENGTH_ERROR);
 
+  EXPECT_REFUSED(dat_ib_post_send_ud(client->ep, 1, nullptr, &destination, cookie(0), 0),
+                 DAT_INVALID_PARAMETER);
+  EXPECT_REFUSED(dat_ib_ud_ah_free(client->ep, nullptr), DAT_INVALID_PARAMETER);
+  EXPECT_REFUSED(dat_ib_ud_ah_free(nullptr, &destination), DAT_INVALID_HANDLE);
   forget(*client, resolved.at_client);
   EXPECT_NE(dat_ib_post_send_ud(client->ep, 1, &payload, &destination, cookie(0), 0), DAT_SUCCESS);
   EXPECT_NE(dat_ib_ud_ah_free(client->ep, &destination), DAT_SUCCESS);

@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "test/support/adapter_test.h"
+#include "test/support/names.h"
 #include "test/support/process.h"
 #include "test/support/remote_peer.h"
 
@@ -68,6 +69,16 @@ TEST_P(Disconnecting, FlushesWaitingSendsEvenIfSuppressed) {
   disconnect(active, passive);
   expect_flushed(active.requests, 0, 8);
   active.requests.expect_quiet();
+}
+
+TEST_P(Disconnecting, FlushesASendThatThePeerLeftWaiting) {
+  active.ep.send(active.buffer.local(0, 8), 0);
+  passive.ep.disconnect();
+  active.connection.expect_closing();
+  const auto completion = active.requests.dequeue();
+  ASSERT_TRUE(completion) << "it must come before the closing event";
+  EXPECT_NE(completion->event_data.dto_completion_event_data.status, DAT_DTO_SUCCESS);
+  active.connection.expect_quiet();
 }
 
 TEST_P(Disconnecting, FlushesWhatIsPostedAfterwards) {
@@ -166,8 +177,8 @@ TEST_P(Disconnecting, AFailedRequestBreaksOnceFlushesTheRestAndIsLoggedOnce) {
   active.connection.expect_quiet();
 
   const std::string text = log.text();
-  const size_t operation = text.find("RDMA write");
-  EXPECT_NE(operation, std::string::npos) << text;
+  EXPECT_MENTIONS(text, "RDMA write with peer " + ipv4_text(ia.address()));
+  EXPECT_MENTIONS(text, "failed: remote access error");
   EXPECT_EQ(text.find("0.0.0.0"), std::string::npos) << text;
   EXPECT_LE(std::count(text.begin(), text.end(), '\n'), 2) << "one line for each side at most:\n" << text;
 }

@@ -128,6 +128,7 @@ TEST_P(Endpoints, CountTheReceivesTheyHold) {
   side.receives.expect_completion(0);
   MUST(dat_ep_recv_query(side.ep, &held, nullptr));
   EXPECT_EQ(held, 2);
+  MUST(dat_ep_recv_query(side.ep, nullptr, nullptr));
 }
 
 TEST_P(Endpoints, ModifyDeepensTheQueues) {

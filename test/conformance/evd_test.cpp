@@ -166,6 +166,22 @@ TEST_P(Evds, FullOfRequestsRejectTheSurplusAndReportOverflow) {
   outcomes.expect(DAT_CONNECTION_EVENT_ESTABLISHED);
 }
 
+TEST_P(Evds, FullOfEventsOfFreedEndpointsStillTakeThatOfALiveOne) {
+  const Listener listener(ia);
+  const Evd outcomes(ia, DAT_EVD_CONNECTION_FLAG, 1);
+  const Evd data(ia, DAT_EVD_DTO_FLAG);
+  std::optional<Endpoint> endpoint;
+  for (int i = 0; i < outcomes.query().evd_qlen + 8; ++i) {
+    endpoint.emplace(zone, data, data, outcomes).connect(listener.contact);
+    MUST(dat_cr_reject(listener.evd.expect_request(), 0, nullptr));
+    ASSERT_TRUE(eventually([&] { return endpoint->state() == DAT_EP_STATE_DISCONNECTED; }));
+  }
+  DAT_EP_HANDLE last = nullptr;
+  while (const auto event = outcomes.dequeue()) last = event->event_data.connect_event_data.ep_handle;
+  EXPECT_EQ(last, endpoint->get());
+  ia.async_evd().expect(DAT_ASYNC_ERROR_EVD_OVERFLOW);
+}
+
 TEST_P(Evds, InUseAreNotFreed) {
   Side side(host);
   Listener listener(ia);

@@ -72,7 +72,7 @@ TEST_P(ImmediateData, RefusesBadArguments) {
                  DAT_INVALID_PARAMETER);
   EXPECT_REFUSED(dat_ib_post_rdma_write_immed(active.ep, 1, &source, cookie(0), nullptr, 0, 0),
                  DAT_INVALID_PARAMETER);
-  EXPECT_REFUSED(dat_extension_op(active.ep, DAT_IB_COLLECTIVE_BARRIER_OP), DAT_NOT_IMPLEMENTED);
+  EXPECT_EQ(dat_extension_op(active.ep, DAT_IB_COLLECTIVE_BARRIER_OP), DAT_NOT_IMPLEMENTED);
 }
 
 class Atomics : public PairTest {

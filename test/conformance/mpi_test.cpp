@@ -1,13 +1,16 @@
 // The habits of real MPI stacks and test programs, where no other test has them already.
-#include <arpa/inet.h>
 #include <ifaddrs.h>
+#include <netdb.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
 #include <array>
+#include <atomic>
+#include <deque>
 
 #include "test/support/adapter_test.h"
 #include "test/support/background_call.h"
+#include "test/support/names.h"
 
 namespace support {
 namespace {
@@ -75,7 +78,7 @@ TEST_P(Mvapich, GetsCompletionsAndRdmaFromItsOddAttributes) {
   side.requests.expect_completion(2);
 }
 
-TEST_P(Mvapich, ResolvesCrossingConnects) {
+TEST_P(Mvapich, ResolvesCrossingConnectsBetweenItsTwoThreads) {
   const Host other(adapter_name());
   const Listener lower_listener(ia);
   const Listener higher_listener(other.ia);
@@ -84,18 +87,75 @@ TEST_P(Mvapich, ResolvesCrossingConnects) {
   lower.ep.connect(higher_listener.contact, "0000");
   higher.ep.connect(lower_listener.contact, "0001");
 
-  DAT_CR_HANDLE request = lower_listener.evd.expect_request();
-  EXPECT_REFUSED(dat_cr_accept(request, lower.ep, 0, nullptr), DAT_INVALID_STATE);
+  std::atomic<bool> refused = false;
+  Worker acceptor([&] {
+    DAT_CR_HANDLE request = lower_listener.evd.expect_request();
+    EXPECT_REFUSED(dat_cr_accept(request, lower.ep, 0, nullptr), DAT_INVALID_STATE);
+    refused = true;
+    ASSERT_TRUE(eventually([&] { return lower.ep.state() == DAT_EP_STATE_UNCONNECTED; }));
+    lower.ep.accept(request, "0000");
+  });
+  ASSERT_TRUE(eventually([&] { return refused.load(); }));
   MUST(dat_cr_reject(higher_listener.evd.expect_request(), 0, nullptr));
   lower.connection.expect(DAT_CONNECTION_EVENT_PEER_REJECTED);
   MUST(dat_ep_reset(lower.ep));
-  lower.ep.accept(request, "0000");
-
+  acceptor.join();
   // The size of the private data is all that tells it which side it was.
   EXPECT_EQ(private_data_of(lower.connection.expect(DAT_CONNECTION_EVENT_ESTABLISHED)), "");
   EXPECT_TRUE(
       private_data_of(higher.connection.expect(DAT_CONNECTION_EVENT_ESTABLISHED)).starts_with("0000"));
   transfer(lower, higher);
+}
+
+TEST_P(Mvapich, AcceptsOnASecondThreadWhileBothDequeueConnectionEvents) {
+  constexpr int kPeers = 8;
+  const Listener listener(ia);
+  const Evd data(ia, DAT_EVD_DTO_FLAG);
+  const Evd connections(ia, DAT_EVD_CONNECTION_FLAG);
+  std::deque<Endpoint> endpoints;
+  for (int i = 0; i < 2 * kPeers; ++i) endpoints.emplace_back(zone, data, data, connections);
+  std::atomic<int> active = 0;
+  std::atomic<int> passive = 0;
+  const auto all_established = [&] {
+    if (const auto event = connections.dequeue()) {
+      EXPECT_EQ(event->event_number, DAT_CONNECTION_EVENT_ESTABLISHED);
+      ++(private_data_of(*event).empty() ? passive : active);
+    }
+    return active + passive >= 2 * kPeers;
+  };
+  Worker acceptor([&] {
+    for (int i = 0; i < kPeers; ++i) {
+      endpoints[kPeers + i].accept(listener.evd.expect_request(), "0001");
+      all_established();
+    }
+    eventually(all_established);
+  });
+  for (int i = 0; i < kPeers; ++i) endpoints[i].connect(listener.contact, "0000");
+  eventually(all_established);
+  acceptor.join();
+  EXPECT_EQ(active, kPeers);
+  EXPECT_EQ(passive, kPeers);
+  connections.expect_quiet();
+}
+
+// The flag is a write of its own, so this holds also on a device that keeps no order within a write.
+TEST_P(Mvapich, WatchesWithNoCallForTheFlagThatClosesAnEpoch) {
+  constexpr size_t kData = 128 << 10;
+  const Pair pair(host, {.buffer_size = kData + sizeof(uint64_t)});
+  const Side& origin = pair.active;
+  const Buffer& window = pair.passive.buffer;
+  for (unsigned epoch = 1; epoch <= 20; ++epoch) {
+    const size_t flag_size = epoch % 2 == 0 ? sizeof(uint32_t) : sizeof(uint64_t);
+    origin.buffer.fill(epoch, 0, kData);
+    std::memset(origin.buffer.data() + kData, static_cast<int>(epoch), flag_size);
+    origin.ep.write(origin.buffer.local(0, kData), window.remote(), 1);
+    origin.ep.write(origin.buffer.local(kData, flag_size), window.remote(kData), 2,
+                    DAT_COMPLETION_BARRIER_FENCE_FLAG);
+    ASSERT_TRUE(eventually([&] { return window.byte(kData) == epoch; }));
+    ASSERT_TRUE(window.holds(epoch, 0, kData));
+    origin.requests.expect_completion(1);
+    origin.requests.expect_completion(2);
+  }
 }
 
 TEST_P(Mvapich, CancelsItsAcceptingThreadAndFreesThatEvd) {
@@ -172,6 +232,36 @@ TEST_P(OpenMpi, PassesQueriedAttributesBackAndSendsBeforeThePeerHasPosted) {
   EXPECT_EQ(pair.passive.receives.next().event_data.connect_event_data.ep_handle, pair.passive.ep.get());
 }
 
+TEST_P(OpenMpi, GrowsItsCombinedEvdsWhileARequestWaitsAndOnlyEverDequeues) {
+  const Evd data(ia, DAT_EVD_DTO_FLAG | DAT_EVD_RMR_BIND_FLAG, 256);
+  const Evd control(ia, DAT_EVD_CR_FLAG | DAT_EVD_CONNECTION_FLAG, 256);
+  const auto poll = [](const Evd& evd, DAT_EVENT_NUMBER number) {
+    std::optional<DAT_EVENT> event;
+    eventually([&] { return (event = evd.dequeue()).has_value(); });
+    if (!event || event->event_number != number) fail("no " + describe_event_number(number));
+    return event->event_data;
+  };
+  Contact contact{ia.address()};
+  Handle psp(dat_psp_free);
+  MUST(dat_psp_create_any(ia, &contact.qualifier, control, DAT_PSP_CONSUMER_FLAG, psp.out()));
+  const Buffer identity(zone, 72);
+  const Endpoint client(zone, data, data, control);
+  const Endpoint server(zone, data, data, control);
+  client.connect(contact, {}, patience());
+  DAT_CR_HANDLE request = poll(control, DAT_CONNECTION_REQUEST_EVENT).cr_arrival_event_data.cr_handle;
+  MUST(dat_evd_resize(control, 512));
+  server.accept(request);
+  MUST(dat_evd_resize(data, 102 * 256));
+  for (int i = 0; i < 2; ++i) poll(control, DAT_CONNECTION_EVENT_ESTABLISHED);
+  identity.fill(1, 0, 36);
+  client.send(identity.local(0, 36), 1);
+  server.receive(identity.local(36), 2);
+  for (int i = 0; i < 2; ++i) {
+    EXPECT_EQ(poll(data, DAT_DTO_COMPLETION_EVENT).dto_completion_event_data.status, DAT_DTO_SUCCESS);
+  }
+  EXPECT_TRUE(identity.holds(1, 36));
+}
+
 TEST_P(OpenMpi, TakesACompletedWriteAsArrivedWhenAnotherEndpointSaysSo) {
   const Pair data(host, {.buffer_size = 1 << 20});
   const Pair control(host);
@@ -191,6 +281,34 @@ TEST_P(OpenMpi, IgnoresARefusedTeardownAndCarriesOn) {
   EXPECT_REFUSED(dat_ia_close(ia, DAT_CLOSE_GRACEFUL_FLAG), DAT_INVALID_STATE);
   transfer(pair.passive, pair.active);
   pair.active.buffer.free();
+}
+
+TEST_P(NetPipe, MakesItsPeersAddressWithGetaddrinfo) {
+  SKIP_UNLESS(ia.address().is_ipv4());
+  const Listener listener(ia);
+  const Side client(host);
+  const addrinfo hints{.ai_flags = AI_NUMERICHOST, .ai_family = AF_INET};
+  addrinfo* found = nullptr;
+  ASSERT_EQ(getaddrinfo(ipv4_text(ia.address()).c_str(), nullptr, &hints, &found), 0);
+  const DAT_RETURN result = dat_ep_connect(client.ep, found->ai_addr, listener.contact.qualifier,
+                                           DAT_TIMEOUT_INFINITE, 0, nullptr, {}, {});
+  freeaddrinfo(found);
+  MUST(result);
+  complete_connection(client, listener.evd, Side(host));
+}
+
+TEST_P(NetPipe, RegistersABufferAgainAndAsksForNoRemoteKey) {
+  const Pair pair(host);
+  const Side& side = pair.active;
+  DAT_LMR_TRIPLET segment = side.buffer.local();
+  Handle again(dat_lmr_free);
+  MUST(dat_lmr_create(ia, DAT_MEM_TYPE_VIRTUAL, {side.buffer.data()}, side.buffer.size(), zone,
+                      DAT_MEM_PRIV_ALL_FLAG, DAT_VA_TYPE_VA, again.out(), &segment.lmr_context, nullptr,
+                      nullptr, nullptr));
+  side.buffer.fill(1);
+  side.ep.write(segment, pair.passive.buffer.remote(), 1);
+  side.requests.expect_completion(1);
+  EXPECT_TRUE(pair.passive.buffer.holds(1));
 }
 
 TEST_P(NetPipe, FillsQueuesOfFiftyThousandOnShortEvds) {
@@ -232,6 +350,25 @@ TEST_P(NetPipe, WatchesTheLastByteOfAReceiveAndDequeuesOnce) {
   }
 }
 
+TEST_P(NetPipe, WatchesTheLastByteOfAWriteAndReusesItsBufferWithNoCompletion) {
+  const DAT_EP_ATTR attributes = unsignalled_attributes(ia, 256);
+  const Pair pair(host, {.buffer_size = 65536, .attributes = &attributes});
+  const Buffer& source = pair.active.buffer;
+  const Buffer& target = pair.passive.buffer;
+  const size_t last = source.size() - 1;
+  const bool in_order = ia.supports("DAT_IB_DATA_IN_ORDER");
+  for (unsigned round = 1; round <= 50; ++round) {
+    source.fill(round, 0, last);
+    source.data()[last] = round;
+    pair.active.ep.write(source.local(), target.remote(), 0,
+                         DAT_COMPLETION_SUPPRESS_FLAG | DAT_COMPLETION_UNSIGNALLED_FLAG);
+    ASSERT_TRUE(eventually([&] { return target.byte(last) == round; }));
+    const auto whole = [&] { return target.holds(round, 0, last); };
+    ASSERT_TRUE(in_order ? whole() : eventually(whole));
+  }
+  pair.active.requests.expect_quiet();
+}
+
 TEST_P(NetPipe, FreesInTheWrongOrderAndClosesAbruptly) {
   const Cno cno(ia);
   const Listener listener(ia);
@@ -245,7 +382,51 @@ TEST_P(NetPipe, FreesInTheWrongOrderAndClosesAbruptly) {
   MUST(dat_ia_close(ia, DAT_CLOSE_ABRUPT_FLAG));
 }
 
-TEST_P(Pscom, FreesRegionsAfterTheAdapterHasClosed) {
+TEST_P(Pscom, SwapsKeysAsPrivateDataAndUsesOnlyRdmaOnDefaultEndpoints) {
+  constexpr size_t kSlots = 16;
+  constexpr size_t kSlotSize = 16 << 10;
+  struct Peer {
+    explicit Peer(const Host& host)
+        : data(host.ia, DAT_EVD_DTO_FLAG, kSlots),
+          control(host.ia, DAT_EVD_CR_FLAG | DAT_EVD_CONNECTION_FLAG, kSlots),
+          ring(host.zone, kSlots * kSlotSize),
+          ep(host.zone, data, data, control) {}
+    std::string greeting() const {
+      const std::array<DAT_RMR_TRIPLET, 2> keys{ring.remote(), ring.remote()};
+      return {reinterpret_cast<const char*>(keys.data()), sizeof keys};
+    }
+    Evd data;
+    Evd control;
+    Buffer ring;
+    Endpoint ep;
+  };
+  const Listener listener(ia);
+  const Peer client(host);
+  const Peer server(host);
+  client.ep.connect(listener.contact, client.greeting());
+  DAT_CR_HANDLE request = listener.evd.expect_request();
+  EXPECT_TRUE(private_data_of(request).starts_with(client.greeting()));
+  server.ep.accept(request, server.greeting());
+  EXPECT_TRUE(private_data_of(client.control.expect(DAT_CONNECTION_EVENT_ESTABLISHED))
+                  .starts_with(server.greeting()));
+  server.control.expect(DAT_CONNECTION_EVENT_ESTABLISHED);
+
+  client.ring.fill(1);
+  for (size_t i = 0; i < kSlots; ++i) {
+    client.ep.write(client.ring.local(i * kSlotSize, kSlotSize), server.ring.remote(i * kSlotSize), i);
+  }
+  for (size_t i = 0; i < kSlots; ++i) client.data.expect_completion(i);
+  EXPECT_TRUE(server.ring.holds(1));
+  client.ring.fill(2);
+  server.ep.read(server.ring.local(), client.ring.remote(), 0);
+  server.data.expect_completion(0);
+  EXPECT_TRUE(server.ring.holds(2));
+
+  client.ep.disconnect();
+  for (const Peer* peer : {&client, &server}) peer->control.expect(DAT_CONNECTION_EVENT_DISCONNECTED);
+}
+
+TEST_P(Pscom, ClosesUnderItsListenerAndThenFreesRegions) {
   const Buffer cached(zone, 4096);
   const Listener listener(ia);
   MUST(dat_ia_close(ia, DAT_CLOSE_ABRUPT_FLAG));

@@ -48,6 +48,8 @@ TEST_P(Registry, TakesAndReleasesAProviderTable) {
   const DAT_PROVIDER table{.device_name = info.ia_name};
   MUST(dat_registry_add_provider(&table, &info));
   EXPECT_REFUSED(dat_registry_add_provider(&table, &info), DAT_PROVIDER_ALREADY_REGISTERED);
+  EXPECT_REFUSED(dat_registry_add_provider(&table, nullptr), DAT_INVALID_PARAMETER, DAT_INVALID_ARG2);
+  EXPECT_REFUSED(dat_registry_remove_provider(&table, nullptr), DAT_INVALID_PARAMETER, DAT_INVALID_ARG2);
   MUST(dat_registry_remove_provider(&table, &info));
   EXPECT_REFUSED(dat_registry_remove_provider(&table, &info), DAT_PROVIDER_NOT_FOUND);
 }

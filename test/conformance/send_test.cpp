@@ -102,7 +102,7 @@ TEST_P(Sends, WaitForAReceive) {
   EXPECT_TRUE(passive.buffer.holds(1));
 }
 
-TEST_P(Sends, FindReceivesPostedBeforeTheConnection) {
+TEST_P(Sends, MayComeFirstFromTheAcceptingSideAndFindReceivesPostedEarly) {
   const Side client(host);
   const Side server(host);
   const Listener listener(ia);

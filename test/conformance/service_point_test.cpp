@@ -1,7 +1,17 @@
 // Public, reserved and common service points.
+#include <array>
+
+#include <unistd.h>
+
+#include <sys/syscall.h>
+
+#include <linux/capability.h>
+
 #include <arpa/inet.h>
 
 #include "test/support/adapter_test.h"
+#include "test/support/child.h"
+#include "test/support/names.h"
 
 namespace support {
 namespace {
@@ -47,6 +57,8 @@ TEST_P(PublicPoints, RefuseBadArguments) {
                  DAT_INVALID_HANDLE_EVD_CR);
   EXPECT_REFUSED(dat_psp_create(ia, contact.qualifier, requests, {}, nullptr), DAT_INVALID_PARAMETER,
                  DAT_INVALID_ARG5);
+  EXPECT_REFUSED(dat_psp_create_any(ia, &contact.qualifier, requests, {}, nullptr), DAT_INVALID_PARAMETER,
+                 DAT_INVALID_ARG5);
   EXPECT_REFUSED(dat_psp_create_any(ia, nullptr, requests, {}, &psp), DAT_INVALID_PARAMETER,
                  DAT_INVALID_ARG2);
 }
@@ -65,7 +77,8 @@ TEST_P(PublicPoints, ARequestNamesItsListener) {
 TEST_P(PublicPoints, ATakenQualifierIsInUse) {
   const Listener listener(ia, contact);
   DAT_HANDLE second = nullptr;
-  EXPECT_REFUSED(dat_psp_create(ia, contact.qualifier, requests, {}, &second), DAT_CONN_QUAL_IN_USE);
+  // Programs that search for a free one compare this code with ==.
+  EXPECT_EQ(dat_psp_create(ia, contact.qualifier, requests, {}, &second), DAT_CONN_QUAL_IN_USE);
   const Adapter other(adapter_name());
   if (other.address() != ia.address()) return;
   const Evd other_requests(other, DAT_EVD_CR_FLAG);
@@ -79,6 +92,34 @@ TEST_P(PublicPoints, UnconnectedEndpointsTakeNoQualifier) {
   idle.reserve(128);
   for (int i = 0; i < 128; ++i) idle.emplace_back(zone, client.receives, client.requests, client.connection);
   for (const Contact& place : run) EXPECT_NO_THROW(Listener(ia, place));
+}
+
+// Threads that start later inherit this.
+void give_up_privileged_ports() {
+  __user_cap_header_struct header{.version = _LINUX_CAPABILITY_VERSION_3};
+  std::array<__user_cap_data_struct, 2> sets{};
+  check_system_call(syscall(SYS_capget, &header, sets.data()) == 0, "capget");
+  sets[0].effective &= ~CAP_TO_MASK(CAP_NET_BIND_SERVICE);
+  check_system_call(syscall(SYS_capset, &header, sets.data()) == 0, "capset");
+}
+
+CHILD_ROLE(listens_without_privilege) {
+  give_up_privileged_ports();
+  const Host host(argument);
+  const Listener any(host.ia);
+  EXPECT_GE(any.contact.qualifier, 1024U);
+  const Side client(host);
+  client.ep.connect(any.contact);
+  complete_connection(client, any.evd, Side(host));
+
+  // Any other code would end a program's search.
+  Handle low(dat_psp_free);
+  const DAT_RETURN result = dat_psp_create(host.ia, 7, any.evd, {}, low.out());
+  EXPECT_TRUE(result == DAT_SUCCESS || result == DAT_CONN_QUAL_IN_USE) << describe_result(result);
+}
+
+TEST_P(PublicPoints, NeedNoPrivilegeAndAForbiddenQualifierCountsAsInUse) {
+  EXPECT_EQ(Child("listens_without_privilege", adapter_name()).wait(), 0);
 }
 
 // Transports have 16-bit ports, so some of these fold onto one another. Then only the first may be given.
@@ -201,6 +242,16 @@ TEST_P(ReservedPoints, OnABusyQualifierLeaveTheEndpointUnconnected) {
   EXPECT_EQ(client.ep.state(), DAT_EP_STATE_UNCONNECTED);
 }
 
+TEST_P(ReservedPoints, RefuseBadArgumentsAndReserveNothing) {
+  const DAT_CONN_QUAL qualifier = unused_contact(ia).qualifier;
+  DAT_RSP_HANDLE second = nullptr;
+  EXPECT_REFUSED(dat_rsp_create(ia, qualifier, client.ep, nullptr, &second), DAT_INVALID_HANDLE,
+                 DAT_INVALID_HANDLE_EVD_CR);
+  EXPECT_REFUSED(dat_rsp_create(ia, qualifier, client.ep, requests, nullptr), DAT_INVALID_PARAMETER,
+                 DAT_INVALID_ARG5);
+  EXPECT_EQ(client.ep.state(), DAT_EP_STATE_UNCONNECTED);
+}
+
 TEST_P(ReservedPoints, ServeOneRequestOnTheirOwnEndpoint) {
   client.ep.connect(contact);
   const auto arrival = requests.expect(DAT_CONNECTION_REQUEST_EVENT).event_data.cr_arrival_event_data;
@@ -287,6 +338,12 @@ TEST_P(CommonPoints, RefuseBadArguments) {
                  DAT_INVALID_ARG2);
   EXPECT_REFUSED(dat_csp_create(ia, &stream, nullptr, requests, &second), DAT_INVALID_PARAMETER,
                  DAT_INVALID_ARG3);
+  EXPECT_REFUSED(dat_csp_create(ia, &stream, address.get(), nullptr, &second), DAT_INVALID_HANDLE,
+                 DAT_INVALID_HANDLE_EVD_CR);
+  EXPECT_REFUSED(dat_csp_create(ia, &stream, address.get(), requests, nullptr), DAT_INVALID_PARAMETER,
+                 DAT_INVALID_ARG5);
+  EXPECT_REFUSED(dat_ep_common_connect(client.ep, address.get(), patience(), 4, nullptr),
+                 DAT_INVALID_PARAMETER, DAT_INVALID_ARG5);
   EXPECT_REFUSED(dat_ep_common_connect(client.ep, nullptr, patience(), 0, nullptr), DAT_INVALID_PARAMETER,
                  DAT_INVALID_ARG2);
 }

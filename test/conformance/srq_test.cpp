@@ -107,6 +107,13 @@ TEST_P(SharedQueues, RefuseBadArguments) {
     EXPECT_REFUSED(dat_srq_create(ia, zone, &attributes, &created), DAT_INVALID_PARAMETER, DAT_INVALID_ARG3);
   }
   EXPECT_REFUSED(dat_srq_create(ia, zone, nullptr, &created), DAT_INVALID_PARAMETER, DAT_INVALID_ARG3);
+  DAT_SRQ_ATTR sound{4, 1, DAT_SRQ_LW_DEFAULT};
+  EXPECT_REFUSED(dat_srq_create(ia, nullptr, &sound, &created), DAT_INVALID_HANDLE, DAT_INVALID_HANDLE_PZ);
+  EXPECT_REFUSED(dat_srq_create(ia, zone, &sound, nullptr), DAT_INVALID_PARAMETER, DAT_INVALID_ARG4);
+  const Side& side = link->server;
+  EXPECT_REFUSED(
+      dat_ep_create_with_srq(ia, zone, side.receives, side.requests, side.connection, srq, nullptr, nullptr),
+      DAT_INVALID_PARAMETER, DAT_INVALID_ARG8);
   EXPECT_REFUSED(dat_srq_query(srq, DAT_SRQ_FIELD_ALL, nullptr), DAT_INVALID_PARAMETER, DAT_INVALID_ARG3);
   EXPECT_REFUSED(dat_srq_resize(srq, 0), DAT_INVALID_PARAMETER, DAT_INVALID_ARG2);
   EXPECT_REFUSED(dat_srq_set_lw(srq, query().max_recv_dtos + 1), DAT_INVALID_PARAMETER, DAT_INVALID_ARG2);

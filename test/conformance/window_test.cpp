@@ -178,6 +178,8 @@ TEST_P(Windows, AreRevokedByASendWithInvalidate) {
   const Handle window = create(Scope::Endpoint);
   const DAT_RMR_TRIPLET range = bind(window, passive);
   DAT_LMR_TRIPLET message = active.buffer.local(0, 32);
+  EXPECT_REFUSED(dat_ep_post_send_with_invalidate(active.ep, 1, nullptr, {}, {}, DAT_TRUE, range.rmr_context),
+                 DAT_INVALID_PARAMETER, DAT_INVALID_ARG3);
   for (const DAT_BOOLEAN invalidate : {DAT_FALSE, DAT_TRUE}) {
     expect_writable(active, range);
     passive.ep.receive(passive.buffer.local(), 4);
@@ -209,6 +211,8 @@ TEST_P(Windows, TakeTheDataOfARead) {
   MUST(dat_ep_post_rdma_read_to_rmr(passive.ep, &sink, cookie(6), &source, {}));
   EXPECT_EQ(passive.requests.expect_completion(6).transfered_length, kLength);
   EXPECT_TRUE(target.holds(1, kOffset, kLength));
+  EXPECT_REFUSED(dat_ep_post_rdma_read_to_rmr(passive.ep, &sink, {}, nullptr, {}), DAT_INVALID_PARAMETER,
+                 DAT_INVALID_ARG4);
   EXPECT_REFUSED(dat_ep_post_rdma_read_to_rmr(passive.ep, nullptr, {}, &source, {}), DAT_INVALID_PARAMETER,
                  DAT_INVALID_ARG2);
 }
@@ -233,6 +237,10 @@ TEST_P(Windows, BindRefusesBadArguments) {
   const DAT_LMR_TRIPLET range = constant.local();
   EXPECT_REFUSED(dat_rmr_bind(window, constant, &range, kRemoteAccess, {}, passive.ep, {}, {}, &key),
                  DAT_PRIVILEGES_VIOLATION);
+  EXPECT_REFUSED(dat_rmr_bind(window, nullptr, &range, kRemoteAccess, {}, passive.ep, {}, {}, &key),
+                 DAT_INVALID_HANDLE, DAT_INVALID_HANDLE_LMR);
+  EXPECT_REFUSED(dat_rmr_bind(window, constant, &range, kRemoteAccess, {}, nullptr, {}, {}, &key),
+                 DAT_INVALID_HANDLE, DAT_INVALID_HANDLE_EP);
   expect_writable(active, bind(window, passive));
 }
 

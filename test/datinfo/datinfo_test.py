@@ -171,6 +171,17 @@ class Lab(Case):
         for name in names[1:]:
             self.expect_full_check(name)
 
+    def test_the_file_in_etc_comes_before_the_one_in_etc_rdma(self):
+        self.assertIn("LAB_GUEST", os.environ, "this replaces the machine's own files")
+        del self.environment["DAT_OVERRIDE"]
+        while (installed := Path(self.report(0)["conf"])).is_absolute():
+            installed.unlink()
+        for path in Path("/etc/rdma/dat.conf"), Path("/etc/dat.conf"):
+            path.parent.mkdir(exist_ok=True)
+            path.write_text(entry(path.parent.name, "libdaploscm.so.2", "rxe0 1"))
+            self.addCleanup(path.unlink)
+            self.assertEqual([found["name"] for found in self.report(0)["entries"]], [path.parent.name])
+
     def test_an_absent_device_is_told_from_those_present(self):
         self.use_conf(entry("a", "libdaploscm.so.2", "mlx4_0 1"))
         self.assertRegex(self.run_datinfo(1, "a"), "mlx4_0(.|\n)*rxe0")

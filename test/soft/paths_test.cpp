@@ -263,11 +263,16 @@ TEST(Traces, NothingThatAConnectionUsesHasAFile) {
   EXPECT_GT(shared_mappings, 0);
   const std::string name = "dapl-soft/" + std::to_string(geteuid()) + "/127.0.0.1/" +
                            std::to_string(peer.contact().qualifier) + "\n";
-  expect_said(read_file("/proc/net/unix"), " @" + name);
+  const std::string sockets = read_file("/proc/net/unix");
+  const size_t named = sockets.find(" @" + name);
+  ASSERT_NE(named, std::string::npos) << sockets;
+  // With its inode, because a test that runs beside this one may take the name as soon as it is free.
+  const size_t inode = sockets.rfind(' ', named - 1);
+  const std::string peers_socket = sockets.substr(inode, named - inode) + " @" + name;
 
   peer.kill();
   side.connection.expect(DAT_CONNECTION_EVENT_DISCONNECTED);
-  EXPECT_EQ(read_file("/proc/net/unix").find(name), std::string::npos);
+  EXPECT_EQ(read_file("/proc/net/unix").find(peers_socket), std::string::npos);
   EXPECT_EQ(open_descriptors(), before);
 }
 

@@ -1,3 +1,5 @@
+#include <arpa/inet.h>
+
 #include "test/support/names.h"
 
 #include <array>
@@ -77,6 +79,13 @@ std::string describe_event(const DAT_EVENT& event) {
   const auto& completion = event.event_data.dto_completion_event_data;
   return describe_event_number(number) + " {cookie " + std::to_string(completion.user_cookie.as_64) + ", " +
          describe_status(completion.status) + ", " + std::to_string(completion.transfered_length) + " bytes}";
+}
+
+std::string ipv4_text(const Address& address) {
+  std::array<char, INET_ADDRSTRLEN> text{};
+  const auto* ipv4 = reinterpret_cast<const sockaddr_in*>(address.get());
+  if (address.is_ipv4()) inet_ntop(AF_INET, &ipv4->sin_addr, text.data(), text.size());
+  return text.data();
 }
 
 }  // namespace support

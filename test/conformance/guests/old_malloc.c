@@ -1,10 +1,14 @@
-/* Replaces malloc for a whole process as MVAPICH2 does: with memalign and posix_memalign, but without
- * aligned_alloc. Its free aborts on memory from any other allocator. */
+/* Replaces malloc and munmap for a whole process as MVAPICH2 does: with memalign and posix_memalign, but
+ * without aligned_alloc. Its free aborts on memory from any other allocator. */
 #include <errno.h>
 #include <malloc.h>
+#include <pthread.h>
 #include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 void* __libc_memalign(size_t alignment, size_t size);
 void __libc_free(void* block);
@@ -60,4 +64,16 @@ void* realloc(void* memory, size_t size) {
   memcpy(moved, memory, old_size < size ? old_size : size);
   free(memory);
   return moved;
+}
+
+/* A registration cache notes each range that goes, so this locks and allocates on whichever thread calls it.
+ */
+int munmap(void* start, size_t size) {
+  static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+  static void* note;
+  pthread_mutex_lock(&lock);
+  free(note);
+  note = malloc(sizeof start + sizeof size);
+  pthread_mutex_unlock(&lock);
+  return (int)syscall(SYS_munmap, start, size);
 }
