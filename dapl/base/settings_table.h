@@ -63,6 +63,8 @@ inline constexpr SettingRow kSettings[] = {
     SettingRow::number("DAPL_CM_ARP_RETRY_COUNT", "ofa", 15, 0, 1000, "Further attempts after that time has run out"),
     SettingRow::number("DAPL_CM_ROUTE_TIMEOUT_MS", "ofa", 4000, 1, 3600000, "Time for one attempt to resolve the route to a peer"),
     SettingRow::number("DAPL_CM_ROUTE_RETRY_COUNT", "ofa", 15, 0, 1000, "Further attempts after that time has run out"),
+    SettingRow::number("DAPL_CM_HANDSHAKE_TIME_MS", "ofa", 120000, 1, 86400000,
+        "How long a peer may take to confirm an accept. The kernel gives up by itself after about 70 seconds of silence"),
     SettingRow::number("DAPL_CM_TOS", "ofa", 0, 0, 255, "Type of service of outgoing connections; 0 keeps the port's default"),
     SettingRow::ignored("DAPL_MAX_CM_RESPONSE_TIME", "ofa", "Had no effect in OFA dapl either"),
     SettingRow::ignored("DAPL_MAX_CM_RETRIES", "ofa", "Had no effect in OFA dapl either"),

@@ -23,7 +23,6 @@ ActiveLink::ActiveLink(const Site& site, const Address& peer, const LocalEnd& lo
   resolve_address();
 }
 
-// This also finds the neighbour, so that the move to RTR will not have to wait for it.
 void ActiveLink::resolve_address() {
   state_ = State::ResolvingAddress;
   Address source = site_.address;
@@ -48,7 +47,7 @@ void ActiveLink::request() {
   checked(rdma_connect(id_.get(), &request), "rdma_connect");
 }
 
-void ActiveLink::complete(PrivateData data) {
+void ActiveLink::answer(PrivateData data) {
   for (const ibv_qp_state state : {IBV_QPS_INIT, IBV_QPS_RTR, IBV_QPS_RTS}) move_to(state);
   checked(rdma_establish(id_.get()), "rdma_establish");
   establish(data);
@@ -59,10 +58,7 @@ void ActiveLink::handle(Event& event) noexcept {
   try {
     advance(event);
   } catch (const Error& error) {
-    // The kernel refuses to go on with a handshake that the peer has just abandoned.
-    const bool abandoned =
-        event.type == RDMA_CM_EVENT_CONNECT_RESPONSE && error.code() == failure(DAT_INVALID_PARAMETER);
-    end(abandoned ? Ending::NonPeerRejected : Ending::Broken, error.what());
+    fail(error);
   }
 }
 
@@ -81,7 +77,7 @@ void ActiveLink::advance(const Event& event) {
       if (may_retry(event, site_.route_resolution)) return resolve_route();
       return unreachable("resolving the route", -event.status);
 
-    case RDMA_CM_EVENT_CONNECT_RESPONSE: return complete(event.data);
+    case RDMA_CM_EVENT_CONNECT_RESPONSE: return answer_when_reachable(event.data);
     // Only on iWARP, where the kernel moves the queue pair itself.
     case RDMA_CM_EVENT_ESTABLISHED: return establish(event.data);
     case RDMA_CM_EVENT_REJECTED: return rejected(event);
@@ -117,7 +113,7 @@ void ActiveLink::unreachable(const char* step, int error) noexcept {
   end(Ending::Unreachable, cause.what());
 }
 
-std::string ActiveLink::stage() const {
+std::string ActiveLink::awaited() const {
   if (state_ == State::Requesting) return "waiting for the peer to accept";
   return (state_ == State::ResolvingAddress ? "resolving the address, attempt "
                                             : "resolving the route, attempt ") +

@@ -63,12 +63,17 @@ class Manager final : public ConnectionManager, private IdEvents {
               .address = home.address,
               .address_resolution = {setting("DAPL_CM_ARP_TIMEOUT_MS"), setting("DAPL_CM_ARP_RETRY_COUNT")},
               .route_resolution = {setting("DAPL_CM_ROUTE_TIMEOUT_MS"), setting("DAPL_CM_ROUTE_RETRY_COUNT")},
+              .handshake_time = std::chrono::milliseconds(setting("DAPL_CM_HANDSHAKE_TIME_MS")),
               .type_of_service = static_cast<uint8_t>(setting("DAPL_CM_TOS"))} {
     home_->context = static_cast<IdEvents*>(this);
   }
 
   const ManagerInfo& info() const override { return info_; }
-  void start() override { channel_->start(); }
+
+  void start() override {
+    if (site_.port.is_ethernet() && !site_.port.is_iwarp()) site_.neighbours.emplace();
+    channel_->start();
+  }
 
   std::unique_ptr<Listener> listen(DAT_CONN_QUAL qualifier, ListenerEvents& events) override {
     if (qualifier == 0) return nullptr;  // the kernel would pick a port that no peer can know

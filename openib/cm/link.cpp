@@ -1,7 +1,9 @@
 #include <algorithm>
 #include <utility>
+#include <vector>
 
 #include "openib/cm/link.h"
+#include "openib/handshake/gid_entry.h"
 #include "openib/verbs/queue_pair.h"
 
 namespace dapl::cm {
@@ -51,13 +53,18 @@ void Link::note_ports() noexcept {
   remote_port_ = ntohs(rdma_get_dst_port(id_.get()));
 }
 
+ibv_qp_attr Link::suggested(ibv_qp_state state, int& mask) const {
+  ibv_qp_attr attributes{.qp_state = state};
+  checked(rdma_init_qp_attr(id_.get(), &attributes, &mask), "rdma_init_qp_attr");
+  return attributes;
+}
+
 void Link::move_to(ibv_qp_state state) {
   // The queue pair is in INIT already, but on InfiniBand the address decides its partition.
   if (state == IBV_QPS_INIT && site_.port.is_ethernet()) return;
 
-  ibv_qp_attr attributes{.qp_state = state};
   int mask = 0;
-  checked(rdma_init_qp_attr(id_.get(), &attributes, &mask), "rdma_init_qp_attr");
+  ibv_qp_attr attributes = suggested(state, mask);
   mask &= kPublicAttributes;
   if (state == IBV_QPS_INIT) mask &= ~IBV_QP_ACCESS_FLAGS;
   if (!site_.port.is_iwarp()) {
@@ -70,6 +77,44 @@ void Link::move_to(ibv_qp_state state) {
   verbs::check(ibv_modify_qp(queue_pair_, &attributes, mask), "ibv_modify_qp");
 }
 
+// The kernel knew the neighbour when the request passed, but may have forgotten it while the consumer
+// decided.
+void Link::answer_when_reachable(PrivateData data) {
+  const bool is_local = Address::from(*rdma_get_peer_addr(id_.get())).same_host(site_.address);
+  if (!site_.neighbours || is_local) return answer(data);
+
+  int mask = 0;
+  const ibv_global_route route = suggested(IBV_QPS_RTR, mask).ah_attr.grh;
+  ibv_gid_entry source{};
+  verbs::check(ibv_query_gid_ex(site_.port.context(), site_.port.number(), route.sgid_index, &source, 0),
+               "ibv_query_gid_ex");
+  const auto look = [this, from = handshake::local_gid(source), to = std::to_array(route.dgid.raw)] {
+    return site_.neighbours->reach(from, to);
+  };
+  // Without a route the move does not block either, and the kernel has the last word.
+  if (look() != handshake::Reach::Pending) return answer(data);
+  try {
+    search_ = std::make_unique<handshake::NeighbourSearch>(
+        site_.loop, look, [this, kept = std::vector(data.begin(), data.end())](handshake::Reach reach) {
+          search_ended(reach, kept);
+        });
+  } catch (const std::bad_alloc&) {
+    throw system_error("resolving the peer's MAC address", ENOMEM);
+  }
+}
+
+void Link::search_ended(handshake::Reach reach, PrivateData data) noexcept {
+  search_.reset();
+  if (reach == handshake::Reach::Pending) {
+    return end(Ending::Unreachable, "the peer no longer answers ARP; check that it is still up");
+  }
+  try {
+    answer(data);
+  } catch (const Error& error) {
+    fail(error);
+  }
+}
+
 void Link::establish(PrivateData data) noexcept {
   state_ = State::Established;
   events_->established(data);
@@ -77,6 +122,7 @@ void Link::establish(PrivateData data) noexcept {
 
 void Link::end(Ending ending, const char* cause, PrivateData data) noexcept {
   state_ = State::Over;
+  search_.reset();
   if (events_ != nullptr) events_->ended(ending, cause, data);
 }
 

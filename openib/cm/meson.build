@@ -1,4 +1,7 @@
 openib_cm_sources = files(
+  '../handshake/gid.cpp',
+  '../handshake/neighbour_search.cpp',
+  '../handshake/neighbours.cpp',
   'active_link.cpp',
   'backend.cpp',
   'channel.cpp',

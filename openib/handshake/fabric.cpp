@@ -1,9 +1,9 @@
 #include "openib/handshake/fabric.h"
 
 #include <algorithm>
-#include <cstring>
 
 #include "dapl/base/settings.h"
+#include "openib/handshake/gid_entry.h"
 #include "openib/verbs/queue_pair.h"
 
 namespace dapl::handshake {
@@ -22,11 +22,6 @@ const verbs::Port& usable(const verbs::Port& port) {
   return port;
 }
 
-GidType type_of(const ibv_gid_entry& entry) {
-  if (entry.gid_type == IBV_GID_TYPE_ROCE_V2) return GidType::RoceV2;
-  return entry.gid_type == IBV_GID_TYPE_ROCE_V1 ? GidType::RoceV1 : GidType::InfiniBand;
-}
-
 std::vector<LocalGid> read_gids(const verbs::Port& port) {
   // The call fails unless there is room for the entries of all ports, and takes at most 64 KiB.
   constexpr size_t kMostEntries = UINT16_MAX / sizeof(ibv_gid_entry);
@@ -40,8 +35,7 @@ std::vector<LocalGid> read_gids(const verbs::Port& port) {
 
   std::vector<LocalGid> gids;
   for (const ibv_gid_entry& entry : std::span(entries).first(count)) {
-    if (entry.port_num != port.number()) continue;
-    gids.push_back({{std::to_array(entry.gid.raw), type_of(entry)}, entry.gid_index, entry.ndev_ifindex});
+    if (entry.port_num == port.number()) gids.push_back(local_gid(entry));
   }
   return gids;
 }
@@ -127,9 +121,6 @@ Terms Fabric::agree(const Message& peer) const {
 
 Reach Fabric::reach(const Path& path) const noexcept {
   if (!neighbours_ || gids_.contains(path.destination)) return Reach::Ready;
-  // Such a GID spells out its MAC address.
-  const Gid peer{path.destination, path.source->gid.type};
-  if (peer.type == GidType::RoceV1 && peer.is_link_local()) return Reach::Ready;
   return neighbours_->reach(*path.source, path.destination);
 }
 

@@ -1,52 +1,12 @@
 #include "openib/handshake/handshake.h"
 
-#include <algorithm>
+#include <utility>
 
 #include "dapl/base/log.h"
 #include "openib/verbs/address_handle.h"
 #include "openib/verbs/queue_pair.h"
 
 namespace dapl::handshake {
-namespace {
-
-constexpr std::chrono::milliseconds kFirstLook{1};
-constexpr std::chrono::milliseconds kLongestLook{200};
-// Five of the kernel's rounds of three probes: ARP is lossy when a large job starts.
-constexpr std::chrono::seconds kSearchTime{15};
-
-}  // namespace
-
-// Looks, ever more rarely, whether the kernel has found the next hop.
-class Handshake::Search {
- public:
-  Search(Handshake& owner, const Path& path, std::function<void()> next)
-      : owner_(owner), path_(path), next_(std::move(next)), timer_(owner.loop_, [this] { look(); }) {
-    timer_.start(interval_);
-  }
-
- private:
-  void look() {
-    const Reach reach = owner_.fabric_.reach(path_);
-    if (reach == Reach::Pending && Clock::now() < deadline_) {
-      interval_ = std::min(2 * interval_, kLongestLook);
-      timer_.start(interval_);
-      return;
-    }
-    const std::unique_ptr<Search> self = std::move(owner_.search_);
-    owner_.proceed(reach, path_, next_);
-  }
-
-  Handshake& owner_;
-  Path path_;
-  std::function<void()> next_;
-  Timer timer_;
-  std::chrono::milliseconds interval_ = kFirstLook;
-  Clock::time_point deadline_ = Clock::now() + kSearchTime;
-};
-
-Handshake::Handshake(Loop& loop, const Fabric& fabric) : loop_(loop), fabric_(fabric) {}
-
-Handshake::~Handshake() = default;
 
 std::string Handshake::stage() const { return search_ ? "resolving the peer's MAC address" : awaited(); }
 
@@ -54,7 +14,12 @@ void Handshake::when_reachable(const Path& path, std::function<void()> next) noe
   const Reach reach = fabric_.reach(path);
   if (reach != Reach::Pending) return proceed(reach, path, next);
   try {
-    search_ = std::make_unique<Search>(*this, path, std::move(next));
+    search_ = std::make_unique<NeighbourSearch>(
+        loop_, [this, path] { return fabric_.reach(path); },
+        [this, path, next = std::move(next)](Reach outcome) {
+          search_.reset();
+          proceed(outcome, path, next);
+        });
   } catch (const std::bad_alloc&) {
     fail(Ending::Broken, "out of memory");
   }

@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "openib/handshake/fabric.h"
+#include "openib/handshake/neighbour_search.h"
 
 namespace dapl::handshake {
 
@@ -16,8 +17,7 @@ class Handshake : public Connection {
   std::string stage() const final;
 
  protected:
-  Handshake(Loop& loop, const Fabric& fabric);
-  ~Handshake() override;
+  Handshake(Loop& loop, const Fabric& fabric) : loop_(loop), fabric_(fabric) {}
 
   // Runs `next`, at once if it can, when verbs calls can name the path without blocking. Calls fail()
   // instead if that time does not come, or if `next` throws.
@@ -44,11 +44,9 @@ class Handshake : public Connection {
   Terms terms_{};
 
  private:
-  class Search;
-
   void proceed(Reach reach, const Path& path, const std::function<void()>& next) noexcept;
 
-  std::unique_ptr<Search> search_;
+  std::unique_ptr<NeighbourSearch> search_;
   DatagramPeer datagram_peer_;
 };
 

@@ -127,6 +127,9 @@ Neighbours::Neighbours()
 }
 
 Reach Neighbours::reach(const LocalGid& source, const GidBytes& destination) const noexcept {
+  // Such a GID spells out its MAC address.
+  if (source.gid.type == GidType::RoceV1 && Gid{destination}.is_link_local()) return Reach::Ready;
+
   const Address from = ip_of(source.gid.bytes);
   Hop hop{ip_of(destination), source.interface};
   if (hop.ip.family() != from.family()) return Reach::NoRoute;

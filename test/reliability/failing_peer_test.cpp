@@ -64,12 +64,9 @@ class Party {
   // Streams, with short sleeps in the library, until the condition holds.
   void run_until(const char* what, const std::function<bool()>& condition) {
     constexpr DAT_TIMEOUT kNap = 200;
-    // If it misses a dead peer's reject, rdma_cm sends its message 16 times, at least 4.3 s apart.
-    constexpr DAT_TIMEOUT kKernelRepeats = 100'000'000;
     const auto start = support::Clock::now();
     while (!condition()) {
-      const DAT_TIMEOUT handshake = in_lab() && phase() == CheckedEnd::Phase::Pending ? kKernelRepeats : 0;
-      if (support::microseconds_since(start) > support::patience() + handshake)
+      if (support::microseconds_since(start) > support::patience())
         support::fail(std::string("no ") + what + ": " + end_.text());
       if (phase() == CheckedEnd::Phase::Unused && has_request()) accept();
       end_.stream();

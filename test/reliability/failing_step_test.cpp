@@ -131,7 +131,7 @@ TEST_P(FailingSteps, OfTheCallerGiveAnErrorLeakNothingAndCanBeRepeated) {
 TEST_P(FailingSteps, OfTheEventThreadGiveAnEventLeakNothingAndCanBeRepeated) { sweep(EventThreadSteps); }
 
 TEST_P(FailingSteps, ForLackOfDescriptorsNameTheLimitAndPass) {
-  const Setting explained("DAPL_DBG_TYPE", "3");
+  const support::ScopedVariable explained("DAPL_DBG_TYPE", "3");
   bool struck = true;
   for (int room = 0; struck; ++room) {
     SCOPED_TRACE("with room for " + std::to_string(room));

@@ -293,7 +293,7 @@ TEST_P(Races, RandomCallsFromSeveralThreadsKeepEveryPromise) {
   constexpr size_t kHeapSlack = 64 << 10;
   const Quiet quiet;
   const QuickToGiveUp impatient;
-  const Setting short_drain("DAPL_DRAIN_TIME_MS", "2");
+  const support::ScopedVariable short_drain("DAPL_DRAIN_TIME_MS", "2");
   const unsigned first_seed = chosen_seed();
   const int count = rounds(in_lab() ? support::scaled(4, 100) : support::scaled(60, 3000));
   RaceTally tally;

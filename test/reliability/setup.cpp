@@ -23,11 +23,4 @@ unsigned chosen_seed() {
   return seed;
 }
 
-Setting::Setting(const char* name, const char* value) : name_(name) {
-  if (const char* previous = std::getenv(name)) previous_ = previous;
-  setenv(name, value, 1);
-}
-
-Setting::~Setting() { previous_ ? setenv(name_, previous_->c_str(), 1) : unsetenv(name_); }
-
 }  // namespace reliability

@@ -4,7 +4,8 @@
 #include <cstdint>
 #include <optional>
 #include <random>
-#include <string>
+
+#include "test/support/scoped_variable.h"
 
 namespace reliability {
 
@@ -28,32 +29,21 @@ class Dice {
   std::mt19937 engine_;
 };
 
-// Sets a variable while it lives. No adapter may be open at either end of that time.
-class Setting {
- public:
-  Setting(const char* name, const char* value);
-  Setting(const Setting&) = delete;
-  Setting& operator=(const Setting&) = delete;
-  ~Setting();
-
- private:
-  const char* name_;
-  std::optional<std::string> previous_;
-};
-
 // Failures that a test causes are not logged, unless DAPL_DBG_LEVEL asks for them.
 struct Quiet {
-  Setting log{"DAPL_DBG_TYPE", "0"};
+  support::ScopedVariable log{"DAPL_DBG_TYPE", "0"};
 };
 
-// By default socket CM and UD CM take half a minute to give up on a request, and UD CM several on a
-// handshake.
+// By default socket CM and UD CM take half a minute to give up on a request, and rdma_cm and UD CM more than
+// a minute on a handshake.
 struct QuickToGiveUp {
-  Setting acknowledgement{"DAPL_ACK_TIMER", "15"};
-  Setting repeats{"DAPL_ACK_RETRY", "6"};  // Soft-RoCE takes the default, 7, to mean for ever.
-  Setting reply{"DAPL_UCM_REP_TIME", "100"};
-  Setting confirmation{"DAPL_UCM_RTU_TIME", "100"};
-  Setting attempts{"DAPL_UCM_RETRY", "5"};
+  support::ScopedVariable acknowledgement{"DAPL_ACK_TIMER", "15"};
+  // Soft-RoCE takes the default, 7, to mean for ever.
+  support::ScopedVariable repeats{"DAPL_ACK_RETRY", "6"};
+  support::ScopedVariable handshake{"DAPL_CM_HANDSHAKE_TIME_MS", "10000"};
+  support::ScopedVariable reply{"DAPL_UCM_REP_TIME", "100"};
+  support::ScopedVariable confirmation{"DAPL_UCM_RTU_TIME", "100"};
+  support::ScopedVariable attempts{"DAPL_UCM_RETRY", "5"};
 };
 
 }  // namespace reliability

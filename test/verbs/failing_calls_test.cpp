@@ -68,8 +68,8 @@ void open_create_connect_and_free(const std::string& adapter) {
 }
 
 TEST_P(FailingCalls, EachInTurnLeaksNothingAndTheNextTryWorks) {
-  const Variable small_queue("DAPL_UCM_QP_SIZE", "16");
-  const Variable quiet("DAPL_DBG_TYPE", "0");
+  const ScopedVariable small_queue("DAPL_UCM_QP_SIZE", "16");
+  const ScopedVariable quiet("DAPL_DBG_TYPE", "0");
   open_create_connect_and_free(adapter_name());  // librdmacm keeps its first context
   const size_t descriptors = descriptor_count();
 

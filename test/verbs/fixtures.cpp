@@ -17,12 +17,6 @@ VerbsTest::~VerbsTest() {
   EXPECT_EQ(stand_in::live_objects(), (std::map<std::string, int>{}));
 }
 
-Variable::Variable(const char* name, const std::string& value) : name_(name) {
-  setenv(name, value.c_str(), 1);
-}
-
-Variable::~Variable() { unsetenv(name_); }
-
 void shell(const std::string& command) {
   if (std::system(command.c_str()) != 0) fail("failed: " + command);
 }

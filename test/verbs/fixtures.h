@@ -6,6 +6,7 @@
 #include "test/support/adapter_test.h"
 #include "test/support/patience.h"
 #include "test/support/process.h"
+#include "test/support/scoped_variable.h"
 #include "test/verbs/stand_in.h"
 
 namespace verbs_test {
@@ -17,18 +18,6 @@ class VerbsTest : public AdapterTest {
  protected:
   ~VerbsTest() override;
   static bool uses_rdma_cm() { return adapter_name() == "lab-cma"; }
-};
-
-// Sets an environment variable while it lives.
-class Variable {
- public:
-  Variable(const char* name, const std::string& value);
-  ~Variable();
-  Variable(const Variable&) = delete;
-  Variable& operator=(const Variable&) = delete;
-
- private:
-  const char* name_;
 };
 
 // The command must succeed.

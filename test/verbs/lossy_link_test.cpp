@@ -1,8 +1,5 @@
-// Runs on two guests at once: the first sends, the second receives, and both drop packets.
-#include <cstdio>
-#include <cstdlib>
-
-#include "test/verbs/fixtures.h"
+// The active guest sends, the other receives, and both drop packets.
+#include "test/verbs/two_guests.h"
 
 namespace verbs_test {
 namespace {
@@ -10,34 +7,18 @@ namespace {
 constexpr int kMessages = 128;
 constexpr size_t kSize = 16 << 10;
 
-class LossyLink : public VerbsTest {
+class LossyLink : public TwoGuests {
  protected:
-  static std::string variable(const char* name) { return std::getenv(name); }
-  static bool is_sender() { return variable("LAB_GUEST") == "1"; }
-  static void meet(const std::string& stage) { shell("lab-barrier " + adapter_name() + '-' + stage); }
-
-  static Contact exchange(Contact contact) {
-    const std::string path = variable("LAB_OUT") + "/contact-" + adapter_name();
-    if (!is_sender()) {
-      FILE* file = std::fopen(path.c_str(), "w");
-      check_system_call(file != nullptr && std::fwrite(&contact, sizeof contact, 1, file) == 1, "fwrite");
-      std::fclose(file);
-    }
-    meet("listening");
-    std::memcpy(&contact, read_file(path).data(), sizeof contact);
-    return contact;
-  }
-
   static uint64_t sequence_errors(const Adapter& ia) {
     DAT_UINT64 counters[DCNT_IA_ALL_COUNTERS]{};
     MUST(dat_ib_query_counters(ia.get(), DCNT_IA_ALL_COUNTERS, counters, 0));
-    return counters[is_sender() ? DCNT_IA_DIAG_ERR_SQ_OOS : DCNT_IA_DIAG_ERR_RQ_OOS];
+    return counters[is_active() ? DCNT_IA_DIAG_ERR_SQ_OOS : DCNT_IA_DIAG_ERR_RQ_OOS];
   }
 };
 ON_EVERY_ADAPTER(LossyLink);
 
 TEST_P(LossyLink, EveryMessageArrivesOnceAndWholeAndTheLossIsCounted) {
-  const Variable quick_retries("DAPL_ACK_TIMER", "17");
+  const ScopedVariable quick_retries("DAPL_ACK_TIMER", "17");
   shell("tc qdisc replace dev lab0 root netem loss 3%");
   const Host host(adapter_name());
   const Side side(host, {.buffer_size = kMessages * kSize, .depth = kMessages, .evd_length = kMessages});
@@ -45,7 +26,7 @@ TEST_P(LossyLink, EveryMessageArrivesOnceAndWholeAndTheLossIsCounted) {
   MUST(dat_ib_start_counter(host.ia.get(), DCNT_IA_DIAG));
   const Contact contact = exchange(listener.contact);
 
-  if (is_sender()) {
+  if (is_active()) {
     side.buffer.fill(9);
     side.ep.connect(contact);
     side.connection.expect(DAT_CONNECTION_EVENT_ESTABLISHED);

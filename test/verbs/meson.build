@@ -11,8 +11,10 @@ verbs_test = executable('verbs-test',
   'odd_devices_test.cpp',
   'rdma_cm_test.cpp',
   'real_faults_test.cpp',
+  'silent_host_test.cpp',
   'stand_in.cpp',
   'stand_in_calls.cpp',
+  'two_guests.cpp',
   dependencies: [test_support, ibverbs, rdmacm, dl],
   export_dynamic: true,
   override_options: test_options)
@@ -20,9 +22,10 @@ verbs_test = executable('verbs-test',
 verbs_conf = meson.current_source_dir() / 'dat.conf'
 foreach adapter : ['lab-cma', 'lab-scm', 'lab-ucm']
   test('verbs-' + adapter, verbs_test,
-    args: '--gtest_filter=*/' + adapter.underscorify() + '-*LossyLink*',
+    args: '--gtest_filter=*/' + adapter.underscorify() + '-*LossyLink*:*SilentHost*',
     env: {'DAT_OVERRIDE': verbs_conf}, suite: ['lab', 'lab_sanitized'], timeout: 600)
 endforeach
 test('verbs-device-removal', verbs_test, args: '--gtest_filter=DeviceRemoval.*',
   suite: ['lab', 'lab_sanitized'], timeout: 120)
 test('verbs-lossy-link', verbs_test, args: '--gtest_filter=*LossyLink*', suite: 'lab_pair', timeout: 600)
+test('verbs-silent-host', verbs_test, args: '--gtest_filter=*SilentHost*', suite: 'lab_pair', timeout: 300)

@@ -46,6 +46,17 @@ void fill_both_queues(const Pair& pair, int depth) {
   stream_words(pair.active, pair.passive, depth);
 }
 
+TEST_P(OddDevices, ASendSucceedsThoughThePeersDisconnectOvertakesItsAcknowledgement) {
+  const Host host(adapter_name());
+  const Pair pair(host);
+  stand_in::delay_completions(stand_in::queue_pairs().front()->send_cq, 10);
+  pair.passive.ep.receive(pair.passive.buffer.local(), 1);
+  pair.active.ep.send(pair.active.buffer.local(0, 8), 2);
+  pair.passive.receives.expect_completion(1);
+  disconnect(pair.passive, pair.active);
+  pair.active.requests.expect_completion(2);
+}
+
 TEST_P(OddDevices, APlainDeviceAdvertisesNothingThatItLacksAndWorks) {
   const auto strip = [](ibv_device_attr& device) {
     device.atomic_cap = IBV_ATOMIC_NONE;
@@ -88,8 +99,8 @@ TEST_P(OddDevices, AnEndpointDoesWithoutInlineDataIfTheDeviceRefusesItLater) {
 }
 
 TEST_P(OddDevices, SettingsLowerInlineSizeAndMtu) {
-  const Variable inline_size("DAPL_MAX_INLINE", "16");
-  const Variable mtu("DAPL_IB_MTU", "1500");
+  const ScopedVariable inline_size("DAPL_MAX_INLINE", "16");
+  const ScopedVariable mtu("DAPL_IB_MTU", "1500");
   const Adapter ia(adapter_name());
   EXPECT_EQ(ia.attribute("DAT_IB_MAX_INLINE"), "16");
   EXPECT_EQ(ia.attribute("DAT_IB_TRANSPORT_MTU"), "1024");

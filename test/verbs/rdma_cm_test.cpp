@@ -12,7 +12,7 @@ class RdmaCm : public VerbsTest {
  protected:
   // Gives what was printed.
   static std::string expect_no_open(std::string name, DAT_RETURN_TYPE type, DAT_RETURN_SUBTYPE subtype) {
-    const Variable explain("DAPL_DBG_TYPE", "1");
+    const ScopedVariable explain("DAPL_DBG_TYPE", "1");
     const Capture errors(STDERR_FILENO);
     DAT_EVD_HANDLE async_evd = nullptr;
     DAT_IA_HANDLE ia = nullptr;
@@ -146,8 +146,8 @@ TEST_P(AbsentPeer, TimesOutNamingTheStageWhileOthersConnect) {
 }
 
 TEST_P(AbsentPeer, IsUnreachableOnceTheRetriesAreSpent) {
-  const Variable timeout("DAPL_CM_ARP_TIMEOUT_MS", "50");
-  const Variable retries("DAPL_CM_ARP_RETRY_COUNT", "2");
+  const ScopedVariable timeout("DAPL_CM_ARP_TIMEOUT_MS", "50");
+  const ScopedVariable retries("DAPL_CM_ARP_RETRY_COUNT", "2");
   const Host host(adapter_name());
   const Side side(host);
   side.ep.connect(contact_at("198.18.0.79"));

@@ -26,6 +26,12 @@ void raise_and_wait(ibv_context* context, const ibv_async_event& event) {
     support::fail(std::string(ibv_event_type_str(event.event_type)) + " was not acknowledged");
 }
 
+int delayed_poll(ibv_cq* queue, int room, ibv_wc* completions) {
+  const Locked state;
+  if (queue == state->delayed_queue && state->empty_polls-- > 0) return 0;
+  return state->real_poll(queue, room, completions);
+}
+
 }  // namespace
 
 // Never destroyed: an event thread may outlive main.
@@ -73,6 +79,15 @@ void raise(ibv_event_type type, ibv_context* context, int port) {
   raise_and_wait(context, {.element = {.port_num = port}, .event_type = type});
 }
 
+// ibv_poll_cq is inline, so the context's table is the only way in.
+void delay_completions(ibv_cq* queue, int polls) {
+  const Locked state;
+  auto& poll = queue->context->ops.poll_cq;
+  if (poll != delayed_poll) state->real_poll = std::exchange(poll, delayed_poll);
+  state->delayed_queue = queue;
+  state->empty_polls = polls;
+}
+
 void hold_last_handshake_message() { Locked()->holds_establish = true; }
 
 void release_last_handshake_message() {
@@ -88,6 +103,7 @@ void reset() {
   state->failed_call.clear();
   state->doomed_call.clear();
   state->device = {};
+  state->delayed_queue = nullptr;
   state->holds_establish = false;
   state->held = nullptr;
 }

@@ -50,6 +50,9 @@ void raise(ibv_event_type type, ibv_cq* queue);
 void raise(ibv_event_type type, ibv_srq* queue);
 void raise(ibv_event_type type, ibv_context* context, int port);
 
+// The next `polls` polls of this queue find nothing, as when an acknowledgement is slow.
+void delay_completions(ibv_cq* queue, int polls);
+
 // Keeps the last message of an rdma_cm handshake from leaving, until it is released.
 void hold_last_handshake_message();
 void release_last_handshake_message();

@@ -32,6 +32,10 @@ struct State {
   std::optional<ibv_async_event> raised;
   const ibv_async_event* unacknowledged = nullptr;
 
+  decltype(ibv_context_ops::poll_cq) real_poll = nullptr;
+  ibv_cq* delayed_queue = nullptr;
+  int empty_polls = 0;
+
   bool holds_establish = false;
   rdma_cm_id* held = nullptr;
 };

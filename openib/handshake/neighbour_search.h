@@ -1,0 +1,27 @@
+#pragma once
+
+#include <functional>
+
+#include "dapl/loop/loop.h"
+#include "openib/handshake/neighbours.h"
+
+namespace dapl::handshake {
+
+// Looks, ever more rarely, whether the kernel has found a next hop that was Pending. Destroying it stops it.
+// Guarded by the adapter's lock.
+class NeighbourSearch {
+ public:
+  // `done` runs once, on the event thread, and may destroy the search. Pending then means no answer in time.
+  NeighbourSearch(Loop& loop, std::function<Reach()> look, std::function<void(Reach)> done);
+
+ private:
+  void look_again();
+
+  std::function<Reach()> look_;
+  std::function<void(Reach)> done_;
+  std::chrono::milliseconds interval_;
+  Clock::time_point deadline_;
+  Timer timer_;
+};
+
+}  // namespace dapl::handshake

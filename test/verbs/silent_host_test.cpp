@@ -1,0 +1,94 @@
+// rdma_cm's handshake with a host that falls silent in the middle of it.
+#include <cstdlib>
+
+#include "test/verbs/two_guests.h"
+
+namespace verbs_test {
+namespace {
+
+class SilentHost : public TwoGuests {
+ protected:
+  // Neither guest needs ARP, so only the test decides what each knows of the other.
+  SilentHost() { shell("ip neighbour replace " + peer_address() + " dev lab0 lladdr " + peer_mac()); }
+
+  static void answer_arp(bool answers) {
+    shell(std::string("echo ") + (answers ? '0' : '8') + " >/proc/sys/net/ipv4/conf/lab0/arp_ignore");
+  }
+
+  // Gives the passive guest the request.
+  static DAT_CR_HANDLE request(const Side& side, const Listener& listener) {
+    const Contact contact = exchange(listener.contact);
+    if (is_active()) side.ep.connect(contact);
+    return is_active() ? nullptr : listener.evd.expect_request();
+  }
+
+  // One guest's entry for the other expires while the request waits for its accept.
+  static void connect_after_forgetting(bool forgets) {
+    const Host host(adapter_name());
+    const Side side(host);
+    const Listener listener(host.ia);
+    DAT_CR_HANDLE pending = request(side, listener);
+    answer_arp(false);
+    meet("requested");
+    if (forgets) shell("ip neighbour delete " + peer_address() + " dev lab0");
+    meet("forgotten");
+
+    if (!is_active()) side.ep.accept(pending, "kept meanwhile");
+    if (forgets) expect_to_wait_while_others_connect(side);
+    meet("searching");
+    answer_arp(true);
+    const DAT_EVENT established = side.connection.expect(DAT_CONNECTION_EVENT_ESTABLISHED);
+    if (is_active()) {
+      EXPECT_TRUE(private_data_of(established).starts_with("kept meanwhile"));
+      side.ep.send(side.buffer.local(0, 8), 1);
+      side.requests.expect_completion(1);
+    } else {
+      side.ep.receive(side.buffer.local(), 1);
+      side.receives.expect_completion(1);
+    }
+    meet("done");
+  }
+
+ private:
+  static void expect_to_wait_while_others_connect(const Side& side) {
+    const std::string is_sought = "ip neighbour show " + peer_address() + " | grep -qE 'INCOMPLETE|FAILED'";
+    EXPECT_TRUE(eventually([&] { return std::system(is_sought.c_str()) == 0; }));
+    const Pair others(side.host);
+    EXPECT_EQ(query(stand_in::queue_pairs().front()).qp_state, IBV_QPS_INIT);
+    side.connection.expect_quiet();
+  }
+};
+INSTANTIATE_TEST_SUITE_P(On, SilentHost, testing::Values("lab-cma"), adapter_label);
+
+TEST_P(SilentHost, AnAcceptWaitsForArpWhileOthersConnect) { connect_after_forgetting(!is_active()); }
+
+TEST_P(SilentHost, AReplyWaitsForArpWhileOthersConnect) { connect_after_forgetting(is_active()); }
+
+// The requester's kernel sends its reject once, and then ignores the replies to a request it has forgotten.
+TEST_P(SilentHost, AnAcceptEndsByItsDeadlineIfTheRequestersRejectWasLost) {
+  const ScopedVariable impatient("DAPL_CM_HANDSHAKE_TIME_MS", "300");
+  const Host host(adapter_name());
+  Side side(host);
+  const Listener listener(host.ia);
+  DAT_CR_HANDLE pending = request(side, listener);
+  meet("requested");
+  if (is_active()) {
+    shell("tc qdisc replace dev lab0 root netem loss 100%");
+    side.ep.free();
+    shell("tc qdisc delete dev lab0 root");
+  }
+  meet("abandoned");
+  if (!is_active()) {
+    const Capture errors(STDERR_FILENO);
+    side.ep.receive(side.buffer.local(), 1);
+    side.ep.accept(pending);
+    side.connection.expect(DAT_CONNECTION_EVENT_ACCEPT_COMPLETION_ERROR);
+    side.receives.expect_completion(1, DAT_DTO_ERR_FLUSHED);
+    side.connection.expect_quiet();
+    EXPECT_NE(errors.text().find("DAPL_CM_HANDSHAKE_TIME_MS"), std::string::npos) << errors.text();
+  }
+  meet("done");
+}
+
+}  // namespace
+}  // namespace verbs_test
