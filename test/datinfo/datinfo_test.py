@@ -174,8 +174,8 @@ class Lab(Case):
     def test_the_file_in_etc_comes_before_the_one_in_etc_rdma(self):
         self.assertIn("LAB_GUEST", os.environ, "this replaces the machine's own files")
         del self.environment["DAT_OVERRIDE"]
-        while (installed := Path(self.report(0)["conf"])).is_absolute():
-            installed.unlink()
+        while installed := self.report(0)["conf"]:
+            os.unlink(installed)
         for path in Path("/etc/rdma/dat.conf"), Path("/etc/dat.conf"):
             path.parent.mkdir(exist_ok=True)
             path.write_text(entry(path.parent.name, "libdaploscm.so.2", "rxe0 1"))
