@@ -8,7 +8,8 @@ namespace dapl::soft {
 namespace {
 
 constexpr uint32_t kAnswersThatMakeAHabit = 8;
-constexpr std::chrono::microseconds kLongestWaitForAnswer{500};
+// An answer is overdue after one or two of these.
+constexpr std::chrono::microseconds kAnswerCheckInterval{500};
 
 }  // namespace
 
@@ -17,7 +18,7 @@ SoftQueuePair::SoftQueuePair(KeyTable& keys, Progress& progress, uint32_t number
     : progress_(progress),
       shared_(static_cast<SharedReceives*>(spec.shared_queue)),
       link_(keys, {Domain::zone_of(*spec.domain), number}, events, spec),
-      answer_deadline_(progress.loop(), [this] { answer_overdue(); }) {}
+      answer_check_(progress.loop(), [this] { check_on_answer(); }) {}
 
 void SoftQueuePair::connect(std::unique_ptr<Channel> channel, ConnectionEvents& connection) {
   channel->start(*this);
@@ -107,16 +108,28 @@ bool SoftQueuePair::expects_answer() noexcept {
   const uint32_t executed = link_.responder().executed();
   if (answers_in_a_row_ < kAnswersThatMakeAHabit || executed - executed_at_post_ != 1 || link_.output_waits())
     return false;
-  if (!answer_deadline_.running()) {
-    executed_at_deadline_start_ = executed;
-    answer_deadline_.start(kLongestWaitForAnswer);
+  if (answer_check_.running()) {
+    expected_since_check_ = true;
+  } else {
+    start_answer_check();
   }
   return true;
 }
 
-void SoftQueuePair::answer_overdue() noexcept {
-  if (executed_at_post_ + 1 == executed_at_deadline_start_) answers_in_a_row_ = 0;
-  flush();
+void SoftQueuePair::start_answer_check() noexcept {
+  executed_at_check_ = link_.responder().executed();
+  expected_since_check_ = false;
+  answer_check_.start(kAnswerCheckInterval);
+}
+
+// It goes on while answers do, because a timer costs less to restart from its own handler.
+void SoftQueuePair::check_on_answer() noexcept {
+  if (executed_at_post_ + 1 == executed_at_check_) {
+    answers_in_a_row_ = 0;
+    flush();
+  } else if (expected_since_check_) {
+    start_answer_check();
+  }
 }
 
 bool SoftQueuePair::park() noexcept {

@@ -29,7 +29,8 @@ class SoftQueuePair final : public QueuePair, public Pollable, public StarvedQue
   bool running() const { return connection_ != nullptr && !link_.failed(); }
   void note_post() noexcept;
   bool expects_answer() noexcept;
-  void answer_overdue() noexcept;
+  void start_answer_check() noexcept;
+  void check_on_answer() noexcept;
   DAT_RETURN posted() noexcept;
   void flush() noexcept;
   void await_receive() noexcept;
@@ -43,8 +44,9 @@ class SoftQueuePair final : public QueuePair, public Pollable, public StarvedQue
   // event thread then lets the acknowledgement ride on that answer, which saves the peer a wake-up.
   uint32_t answers_in_a_row_ = 0;
   uint32_t executed_at_post_ = 0;
-  uint32_t executed_at_deadline_start_ = 0;
-  Timer answer_deadline_;
+  uint32_t executed_at_check_ = 0;
+  bool expected_since_check_ = false;
+  Timer answer_check_;
 };
 
 }  // namespace dapl::soft
