@@ -120,6 +120,7 @@ DAT_RETURN DeviceQueuePair::post(const Request& request) noexcept {
       work.wr.ud = {
           .ah = destination.get(), .remote_qpn = request.remote_key, .remote_qkey = setting_.choices.qkey};
       need = &destination.lifeline();
+      flags &= ~uint32_t{DAT_COMPLETION_BARRIER_FENCE_FLAG};  // verbs allow it only on a connection
       break;
     }
   }

@@ -16,7 +16,7 @@ constexpr stand_in::Port kRight{.lid = 0x122, .mtu = IBV_MTU_1024, .ack_delay = 
 
 uint16_t other_lid(uint16_t lid) { return lid == kLeft.lid ? kRight.lid : kLeft.lid; }
 
-void resolve_datagram_peers(const Host& asking, const Host& answering) {
+void send_a_datagram(const Host& asking, const Host& answering) {
   const DAT_EP_ATTR attributes = for_datagrams(asking);
   const Side active(asking, {.attributes = &attributes});
   const Side passive(answering, {.attributes = &attributes});
@@ -24,8 +24,14 @@ void resolve_datagram_peers(const Host& asking, const Host& answering) {
   active.ep.connect(listener.contact);
   passive.ep.accept(
       listener.evd.expect(DAT_IB_UD_CONNECTION_REQUEST_EVENT).event_data.cr_arrival_event_data.cr_handle);
-  active.connection.expect(DAT_IB_UD_CONNECTION_EVENT_ESTABLISHED);
+  const DAT_EVENT resolved = active.connection.expect(DAT_IB_UD_CONNECTION_EVENT_ESTABLISHED);
   passive.connection.expect(DAT_IB_UD_CONNECTION_EVENT_ESTABLISHED);
+
+  DAT_IB_ADDR_HANDLE destination = extension_data(resolved).remote_ah;
+  DAT_LMR_TRIPLET payload = active.buffer.local(0, 8);
+  MUST(dat_ib_post_send_ud(active.ep, 1, &payload, &destination, cookie(0),
+                           DAT_COMPLETION_BARRIER_FENCE_FLAG));
+  active.requests.expect(DAT_IB_DTO_EVENT);
 }
 
 class Fabric : public AdapterTest {
@@ -37,7 +43,7 @@ class Fabric : public AdapterTest {
     const Host right = open_on(adapter_name(), right_port);
     const Pair pair(left, right);
     transfer(pair.active, pair.passive, 4096);
-    resolve_datagram_peers(left, right);
+    send_a_datagram(left, right);
     stand_in::Notes notes = stand_in::take_notes();
     EXPECT_EQ(connected_queue_pairs(notes).size(), 2U);
     EXPECT_GE(notes.queue_pairs.size(), 4U);

@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 
 #include <algorithm>
+#include <atomic>
 #include <cerrno>
 #include <map>
 #include <mutex>
@@ -99,6 +100,15 @@ void note(const Device& device, const ibv_qp& queue_pair, const ibv_qp_attr& giv
   keep(IBV_QP_RNR_RETRY, &ibv_qp_attr::rnr_retry);
 }
 
+// Not in the state, because a lock would add to the counted cost of a message.
+std::atomic<decltype(ibv_context_ops::post_send)> real_post_send;
+
+// Soft-RoCE ignores a fence on a datagram, which is not valid.
+int post_strictly(ibv_qp* qp, ibv_send_wr* request, ibv_send_wr** refused) {
+  if (qp->qp_type == IBV_QPT_UD && (request->send_flags & IBV_SEND_FENCE) != 0) return EINVAL;
+  return real_post_send.load()(qp, request, refused);
+}
+
 }  // namespace
 
 void present(const Port& port) {
@@ -123,6 +133,7 @@ ibv_context* ibv_open_device(ibv_device* device) {
   const std::lock_guard hold(state().mutex);
   state().devices[context] = {state().next, gid,
                               std::exchange(verbs_get_ctx(context)->query_port, query_port)};
+  real_post_send = std::exchange(context->ops.post_send, post_strictly);
   return context;
 }
 

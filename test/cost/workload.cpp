@@ -15,6 +15,7 @@
 #include <string>
 #include <string_view>
 #include <thread>
+#include <vector>
 
 #include "tools/datperf/adapter.h"
 #include "tools/datperf/error.h"
@@ -146,12 +147,14 @@ class Workload {
 
   // Both ends: create, connect or accept, disconnect, free.
   void connections(int count) {
-    for (int i = 0; i < count; ++i) {
-      const Pair pair = connect();
-      check(dat_ep_disconnect(pair.active, DAT_CLOSE_GRACEFUL_FLAG), "dat_ep_disconnect");
-      await_at_both_ends(DAT_CONNECTION_EVENT_DISCONNECTED);
-      for (DAT_EP_HANDLE ep : {pair.active, pair.passive}) check(dat_ep_free(ep), "dat_ep_free");
-    }
+    for (int i = 0; i < count; ++i) end(connect());
+  }
+
+  // The same, with all of them open at once.
+  void crowd(int count) {
+    std::vector<Pair> pairs(count);
+    for (Pair& pair : pairs) pair = connect();
+    for (const Pair& pair : pairs) end(pair);
   }
 
   // Those of the whole process, but for the sender of blocked().
@@ -175,6 +178,12 @@ class Workload {
     return pair;
   }
 
+  void end(const Pair& pair) const {
+    check(dat_ep_disconnect(pair.active, DAT_CLOSE_GRACEFUL_FLAG), "dat_ep_disconnect");
+    await_at_both_ends(DAT_CONNECTION_EVENT_DISCONNECTED);
+    for (DAT_EP_HANDLE ep : {pair.active, pair.passive}) check(dat_ep_free(ep), "dat_ep_free");
+  }
+
   void await_at_both_ends(DAT_EVENT_NUMBER number) const {
     await(sender_.connections, number);
     await(receiver_.connections, number);
@@ -193,10 +202,8 @@ class Workload {
 
 void run_phase(Workload& workload, const char* name, int count) {
   static const std::map<std::string_view, void (Workload::*)(int)> kPhases{
-      {"settled", &Workload::settled},
-      {"polled", &Workload::polled},
-      {"blocked", &Workload::blocked},
-      {"connections", &Workload::connections},
+      {"settled", &Workload::settled},         {"polled", &Workload::polled}, {"blocked", &Workload::blocked},
+      {"connections", &Workload::connections}, {"crowd", &Workload::crowd},
   };
   const auto phase = kPhases.find(name);
   expect(phase != kPhases.end(), "no such phase");

@@ -42,7 +42,7 @@
 #define dat_ib_ud_cm_free(ep, context) \
   dat_extension_op((DAT_HANDLE)(ep), DAT_IB_UD_CM_FREE_OP, DAT_AS_CONTEXT_(context))
 
-/* Frees a destination, once every send to it has completed. */
+/* Frees a destination. Every send to it must have completed. */
 #define dat_ib_ud_ah_free(ep, destination) \
   dat_extension_op((DAT_HANDLE)(ep), DAT_IB_UD_AH_FREE_OP, (DAT_IB_ADDR_HANDLE*)(destination))
 
