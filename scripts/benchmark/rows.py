@@ -1,6 +1,7 @@
 """What is measured, what it is compared with, and the goal."""
 
 import dataclasses
+import statistics
 
 from .programs import SECONDS_EACH, SHARED_MEMORY, TCP, Datperf, Libfabric, Limits, Quantity, Ucx
 
@@ -8,7 +9,18 @@ KIB = 1 << 10
 MIB = 1 << 20
 PATHS = {SHARED_MEMORY: "shared memory", TCP: "TCP"}
 
-Medians = dict[Quantity, float]
+
+@dataclasses.dataclass(frozen=True)
+class Medians:
+    runs: dict[Quantity, list[float]]
+
+    def __getitem__(self, quantity: Quantity) -> float:
+        return statistics.median(self.runs[quantity])
+
+    def ratio(self, ours: Quantity, reference: Quantity) -> float:
+        """Run by run, because a virtual machine's CPUs can move nearer or further apart between runs."""
+        return statistics.median(value / other if other else float("inf")
+                                 for value, other in zip(self.runs[ours], self.runs[reference]))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -160,9 +172,9 @@ def _judge(row: Row, goal: Goal, medians: Medians) -> list[str]:
     value = medians[row.ours]
     cells, bound = ["", ""], row.unit.show(goal.bound)
     if goal.reference:
-        reference = medians[goal.reference]
-        value = value / reference if reference else float("inf")
-        cells, bound = [f"{goal.name}: {row.unit.show(reference)}", f"{value:.2f}"], str(goal.bound)
+        value = medians.ratio(row.ours, goal.reference)
+        cells = [f"{goal.name}: {row.unit.show(medians[goal.reference])}", f"{value:.2f}"]
+        bound = str(goal.bound)
     met = value >= goal.bound if goal.at_least else value <= goal.bound
     return [*cells, f"at {'least' if goal.at_least else 'most'} {bound}", "yes" if met else "**no**"]
 
