@@ -15,6 +15,7 @@ soft_ring_sources = files(
   'shm/copier.cpp',
   'shm/gate.cpp',
   'shm/ring_channel.cpp',
+  'shm/sweeper.cpp',
   'tcp/socket_set.cpp')
 
 # With these, a test can play the peer.

@@ -6,6 +6,7 @@
 // before looking at it, and no position is ever taken from shared memory.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <cstring>
@@ -86,6 +87,18 @@ class RingWriter {
 #endif
   }
 
+  const Ring::Position& position() const { return position_; }
+
+  // The part of the byte ring that the reader has released, which may wrap.
+  std::array<std::span<std::byte>, 2> vacant_bytes() const {
+    const std::span<std::byte> data(ring_.data);
+    const uint32_t used = std::min(position_.bytes - ring_.released.load().bytes, Ring::kDataSize);
+    if (used == 0) return {data, {}};
+    const uint32_t start = position_.bytes % Ring::kDataSize;
+    const uint32_t before_wrap = Ring::kDataSize - std::max(used, start);
+    return {data.subspan(start, before_wrap), data.first(Ring::kDataSize - used - before_wrap)};
+  }
+
   // A write found no room, and the reader has made some since.
   bool unblocked() {
     if (!blocked_ || ring_.released.load() == released_) return false;
@@ -126,9 +139,12 @@ class RingReader {
         position_.bytes - released_.bytes < Ring::kDataSize / 4) {
       return false;
     }
-    ring_.released = released_ = position_;
+    release_all();
     return true;
   }
+  void release_all() { ring_.released = released_ = position_; }
+
+  const Ring::Position& position() const { return position_; }
 
  private:
   const Ring::Slot& slot() const { return ring_.slots[position_.slots % Ring::kSlots]; }

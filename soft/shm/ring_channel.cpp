@@ -20,6 +20,8 @@ constexpr uint32_t kStreamLength = 4;
 constexpr uint32_t kSlotsClaimedAhead = 4;
 constexpr uint32_t kRestingPolls = 24;
 
+constexpr std::chrono::milliseconds kWakeUpRetryDelay{1};
+
 size_t own_index(RingChannel::Role role) { return role == RingChannel::Role::Active ? 0 : 1; }
 
 }  // namespace
@@ -35,7 +37,9 @@ RingChannel::RingChannel(Loop& loop, Progress& progress, const Descriptor& socke
       theirs_(memory_.as<SharedConnection>()->sides[1 - own_index(role)]),
       writer_(memory_.as<SharedConnection>()->rings[own_index(role)]),
       reader_(memory_.as<SharedConnection>()->rings[1 - own_index(role)]),
-      watch_(loop, [this] { socket_ready(); }) {}
+      watch_(loop, [this] { socket_ready(); }),
+      wake_again_(loop, [this] { send_wake_up(); }),
+      sweeper_(loop, writer_, reader_) {}
 
 RingChannel::~RingChannel() {
   if (owner_ != nullptr) progress_.bells().release(bell_);
@@ -69,7 +73,10 @@ bool RingChannel::park() noexcept {
   rest_ = 0;
   rest_due_ = false;
   ours_.parked = bell_ + 1;
-  if (!reader_.ready() && !writer_.unblocked() && !closing_) return true;
+  if (!reader_.ready() && !writer_.unblocked() && !closing_) {
+    if (watch_.running()) sweeper_.note_rest();
+    return true;
+  }
   ours_.parked.store(0, std::memory_order_relaxed);
   return false;
 }
@@ -81,10 +88,14 @@ inline void RingChannel::notify() noexcept {
 
 void RingChannel::wake_peer() noexcept {
   const uint32_t parked = theirs_.parked.exchange(0);
-  if (parked == 0 || peer_bells_->as<BellPage>()->ring(parked - 1)) return;
-  // If this fails, the peer has wake-ups enough waiting, or has gone.
+  if (parked != 0 && !peer_bells_->as<BellPage>()->ring(parked - 1)) send_wake_up();
+}
+
+// After any failure but a shortage of memory, the peer has wake-ups enough waiting, or has gone.
+void RingChannel::send_wake_up() noexcept {
   const char wake_up = 0;
-  syscall(SYS_sendto, socket_.get(), &wake_up, sizeof wake_up, MSG_NOSIGNAL, nullptr, 0);
+  const long sent = syscall(SYS_sendto, socket_.get(), &wake_up, sizeof wake_up, MSG_NOSIGNAL, nullptr, 0);
+  if (sent < 0 && (errno == ENOMEM || errno == ENOBUFS)) wake_again_.start(kWakeUpRetryDelay);
 }
 
 bool RingChannel::next(Frame& frame) noexcept {

@@ -5,6 +5,7 @@
 #include "soft/progress.h"
 #include "soft/shm/copier.h"
 #include "soft/shm/ring.h"
+#include "soft/shm/sweeper.h"
 
 namespace dapl::soft {
 
@@ -52,6 +53,7 @@ class RingChannel final : public Channel {
 
   void notify() noexcept;
   void wake_peer() noexcept;
+  void send_wake_up() noexcept;
 
   Progress& progress_;
   const Descriptor& socket_;
@@ -65,6 +67,8 @@ class RingChannel final : public Channel {
   Pollable* owner_ = nullptr;
   uint32_t bell_ = 0;
   Watch watch_;
+  Timer wake_again_;
+  Sweeper sweeper_;
 
   // Frames in a row with nothing but acknowledgements going the other way.
   uint32_t run_written_ = 0;

@@ -1,10 +1,17 @@
 // States of a channel that take a long job, or luck, to reach through the API.
 #include <gtest/gtest.h>
 #include <sys/socket.h>
+#include <unistd.h>
+
+#include <sstream>
 
 #include "soft/progress.h"
 #include "soft/tcp/tcp_channel.h"
+#include "test/soft/sandbox.h"
 #include "test/soft/test_peer.h"
+#include "test/support/background_call.h"
+#include "test/support/process.h"
+#include "test/support/remote_peer.h"
 
 namespace soft_test {
 namespace {
@@ -20,6 +27,72 @@ TEST(RingChannels, KeepTheirLastWordAsNewAsTheirFrames) {
   peer.send({.type = FrameType::Write});
   EXPECT_EQ(peer.next_frame().acknowledged, 1U);
   EXPECT_EQ(peer.last_word(), 1U);
+}
+
+TEST(RingChannels, RepeatAWakeUpThatFoundNoMemory) {
+  const support::Host sender("ofa-v2-soft");
+  const support::Host receiver("ofa-v2-soft");
+  const support::Pair pair(sender, receiver);
+  pair.active.buffer.fill(1);
+  pair.passive.ep.receive(pair.passive.buffer.local(), 1);
+  support::Worker([&] {
+    starve_sends_of_this_thread();
+    pair.active.ep.send(pair.active.buffer.local(0, 1), 2);
+  }).join();
+  EXPECT_TRUE(support::eventually([&] { return pair.passive.buffer.byte(0) == pair.active.buffer.byte(0); }));
+  pair.active.requests.expect_completion(2);
+}
+
+// Of the mapping that has most.
+size_t resident_shared_kib() {
+  std::istringstream mappings(support::read_file("/proc/self/smaps"));
+  size_t most = 0;
+  bool ours = false;
+  for (std::string word; mappings >> word;) {
+    if (word == "/memfd:dapl-soft") ours = true;
+    size_t resident = 0;
+    if (word == "Rss:" && std::exchange(ours, false)) mappings >> resident;
+    most = std::max(most, resident);
+  }
+  return most;
+}
+
+TEST(RingChannels, GiveTheirPagesBackWhenIdleAndThenWorkAsBefore) {
+  constexpr size_t kSize = 30'000;
+  const support::Host host("ofa-v2-soft");
+  const support::Pair pair(host, {.buffer_size = kSize});
+  for (int burst = 0; burst < 2; ++burst) {
+    size_t busiest = 0;
+    for (int i = 0; i < 300; ++i) {
+      transfer(pair.active, pair.passive, kSize);
+      transfer(pair.passive, pair.active, kSize);
+      if (i % 50 == 0) busiest = std::max(busiest, resident_shared_kib());
+    }
+    EXPECT_GT(busiest, 400U);
+    const size_t pages = 12 * sysconf(_SC_PAGESIZE) / 1024;
+    EXPECT_TRUE(support::eventually([&] { return resident_shared_kib() <= pages; })) << resident_shared_kib();
+  }
+}
+
+// A stopped reader has neither taken nor released its frames.
+TEST(RingChannels, KeepWhatIsUnreadWhileIdle) {
+  constexpr size_t kSize = 30'000;
+  const support::RemotePeer peer("ofa-v2-soft");
+  const support::Host host("ofa-v2-soft");
+  const support::Side side(host, {.buffer_size = kSize});
+  peer.connect_from(side);
+  side.buffer.fill(1);
+  for (int i = 0; i < 19; ++i) peer.receive(i * kSize, kSize, i);
+  for (int i = 0; i < 16; ++i) {
+    side.ep.send(side.buffer.local(), i);
+    side.requests.expect_completion(i);
+  }
+  peer.stop();
+  for (int i = 16; i < 19; ++i) side.ep.send(side.buffer.local(), i);
+  EXPECT_TRUE(support::eventually([&] { return resident_shared_kib() < 220; })) << resident_shared_kib();
+  peer.resume();
+  for (int i = 16; i < 19; ++i) side.requests.expect_completion(i);
+  for (int i = 0; i < 19; ++i) EXPECT_TRUE(peer.holds(1, i * kSize, kSize)) << i;
 }
 
 struct IdleOwner final : dapl::soft::Pollable {

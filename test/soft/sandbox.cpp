@@ -34,6 +34,19 @@ void become_root_of_a_user_namespace() {
   std::ofstream("/proc/self/gid_map") << "0 " << group << " 1";
 }
 
+void fail_calls(uint32_t first, uint32_t second, uint32_t error, unsigned flags) {
+  std::array<sock_filter, 5> rules{{
+      BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr)),
+      BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, first, 2, 0),
+      BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, second, 1, 0),
+      BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+      BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | error),
+  }};
+  const sock_fprog program{rules.size(), rules.data()};
+  check_system_call(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0, "prctl");
+  check_system_call(syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags, &program) == 0, "seccomp");
+}
+
 // Files stay readable, wherever the build is.
 void become_another_user() {
   check_system_call(setresuid(kNobody, kNobody, 0) == 0, "setresuid");
@@ -99,18 +112,10 @@ bool can_become_another_user() {
 }
 
 void forbid_cross_copy() {
-  std::array<sock_filter, 5> rules{{
-      BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr)),
-      BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_process_vm_writev, 2, 0),
-      BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_process_vm_readv, 1, 0),
-      BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
-      BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
-  }};
-  const sock_fprog program{rules.size(), rules.data()};
-  check_system_call(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0, "prctl");
-  check_system_call(syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_TSYNC, &program) == 0,
-                    "seccomp");
+  fail_calls(SYS_process_vm_writev, SYS_process_vm_readv, EPERM, SECCOMP_FILTER_FLAG_TSYNC);
 }
+
+void starve_sends_of_this_thread() { fail_calls(SYS_sendto, SYS_sendmsg, ENOBUFS, 0); }
 
 TwoHosts::TwoHosts(const std::string& near_address, const std::string& far_address)
     : original_(current_network()), far_(new_network()), near_(new_network()) {

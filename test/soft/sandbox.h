@@ -18,6 +18,8 @@ bool can_become_another_user();
 
 // Makes process_vm_writev and process_vm_readv fail with EPERM in every thread, as Docker's profile used to.
 void forbid_cross_copy();
+// Makes its sends on sockets fail with ENOBUFS, for good.
+void starve_sends_of_this_thread();
 
 // Two new network namespaces joined by a link that is veth0 in both. The calling thread is in the near one
 // while this lives.
