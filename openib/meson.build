@@ -3,6 +3,6 @@ subdir('cm')
 subdir('handshake')
 
 libdaplofa = shared_library('daplofa', openib_cm_sources,
-  dependencies: [openib_verbs, dat_dep, rdmacm],
+  dependencies: [openib_handshake, dat_dep, rdmacm],
   kwargs: provider['DAPL_CMA_2.0'])
 provider_libraries += libdaplofa

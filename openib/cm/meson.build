@@ -1,7 +1,4 @@
 openib_cm_sources = files(
-  '../handshake/gid.cpp',
-  '../handshake/neighbour_search.cpp',
-  '../handshake/neighbours.cpp',
   'active_link.cpp',
   'backend.cpp',
   'channel.cpp',
