@@ -58,14 +58,14 @@ size_t resident_shared_kib() {
 }
 
 TEST(RingChannels, GiveTheirPagesBackWhenIdleAndThenWorkAsBefore) {
-  constexpr size_t kSize = 30'000;
+  constexpr size_t kLength = 30'000;
   const support::Host host("ofa-v2-soft");
-  const support::Pair pair(host, {.buffer_size = kSize});
+  const support::Pair pair(host, {.buffer_size = kLength});
   for (int burst = 0; burst < 2; ++burst) {
     size_t busiest = 0;
     for (int i = 0; i < 300; ++i) {
-      transfer(pair.active, pair.passive, kSize);
-      transfer(pair.passive, pair.active, kSize);
+      transfer(pair.active, pair.passive, kLength);
+      transfer(pair.passive, pair.active, kLength);
       if (i % 50 == 0) busiest = std::max(busiest, resident_shared_kib());
     }
     EXPECT_GT(busiest, 400U);
@@ -76,13 +76,13 @@ TEST(RingChannels, GiveTheirPagesBackWhenIdleAndThenWorkAsBefore) {
 
 // A stopped reader has neither taken nor released its frames.
 TEST(RingChannels, KeepWhatIsUnreadWhileIdle) {
-  constexpr size_t kSize = 30'000;
+  constexpr size_t kLength = 30'000;
   const support::RemotePeer peer("ofa-v2-soft");
   const support::Host host("ofa-v2-soft");
-  const support::Side side(host, {.buffer_size = kSize});
+  const support::Side side(host, {.buffer_size = kLength});
   peer.connect_from(side);
   side.buffer.fill(1);
-  for (int i = 0; i < 19; ++i) peer.receive(i * kSize, kSize, i);
+  for (int i = 0; i < 19; ++i) peer.receive(i * kLength, kLength, i);
   for (int i = 0; i < 16; ++i) {
     side.ep.send(side.buffer.local(), i);
     side.requests.expect_completion(i);
@@ -92,7 +92,7 @@ TEST(RingChannels, KeepWhatIsUnreadWhileIdle) {
   EXPECT_TRUE(support::eventually([&] { return resident_shared_kib() < 220; })) << resident_shared_kib();
   peer.resume();
   for (int i = 16; i < 19; ++i) side.requests.expect_completion(i);
-  for (int i = 0; i < 19; ++i) EXPECT_TRUE(peer.holds(1, i * kSize, kSize)) << i;
+  for (int i = 0; i < 19; ++i) EXPECT_TRUE(peer.holds(1, i * kLength, kLength)) << i;
 }
 
 struct IdleOwner final : dapl::soft::Pollable {
