@@ -3,6 +3,7 @@
 #include <dat2/dat_ib_extensions.h>
 #include <unistd.h>
 
+#include <atomic>
 #include <cstdlib>
 #include <cstring>
 
@@ -11,6 +12,8 @@
 namespace {
 
 struct Instance {
+  // Of its name, or 0. One entry may be opened while another is initialised, so a search reads only this.
+  std::atomic<size_t> key;
   DAT_PROVIDER table;
   DAT_PROVIDER_INFO info;
   char parameters[256];
@@ -24,9 +27,16 @@ struct Object {
 
 Instance instances[16];
 
+// Not std::hash, which would bring libstdc++ into the tests' C programs.
+size_t key_of(const char* name) {
+  size_t key = 0;
+  for (; *name != '\0'; ++name) key = key * 131 + static_cast<unsigned char>(*name);
+  return key;
+}
+
 Instance* named(const char* name) {
   for (Instance& instance : instances)
-    if (strcmp(instance.info.ia_name, name) == 0) return &instance;
+    if (instance.key == key_of(name)) return &instance;
   abort();
 }
 
@@ -98,6 +108,7 @@ DAT_RETURN extended(DAT_HANDLE handle, DAT_EXTENDED_OP op, va_list arguments) {
 extern "C" void dat_provider_init(const DAT_PROVIDER_INFO* info, const char* parameters) {
   report("init", info->ia_name, parameters);
   Instance& instance = *named("");
+  instance.key = key_of(info->ia_name);
   instance.info = *info;
   snprintf(instance.parameters, sizeof instance.parameters, "%s", parameters);
   DAT_PROVIDER& table = instance.table = {instance.info.ia_name, &instance};
@@ -117,5 +128,5 @@ extern "C" void dat_provider_fini(const DAT_PROVIDER_INFO* info) {
   Instance& instance = *named(info->ia_name);
   if (!instance.has("unregistered") && dat_registry_remove_provider(&instance.table, info) != DAT_SUCCESS)
     abort();
-  instance.info.ia_name[0] = '\0';
+  instance.key = 0;
 }
