@@ -2,7 +2,7 @@ project('udapl', 'c', 'cpp',
   version: '0.1.0',
   license: 'BSD-2-Clause',
   meson_version: '>= 0.61',
-  default_options: ['cpp_std=c++20', 'c_std=gnu99', 'warning_level=2', 'buildtype=debugoptimized'])
+  default_options: ['cpp_std=c++20', 'c_std=gnu99', 'warning_level=2', 'buildtype=debugoptimized', 'b_ndebug=true'])
 
 cpp = meson.get_compiler('cpp')
 root_include = include_directories('.')

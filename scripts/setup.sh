@@ -11,6 +11,7 @@ build  dpkg-dev           libdir   dpkg-architecture
 build  libboost-dev       header   boost/asio.hpp
 build  libfmt-dev         header   fmt/format.h
 build  libcli11-dev       header   CLI/CLI.hpp
+build  nlohmann-json3-dev header   nlohmann/json.hpp
 test   libibverbs-dev     header   infiniband/verbs.h
 test   librdmacm-dev      header   rdma/rdma_cma.h
 test   libgtest-dev       header   gtest/gtest.h
@@ -74,6 +75,10 @@ require() {
 # Meson's options for one translation unit per target, which builds several times faster.
 # shellcheck disable=SC2034
 unity=(-Dunity=on -Dunity_size=100)
+# Those of a build for testing: assertions, and just enough debug information for a stack trace.
+# shellcheck disable=SC2034
+for_testing=("${unity[@]}" -Db_ndebug=false -Ddebug=false '-Dcpp_args=-g1 -fno-omit-frame-pointer'
+  -Dtests=enabled -Dverbs=enabled)
 
 # Makes or updates a build folder, quietly unless that fails.
 configure() { # FOLDER [MESON_OPTION...]

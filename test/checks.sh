@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 # For tests written in shell. Each function check_NAME is one test case, and ends at its first failing
 # command. `run_checks LABEL [NAME...]` runs those named, or all, and prints the output of those that fail.
-# $scratch is a folder that is removed at exit.
+# It reports in the Test Anything Protocol. $scratch is a folder that is removed at exit.
 
 source_root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 scratch=$(mktemp -d)
@@ -30,7 +30,7 @@ run_checks() {
       echo "ok $label $name"
     else
       echo "not ok $label $name"
-      tail -n 60 "$scratch/check.log" | sed 's/^/  | /'
+      tail -n 60 "$scratch/check.log" | sed 's/^/# /'
       failures=$((failures + 1))
     fi
   done

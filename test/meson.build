@@ -3,15 +3,19 @@
 #   system    on this machine, using Debian's programs or an installed tree
 #   lab       in a guest of its own that has soft-RoCE
 #   lab_pair  on each of two such guests
-# A lab test that is also in lab_sanitized runs under AddressSanitizer too.
-lab = find_program('lab/run')
-add_test_setup('host', exe_wrapper: [run], exclude_suites: ['lab', 'lab_pair'], is_default: true)
+#   lab_long  as lab, but only in `.ci/run long`
+#   cost      as lab, but only in `.ci/run`, on a build without assertions: counts that depend on the compiler
+# A lab test runs under AddressSanitizer too if it is also in lab_sanitized, and under ThreadSanitizer if in lab_tsan.
+# Give a GoogleTest program `protocol: 'gtest'`, and a script that uses checks.sh `protocol: 'tap'`.
+host_suites = ['host', 'system']
+lab_suites = ['lab', 'lab_long', 'cost']
+in_lab = find_program('in-lab')
+add_test_setup('host', exe_wrapper: [run], exclude_suites: lab_suites + ['lab_pair'], is_default: true)
 # Meson's timeout ends a guest that hangs.
 lab_environment = {'LAB_TIMEOUT': '86400'}
-add_test_setup('lab', exe_wrapper: [lab, run], env: lab_environment,
-  exclude_suites: ['host', 'system', 'lab_pair'])
-add_test_setup('lab_pair', exe_wrapper: [lab, '--pair', run], env: lab_environment,
-  exclude_suites: ['host', 'system', 'lab'])
+add_test_setup('lab', exe_wrapper: [in_lab, run], env: lab_environment, exclude_suites: host_suites + ['lab_pair'])
+add_test_setup('lab_pair', exe_wrapper: [in_lab, '--pair', run], env: lab_environment,
+  exclude_suites: host_suites + lab_suites)
 
 # For override_options: tests take longer to optimise than to run.
 test_options = ['optimization=0']

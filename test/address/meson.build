@@ -1,3 +1,3 @@
 test('address',
   executable('address', 'address_test.cpp', dependencies: [gtest_dep, dapl_base, dl], override_options: test_options),
-  suite: 'host', timeout: 60)
+  protocol: 'gtest', suite: 'host', timeout: 60)

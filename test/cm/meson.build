@@ -8,7 +8,7 @@ cm_simulation_sources = files('simulation.cpp') + handshake_codec_sources + ucm_
 test('cm-protocol',
   executable('cm_protocol', 'format_test.cpp', 'machine_test.cpp', cm_simulation_sources, scm_address_sources,
     dependencies: [gtest_dep, dapl_base], override_options: test_options),
-  suite: 'host', timeout: 300)
+  protocol: 'gtest', suite: 'host', timeout: 300)
 
 verbs_stand_in = shared_library('verbs_stand_in', 'stand_in.cpp',
   include_directories: root_include, dependencies: [ibverbs, dl], override_options: test_options)
@@ -16,7 +16,7 @@ verbs_stand_in = shared_library('verbs_stand_in', 'stand_in.cpp',
 test('cm-providers',
   executable('cm_providers', 'datagram_cm_test.cpp', 'fabric_test.cpp', 'socket_peer_test.cpp',
     link_with: verbs_stand_in, dependencies: [test_support, ibverbs], override_options: test_options),
-  depends: provider_libraries, suite: ['lab', 'lab_sanitized'], timeout: 600)
+  depends: provider_libraries, protocol: 'gtest', suite: ['lab', 'lab_sanitized'], timeout: 600)
 
 # The stand-in lets Debian's UD CM connect, which it cannot do on RoCE.
 # Debian's socket CM fails dtestcm and dtestx_ud even against itself.
@@ -25,7 +25,7 @@ foreach cm, checks : {'scm': ['dtest'], 'ucm': ['dtest', 'dtestcm', 'dtestx_ud']
     test('debian-@0@-@1@-infiniband'.format(side, cm), tools_check,
       args: ['--' + side, 'debian/debian', meson.project_build_root(), 'lab-' + cm, checks],
       env: {'CHECK_PRELOAD': verbs_stand_in.full_path()},
-      depends: [listen_gate, libdat2, provider_libraries, verbs_stand_in], suite: 'lab', timeout: 600)
+      depends: [listen_gate, libdat2, provider_libraries, verbs_stand_in], protocol: 'tap', suite: 'lab', timeout: 600)
   endforeach
 endforeach
 
@@ -37,11 +37,11 @@ foreach name, run_with : {
   'debian-client': [['--client', 'debian/debian'], 'lab-scm', 'dtest'],
 }
   test('two-guests-' + name, tools_check, args: [run_with[0], meson.project_build_root(), run_with[1], run_with[2]],
-    depends: [listen_gate, libdat2, provider_libraries], suite: 'lab_pair', timeout: 600)
+    depends: [listen_gate, libdat2, provider_libraries], protocol: 'tap', suite: 'lab_pair', timeout: 600)
 endforeach
 
 if is_variable('workload')
   test('cost-lab-ucm', find_program('env'),
     args: ['LD_PRELOAD=' + verbs_stand_in.full_path(), files('../cost/against_dapl.py'), workload, 'lab-ucm'],
-    depends: [libdat2, provider_libraries, verbs_stand_in], suite: 'lab', timeout: 600)
+    depends: [libdat2, provider_libraries, verbs_stand_in], suite: 'cost', timeout: 600)
 endif

@@ -19,12 +19,30 @@ conformance = executable('conformance',
   override_options: test_options)
 
 foreach adapter : ['ofa-v2-soft', 'ofa-v2-soft-tcp']
-  test('conformance-' + adapter, conformance, env: {'DAT_TEST_ADAPTERS': adapter}, suite: 'host', timeout: 300)
+  test('conformance-' + adapter, conformance, env: {'DAT_TEST_ADAPTERS': adapter},
+    protocol: 'gtest', suite: 'host', timeout: 300)
 endforeach
 test('conformance-rings-only', conformance, env: {'DAT_TEST_ADAPTERS': 'ofa-v2-soft', 'DAPL_SOFT_CROSS_COPY': '0'},
-  suite: 'host', timeout: 300)
-if have_verbs
-  foreach adapter : ['lab-cma', 'lab-scm', 'lab-ucm']
-    test('conformance-' + adapter, conformance, env: {'DAT_TEST_ADAPTERS': adapter}, suite: 'lab', timeout: 600)
-  endforeach
+  protocol: 'gtest', suite: 'host', timeout: 300)
+if not have_verbs
+  subdir_done()
 endif
+
+# The verbs providers differ only in how they connect. So one of them runs everything, and the others leave
+# the tests of the device that they share to the long run.
+device_tests = []
+foreach fixture : ['Atomics', 'Cnos', 'Completeness', 'Counters', 'Endpoints', 'Evds', 'Handles', 'ImmediateData',
+                   'InAProcess', 'Limits', 'Rdma', 'Regions', 'Registry', 'Sends', 'SharedQueues', 'Waits',
+                   'Windows', 'Zones']
+  device_tests += 'On/@0@.*'.format(fixture)
+endforeach
+
+test('conformance-lab-scm', conformance, env: {'DAT_TEST_ADAPTERS': 'lab-scm'},
+  protocol: 'gtest', suite: ['lab', 'lab_sanitized'], timeout: 900, priority: 10)
+foreach adapter : ['lab-cma', 'lab-ucm']
+  test('conformance-' + adapter, conformance,
+    env: {'DAT_TEST_ADAPTERS': adapter, 'GTEST_FILTER': '-' + ':'.join(device_tests)},
+    protocol: 'gtest', suite: ['lab', 'lab_sanitized'], timeout: 900, priority: 5)
+  test('conformance-whole-' + adapter, conformance, env: {'DAT_TEST_ADAPTERS': adapter},
+    protocol: 'gtest', suite: 'lab_long', timeout: 900)
+endforeach

@@ -38,5 +38,5 @@ endif
 
 foreach row : interop_runs
   test(row[0], tools_check, args: [row[2], meson.project_build_root(), row[3], row[4]], suite: row[1],
-    depends: [listen_gate, libdat2, provider_libraries], timeout: 600)
+    depends: [listen_gate, libdat2, provider_libraries], protocol: 'tap', timeout: 600)
 endforeach

@@ -18,10 +18,13 @@ reliability_programs = {
 
 foreach name, program : reliability_programs
   foreach adapter : ['ofa-v2-soft', 'ofa-v2-soft-tcp']
-    test(name + '-' + adapter, program, env: {'DAT_TEST_ADAPTERS': adapter}, suite: 'host', timeout: 300)
+    test(name + '-' + adapter, program, env: {'DAT_TEST_ADAPTERS': adapter},
+      protocol: 'gtest', suite: 'host', timeout: 300)
   endforeach
-  test(name + '-rings-only', program, env: {'DAPL_SOFT_CROSS_COPY': '0'}, suite: 'host', timeout: 300)
+  test(name + '-rings-only', program, env: {'DAPL_SOFT_CROSS_COPY': '0'},
+    protocol: 'gtest', suite: 'host', timeout: 300)
   foreach adapter : have_verbs ? ['lab-cma', 'lab-scm', 'lab-ucm'] : []
-    test(name + '-' + adapter, program, env: {'DAT_TEST_ADAPTERS': adapter}, suite: 'lab', timeout: 300)
+    test(name + '-' + adapter, program, env: {'DAT_TEST_ADAPTERS': adapter},
+      protocol: 'gtest', suite: 'lab', timeout: 300)
   endforeach
 endforeach

@@ -13,4 +13,4 @@ soft_test = executable('soft_test',
   cpp_args: '-DSOFT_TEST_DAT_CONF="@0@"'.format(meson.current_source_dir() / 'dat.conf'),
   dependencies: [test_support, dapl_base],
   override_options: test_options)
-test('soft', soft_test, depends: libdaplsoft, suite: 'host', timeout: 600)
+test('soft', soft_test, depends: libdaplsoft, protocol: 'gtest', suite: 'host', timeout: 600)

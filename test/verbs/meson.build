@@ -23,9 +23,11 @@ verbs_conf = meson.current_source_dir() / 'dat.conf'
 foreach adapter : ['lab-cma', 'lab-scm', 'lab-ucm']
   test('verbs-' + adapter, verbs_test,
     args: '--gtest_filter=*/' + adapter.underscorify() + '-*LossyLink*:*SilentHost*',
-    env: {'DAT_OVERRIDE': verbs_conf}, suite: ['lab', 'lab_sanitized'], timeout: 600)
+    env: {'DAT_OVERRIDE': verbs_conf}, protocol: 'gtest', suite: ['lab', 'lab_sanitized'], timeout: 600)
 endforeach
 test('verbs-device-removal', verbs_test, args: '--gtest_filter=DeviceRemoval.*',
-  suite: ['lab', 'lab_sanitized'], timeout: 120)
-test('verbs-lossy-link', verbs_test, args: '--gtest_filter=*LossyLink*', suite: 'lab_pair', timeout: 600)
-test('verbs-silent-host', verbs_test, args: '--gtest_filter=*SilentHost*', suite: 'lab_pair', timeout: 300)
+  protocol: 'gtest', suite: ['lab', 'lab_sanitized'], timeout: 120)
+test('verbs-lossy-link', verbs_test, args: '--gtest_filter=*LossyLink*',
+  protocol: 'gtest', suite: 'lab_pair', timeout: 600)
+test('verbs-silent-host', verbs_test, args: '--gtest_filter=*SilentHost*',
+  protocol: 'gtest', suite: 'lab_pair', timeout: 300)
