@@ -77,7 +77,7 @@ class Usage(HostCase):
     def test_json_is_valid_whatever_the_bytes(self):
         self.environment["DAT_OVERRIDE"] = 'a"\\\n\x01é\udcff\udce2\udc82'
         rows = {row["name"]: row for row in self.report(0, "--env")["settings"]}
-        self.assertEqual(rows["DAT_OVERRIDE"]["value"], 'a"\\\n\x01é' + "\ufffd" * 3)
+        self.assertEqual(rows["DAT_OVERRIDE"]["value"], 'a"\\\n\x01é' + "\ufffd" * 2)
 
 
 class Entries(HostCase):

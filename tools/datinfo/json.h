@@ -1,25 +1,16 @@
-// Builds JSON text from the inside out.
+// The reports of --json.
 #pragma once
 
-#include <string>
-#include <string_view>
-#include <utility>
-#include <vector>
+#include <cstdio>
+#include <nlohmann/json.hpp>
 
-namespace datinfo::json {
+namespace datinfo {
 
-using Text = std::string;
-using Members = std::vector<std::pair<std::string, Text>>;
+using Json = nlohmann::ordered_json;
 
-inline const Text kNull = "null";
+// Names and settings may hold any bytes; those that are not UTF-8 become U+FFFD.
+inline void print_document(const Json& document) {
+  std::puts(document.dump(2, ' ', false, Json::error_handler_t::replace).c_str());
+}
 
-// Bytes that are not UTF-8 become U+FFFD.
-Text string(std::string_view value);
-Text boolean(bool value);
-Text array(const std::vector<Text>& items);
-Text strings(const std::vector<std::string>& items);
-Text object(const Members& members);
-
-void print(const Text& document);
-
-}  // namespace datinfo::json
+}  // namespace datinfo

@@ -35,17 +35,17 @@ const char* kind_name(SettingRow::Kind kind) {
   return kind == SettingRow::Kind::Number ? "number" : kind == SettingRow::Kind::Text ? "text" : "ignored";
 }
 
-json::Text as_json(const SettingRow& row) {
+Json as_json(const SettingRow& row) {
   const char* value = value_of(row);
   const bool number = row.kind == SettingRow::Kind::Number;
-  return json::object({{"name", json::string(row.name)},
-                       {"scope", json::string(row.scope)},
-                       {"kind", json::string(kind_name(row.kind))},
-                       {"default", row.fallback ? std::to_string(*row.fallback) : json::kNull},
-                       {"minimum", number ? std::to_string(row.minimum) : json::kNull},
-                       {"maximum", number ? std::to_string(row.maximum) : json::kNull},
-                       {"value", value ? json::string(value) : json::kNull},
-                       {"help", json::string(row.help)}});
+  return {{"name", row.name},
+          {"scope", row.scope},
+          {"kind", kind_name(row.kind)},
+          {"default", row.fallback ? Json(*row.fallback) : Json()},
+          {"minimum", number ? Json(row.minimum) : Json()},
+          {"maximum", number ? Json(row.maximum) : Json()},
+          {"value", value ? Json(value) : Json()},
+          {"help", row.help}};
 }
 
 void print_row(const SettingRow& row) {
@@ -61,10 +61,9 @@ void print_row(const SettingRow& row) {
 
 ExitStatus list_settings(const Options& options) {
   if (options.json) {
-    std::vector<json::Text> rows(std::size(kSettings));
-    std::ranges::transform(kSettings, rows.begin(), as_json);
-    json::print(
-        json::object({{"settings", json::array(rows)}, {"unknown", json::strings(unknown_variables())}}));
+    Json rows = Json::array();
+    for (const SettingRow& row : kSettings) rows.push_back(as_json(row));
+    print_document({{"settings", rows}, {"unknown", unknown_variables()}});
   } else {
     std::ranges::for_each(kSettings, print_row);
     for (const std::string& name : unknown_variables())

@@ -23,14 +23,10 @@ Sections sections_of(const Outcome& outcome) {
 }
 
 void print_json(const std::string& name, const Outcome& outcome) {
-  json::Members members = verdict_members(name, outcome);
-  for (const auto& [section, facts] : sections_of(outcome)) {
-    json::Members values;
-    for (const Fact& fact : facts)
-      values.emplace_back(fact.name, fact.is_text ? json::string(fact.value) : fact.value);
-    members.emplace_back(section, json::object(values));
-  }
-  json::print(json::object(members));
+  Json report = verdict_json(name, outcome);
+  for (const Fact& fact : outcome.facts)
+    report[fact.section][fact.name] = fact.is_text ? Json(fact.value) : Json::parse(fact.value);
+  print_document(report);
 }
 
 void print_text(const std::string& name, const Outcome& outcome) {

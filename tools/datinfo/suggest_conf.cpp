@@ -51,16 +51,15 @@ ExitStatus suggest_conf(const Options& options) {
   const std::vector<Outcome> outcomes = run_trials(candidates.names, probe, options.timeout);
 
   std::string text = "# Written by \"datinfo --conf\". See dat.conf(5).\n";
-  std::vector<json::Text> entries;
+  Json entries = Json::array();
   for (size_t i = 0; i < outcomes.size(); ++i) {
     if (!outcomes[i].succeeded()) text += "# Not usable now: " + outcomes[i].cause + "\n#";
     text += candidates.lines[i] + '\n';
-    json::Members members = verdict_members(candidates.names[i], outcomes[i]);
-    members.emplace_back("line", json::string(candidates.lines[i]));
-    entries.push_back(json::object(members));
+    entries.push_back(verdict_json(candidates.names[i], outcomes[i]));
+    entries.back()["line"] = candidates.lines[i];
   }
   if (options.json) {
-    json::print(json::object({{"entries", json::array(entries)}}));
+    print_document({{"entries", entries}});
   } else {
     fmt::print("{}", text);
   }

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <unordered_set>
 
 #include "dat/conf_file.h"
 #include "tools/datinfo/adapter.h"
@@ -60,36 +61,34 @@ void judge(Survey& survey) {
 
 Survey take_survey(const Options& options) {
   Survey survey;
+  std::unordered_set<std::string_view> seen;
   for (const dat::ConfEntry& entry : survey.conf.entries)
-    if (std::ranges::find(survey.names, entry.name) == survey.names.end()) survey.names.push_back(entry.name);
+    if (seen.insert(entry.name).second) survey.names.push_back(entry.name);
   survey.outcomes = run_trials(survey.names, probe, options.timeout);
   judge(survey);
   return survey;
 }
 
 void print_json(const Survey& survey) {
-  std::vector<json::Text> ports;
-  ports.reserve(survey.ports.size());
+  Json ports = Json::array();
   for (const RdmaPort& port : survey.ports)
-    ports.push_back(json::object({{"device", json::string(port.device)},
-                                  {"port", json::string(port.number)},
-                                  {"state", json::string(port.state)},
-                                  {"link_layer", json::string(port.link_layer)},
-                                  {"interfaces", json::strings(port.interfaces)}}));
-  std::vector<json::Text> entries;
+    ports.push_back({{"device", port.device},
+                     {"port", port.number},
+                     {"state", port.state},
+                     {"link_layer", port.link_layer},
+                     {"interfaces", port.interfaces}});
+  Json entries = Json::array();
   for (size_t i = 0; i < survey.names.size(); ++i) {
     const Outcome& outcome = survey.outcomes[i];
-    json::Members members = verdict_members(survey.names[i], outcome);
-    members.emplace_back("address",
-                         outcome.facts.empty() ? json::kNull : json::string(outcome.value("address")));
-    entries.push_back(json::object(members));
+    entries.push_back(verdict_json(survey.names[i], outcome));
+    entries.back()["address"] = outcome.facts.empty() ? Json() : Json(outcome.value("address"));
   }
   const bool built_in = survey.conf.origin == dat::ConfOrigin::BuiltIn;
-  json::print(json::object({{"conf", built_in ? json::kNull : json::string(survey.conf.path)},
-                            {"rdma_ports", json::array(ports)},
-                            {"entries", json::array(entries)},
-                            {"warnings", json::strings(survey.warnings)},
-                            {"exit_status", std::to_string(survey.status)}}));
+  print_document({{"conf", built_in ? Json() : Json(survey.conf.path)},
+                  {"rdma_ports", ports},
+                  {"entries", entries},
+                  {"warnings", survey.warnings},
+                  {"exit_status", survey.status}});
 }
 
 void print_host(const Survey& survey) {

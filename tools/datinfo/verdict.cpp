@@ -13,18 +13,18 @@ std::pair<std::string, std::string> cause_and_remedy(const Outcome& outcome) {
   return {outcome.cause.substr(0, split), outcome.cause.substr(split + 2)};
 }
 
-json::Text string_or_null(const std::string& text) { return text.empty() ? json::kNull : json::string(text); }
+Json string_or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
 
 }  // namespace
 
-json::Members verdict_members(const std::string& name, const Outcome& outcome) {
+Json verdict_json(const std::string& name, const Outcome& outcome) {
   const auto [cause, remedy] = cause_and_remedy(outcome);
-  return {{"name", json::string(name)},
-          {"usable", json::boolean(outcome.succeeded())},
+  return {{"name", name},
+          {"usable", outcome.succeeded()},
           {"status", string_or_null(outcome.status == DAT_SUCCESS ? "" : status_name(outcome.status))},
           {"cause", string_or_null(cause)},
           {"remedy", string_or_null(remedy)},
-          {"log", json::strings(outcome.log)}};
+          {"log", outcome.log}};
 }
 
 void print_cause(const Outcome& outcome) {

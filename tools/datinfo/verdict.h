@@ -7,7 +7,7 @@
 namespace datinfo {
 
 // name, usable, status, cause, remedy and log.
-json::Members verdict_members(const std::string& name, const Outcome& outcome);
+Json verdict_json(const std::string& name, const Outcome& outcome);
 
 // "not usable: CAUSE", and the remedy on a line of its own.
 void print_cause(const Outcome& outcome);
