@@ -15,12 +15,6 @@ DAT_PROVIDER_INFO make_key(const char* name, DAT_UINT32 major, DAT_UINT32 minor,
   return key;
 }
 
-bool same_key(const DAT_PROVIDER_INFO& a, const DAT_PROVIDER_INFO& b) {
-  return strncmp(a.ia_name, b.ia_name, sizeof a.ia_name) == 0 &&
-         a.dapl_version_major == b.dapl_version_major && a.dapl_version_minor == b.dapl_version_minor &&
-         a.is_thread_safe == b.is_thread_safe;
-}
-
 // How many parts of a request a line of the right name satisfies.
 int closeness(const ConfEntry& line, const Request& request) {
   return !line.enabled() ? 0 : line.major != request.major ? 1 : 2;
@@ -35,15 +29,30 @@ Catalog::Catalog(ConfFile conf) : conf_(std::move(conf)) {
           .lines.push_back(&line);
 }
 
+Catalog::Key Catalog::key_of(const DAT_PROVIDER_INFO& info) {
+  return {{info.ia_name, strnlen(info.ia_name, sizeof info.ia_name)},
+          info.dapl_version_major,
+          info.dapl_version_minor,
+          info.is_thread_safe};
+}
+
+size_t Catalog::KeyHash::operator()(const Key& key) const {
+  const auto& [name, major, minor, thread_safe] = key;
+  return std::hash<std::string_view>()(name) + size_t{major} * 65599 + minor;
+}
+
 Entry* Catalog::find(const DAT_PROVIDER_INFO& key) {
-  const auto found =
-      std::ranges::find_if(entries_, [&](const Entry& entry) { return same_key(entry.info, key); });
-  return found == entries_.end() ? nullptr : &*found;
+  const auto found = by_key_.find(key_of(key));
+  return found == by_key_.end() ? nullptr : found->second;
 }
 
 Entry& Catalog::find_or_add(const DAT_PROVIDER_INFO& key) {
-  Entry* entry = find(key);
-  return entry ? *entry : entries_.emplace_back(Entry{.info = key});
+  if (Entry* entry = find(key)) return *entry;
+  std::list<Entry> added(1);  // Joined last, so that a lack of memory leaves no entry outside the index.
+  added.front().info = key;
+  by_key_.emplace(key_of(added.front().info), &added.front());
+  entries_.splice(entries_.end(), added);
+  return entries_.back();
 }
 
 Entry* Catalog::match(const Request& request) {

@@ -4,6 +4,9 @@
 #include <dat2/dat_registry.h>
 
 #include <list>
+#include <string_view>
+#include <tuple>
+#include <unordered_map>
 #include <vector>
 
 #include "dat/conf_file.h"
@@ -45,8 +48,16 @@ class Catalog {
   DAT_RETURN explain_miss(const Request& request) const;
 
  private:
+  // Name, major and minor version, and thread safety. The name is the entry's own.
+  using Key = std::tuple<std::string_view, DAT_UINT32, DAT_UINT32, DAT_BOOLEAN>;
+  struct KeyHash {
+    size_t operator()(const Key& key) const;
+  };
+  static Key key_of(const DAT_PROVIDER_INFO& info);
+
   const ConfFile conf_;
   std::list<Entry> entries_;
+  std::unordered_map<Key, Entry*, KeyHash> by_key_;
 };
 
 }  // namespace dat

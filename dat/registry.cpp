@@ -21,6 +21,7 @@ struct State {
   Entry* in_transit = nullptr;
   std::condition_variable transit_ended;
   std::list<Query> queries;
+  std::vector<Entry*> tried;  // The entries that may have a library, so that a close looks at no others.
 };
 
 constinit std::mutex mutex;
@@ -76,12 +77,12 @@ void unload(Entry& entry, Lock& lock) {
 
 // A thread that finds an entry in transit leaves this to the thread that has it.
 void unload_unused(Lock& lock) {
-  auto& entries = state->catalog.entries();
   while (!state->in_transit) {
-    const auto unused =
-        std::ranges::find_if(entries, [](Entry& entry) { return entry.library && !entry.uses; });
-    if (unused == entries.end()) return;
-    unload(*unused, lock);
+    const auto unused = std::ranges::find(state->tried, 0U, &Entry::uses);
+    if (unused == state->tried.end()) return;
+    Entry& entry = **unused;
+    state->tried.erase(unused);
+    if (entry.library) unload(entry, lock);
   }
 }
 
@@ -98,6 +99,7 @@ void load_line(Entry& entry, const ConfEntry& line, Lock& lock, ProviderLibrary:
 // Tries the entry's lines in turn, until a provider registers.
 DAT_RETURN load(Entry& entry, Lock& lock) {
   ProviderLibrary::Reason reason{"its provider was removed; add it again"};
+  state->tried.push_back(&entry);
   for (const ConfEntry* line : entry.lines) {
     load_line(entry, *line, lock, reason);
     if (entry.provider) return DAT_SUCCESS;

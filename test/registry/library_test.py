@@ -57,6 +57,18 @@ class Library(unittest.TestCase):
             self.host(scenario, shutil.which("valgrind"), "-q", "--leak-check=full", "--error-exitcode=9",
                       "--undef-value-errors=no")
 
+    @unittest.skipUnless(shutil.which("valgrind"), "needs valgrind")
+    def test_the_cost_of_reading_dat_conf_is_linear_in_its_entries(self):
+        def instructions(entries):
+            others = "".join(f"entry-{i} u2.0 threadsafe default l d.2.0 a b\n" for i in range(entries))
+            self.conf.write_text(others + first)
+            self.host("cycle", shutil.which("valgrind"), "-q", "--tool=callgrind", "--callgrind-out-file=out")
+            return int(re.search(r"^summary: (\d+)", (self.folder / "out").read_text(), re.M)[1])
+
+        first = self.conf.read_text()
+        base, small, large = map(instructions, (0, 500, 4000))
+        self.assertLess(large - base, 10 * (small - base))
+
 
 class ShippedConf(unittest.TestCase):
     def test_has_debians_lines_to_the_letter_and_in_order_but_for_xeon_phi(self):
