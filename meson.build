@@ -18,6 +18,23 @@ if get_option('static_libstdcxx')
   library_link_args += ['-static-libstdc++', '-Wl,--exclude-libs,libstdc++.a']
 endif
 
+# Outside /usr the dynamic linker may not look in libdir, so programs record it. They do so relative to
+# themselves, as all that is installed does, so that the tree can be moved.
+fs = import('fs')
+in_usr = get_option('prefix') == '/usr'
+movable = not in_usr
+foreach folder : ['bindir', 'includedir', 'libdir']
+  movable = movable and not fs.is_absolute(get_option(folder))
+endforeach
+program_rpath = in_usr ? '' : get_option('prefix') / get_option('libdir')
+if movable
+  program_rpath = '$ORIGIN'
+  foreach level : get_option('bindir').split('/')
+    program_rpath += '/..'
+  endforeach
+  program_rpath += '/' + get_option('libdir')
+endif
+
 ibverbs = dependency('libibverbs', required: get_option('verbs'))
 rdmacm = dependency('librdmacm', required: get_option('verbs'))
 have_verbs = ibverbs.found() and rdmacm.found()
@@ -33,6 +50,7 @@ endif
 subdir('tools/datinfo')
 subdir('tools/datperf')
 subdir('examples')
+subdir('packaging')
 
 run = find_program(configure_file(input: 'scripts/run.in', output: 'run',
   configuration: {'BUILD': meson.project_build_root(), 'SOURCE': meson.project_source_root()}))

@@ -10,6 +10,7 @@
 #include <new>
 
 #include "dat/build_config.h"
+#include "dat/install_tree.h"
 
 namespace dat {
 namespace {
@@ -57,9 +58,10 @@ ConfFile read_conf(const char* override_path, std::span<const char* const> place
 }
 
 ConfFile read_conf() {
-  static constexpr const char* kPlaces[] = {kInstalledConfPath, "/etc/dat.conf", "/etc/rdma/dat.conf"};
+  const std::string installed = installed_conf_path();
+  const char* const places[] = {installed.c_str(), "/etc/dat.conf", "/etc/rdma/dat.conf"};
   // The file names libraries to load, so a set-user-id program must not take it from its caller.
-  return read_conf(secure_getenv("DAT_OVERRIDE"), kPlaces);
+  return read_conf(secure_getenv("DAT_OVERRIDE"), places);
 }
 
 }  // namespace dat

@@ -22,7 +22,7 @@ struct ConfFile : Conf {
 // else the copy of the shipped file that is built in. A file that cannot be read is a problem of line 0.
 ConfFile read_conf(const char* override_path, std::span<const char* const> places);
 
-// The same with DAT_OVERRIDE and this build's places.
+// The same with DAT_OVERRIDE and this installation's places.
 ConfFile read_conf();
 
 }  // namespace dat

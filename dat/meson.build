@@ -4,13 +4,17 @@ install_subdir('include/dat2', install_dir: get_option('includedir'))
 shipped_conf = meson.project_source_root() / 'dat.conf'
 installed_conf = get_option('prefix') / get_option('sysconfdir') / 'dat.conf'
 meson.add_install_script('install-conf', shipped_conf, installed_conf)
-configure_file(input: 'build_config.h.in', output: 'build_config.h',
-  configuration: {'conf_path': installed_conf, 'shipped_conf': import('fs').read(shipped_conf)})
+conf_moves = movable and not fs.is_absolute(get_option('sysconfdir'))
+configure_file(input: 'build_config.h.in', output: 'build_config.h', configuration: {
+  'conf_path': installed_conf,
+  'tree_libdir': conf_moves ? '/' + get_option('libdir') : '',
+  'tree_sysconfdir': conf_moves ? '/' + get_option('sysconfdir') : '',
+  'shipped_conf': fs.read(shipped_conf)})
 
 # Reading dat.conf stands alone, for datinfo and the tests.
 dat_conf_parser_sources = files('conf_parser.cpp')
 dat_conf = declare_dependency(
-  link_with: static_library('dat_conf', dat_conf_parser_sources, 'conf_file.cpp',
+  link_with: static_library('dat_conf', dat_conf_parser_sources, 'conf_file.cpp', 'install_tree.cpp',
     include_directories: root_include, dependencies: dat_headers, pic: true),
   include_directories: root_include, dependencies: dat_headers)
 
@@ -27,11 +31,5 @@ libdat2 = shared_library('dat2',
   link_depends: 'libdat2.map',
   version: '2.0.0', soversion: '2', install: true)
 dat_dep = declare_dependency(link_with: libdat2, dependencies: dat_headers)
-
-# Outside /usr the dynamic linker may not look in libdir, so programs record it.
-in_usr = get_option('prefix') == '/usr'
-program_rpath = in_usr ? '' : get_option('prefix') / get_option('libdir')
-import('pkgconfig').generate(name: 'dat2', description: 'uDAPL 2.0: the DAT interface to RDMA',
-  libraries: ['-L${libdir}', '-ldat2'] + (in_usr ? [] : ['-Wl,-rpath,${libdir}']))
 
 install_man('dat.conf.5')

@@ -8,6 +8,8 @@
 #include <cstdio>
 #include <cstring>
 
+#include "dat/install_tree.h"
+
 namespace dat {
 namespace {
 
@@ -19,12 +21,24 @@ void* open_self() {
   return dlopen(self.dli_fname, RTLD_NOW | RTLD_NOLOAD | RTLD_GLOBAL);
 }
 
-// The origin was made absolute when libdat2 was loaded, so a later chdir does no harm.
+bool find_in(const char* folder, const char* name, char (&path)[PATH_MAX]) {
+  return *folder && static_cast<size_t>(snprintf(path, sizeof path, "%s/%s", folder, name)) < sizeof path &&
+         access(path, F_OK) == 0;
+}
+
+// Looks where libdat2 was found and, if that was a symbolic link, where it really is. Both folders were made
+// absolute when it was loaded, so a later chdir does no harm.
 bool find_beside(void* self, const char* name, char (&path)[PATH_MAX]) {
-  if (!self || strchr(name, '/') || dlinfo(self, RTLD_DI_ORIGIN, path) != 0) return false;
-  const size_t used = strlen(path);
-  const size_t room = sizeof path - used;
-  return static_cast<size_t>(snprintf(path + used, room, "/%s", name)) < room && access(path, F_OK) == 0;
+  char origin[PATH_MAX];
+  if (!self || strchr(name, '/') || dlinfo(self, RTLD_DI_ORIGIN, origin) != 0) return false;
+  return find_in(origin, name, path) || find_in(registry_folder(), name, path);
+}
+
+// The loader's text names the library and the symbol version, as in "version `RDMACM_1.2' not found".
+const char* remedy_for(const char* loader_error) {
+  return strstr(loader_error, "version `")
+             ? "update the library that lacks this version, or use another entry"
+             : "install it, or correct its name";
 }
 
 }  // namespace
@@ -40,8 +54,10 @@ ProviderLibrary ProviderLibrary::load(const char* name, Reason& reason) {
       dlopen(find_beside(self.get(), name, beside) ? beside : name, RTLD_NOW | RTLD_GLOBAL));
   if (!library) {
     reason.out_of_memory |= errno == ENOMEM;
-    snprintf(reason.text, sizeof reason.text,
-             "library %s does not load (%s); install it, or correct its name", name, dlerror());
+    const char* cause = dlerror();
+    if (!cause) cause = "no reason given";
+    snprintf(reason.text, sizeof reason.text, "library %s does not load (%s); %s", name, cause,
+             remedy_for(cause));
     reason.out_of_memory |= errno == ENOMEM;  // A failed mmap shows only after dlerror.
     return {};
   }

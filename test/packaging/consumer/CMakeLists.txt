@@ -1,0 +1,5 @@
+cmake_minimum_required(VERSION 3.10)
+project(consumer C)
+find_package(dat2 ${WANTED} REQUIRED)
+add_executable(open_adapter ../open_adapter.c)
+target_link_libraries(open_adapter dat2::dat2)
