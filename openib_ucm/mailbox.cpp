@@ -12,7 +12,7 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr int kBatch = 32;
-constexpr unsigned kBufferAccess = IBV_ACCESS_LOCAL_WRITE;
+constexpr int kBufferAccess = IBV_ACCESS_LOCAL_WRITE;
 constexpr size_t kLongestBacklog = 65536;
 constexpr auto kBacklogDelay = 200us;
 constexpr auto kRecoveryDelay = 1s;
@@ -43,7 +43,7 @@ Mailbox::Mailbox(Loop& loop, const handshake::Fabric& fabric, std::function<void
       receive_depth_(receive_depth(fabric.port())),
       slots_(kSendDepth + receive_depth_),
       domain_(ibv_alloc_pd(fabric.port().context()), "ibv_alloc_pd"),
-      region_(ibv_reg_mr(domain_.get(), slots_.data(), slots_.size() * sizeof(Slot), kBufferAccess),
+      region_((ibv_reg_mr)(domain_.get(), slots_.data(), slots_.size() * sizeof(Slot), kBufferAccess),
               "registering the connection manager's buffers (DAPL_UCM_QP_SIZE)"),
       channel_(ibv_create_comp_channel(domain_->context), "ibv_create_comp_channel"),
       notifications_(channel_->fd),

@@ -1,5 +1,7 @@
 // UD CM: all of an adapter's connections are made through one datagram queue pair.
-#include <sys/random.h>
+#include <linux/random.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include <unordered_map>
 
@@ -16,7 +18,7 @@ uint64_t random_seed() {
   // The clock serves where the kernel has no entropy yet.
   auto seed = static_cast<uint64_t>(std::chrono::system_clock::now().time_since_epoch().count());
   uint64_t entropy = 0;
-  return getrandom(&entropy, sizeof entropy, GRND_NONBLOCK) > 0 ? entropy : seed;
+  return syscall(SYS_getrandom, &entropy, sizeof entropy, GRND_NONBLOCK) > 0 ? entropy : seed;
 }
 
 class ServicePoint final : public Listener {

@@ -29,11 +29,11 @@ bool is_active(const Home& home) {
   return attributes.state == IBV_PORT_ACTIVE;
 }
 
-// IPv4 first, because MPI stacks copy only 16 bytes of an address; then in the kernel's order of ports.
+// IPv4 first, because MPI stacks copy only 16 bytes of an address; then by the names of the ports.
 auto rank(const Home& home) {
   const bool is_ipv6 = home.address.family() == AF_INET6;
   return std::tuple(is_ipv6, is_ipv6 && IN6_IS_ADDR_LINKLOCAL(&home.address.v6.sin6_addr),
-                    ibv_get_device_index(home.id->verbs->device), home.id->port_num);
+                    std::string_view(ibv_get_device_name(home.id->verbs->device)), home.id->port_num);
 }
 
 }  // namespace

@@ -3,7 +3,7 @@
 #include <vector>
 
 #include "openib/cm/link.h"
-#include "openib/handshake/gid_entry.h"
+#include "openib/handshake/port_gids.h"
 #include "openib/verbs/queue_pair.h"
 
 namespace dapl::cm {
@@ -85,10 +85,9 @@ void Link::answer_when_reachable(PrivateData data) {
 
   int mask = 0;
   const ibv_global_route route = suggested(IBV_QPS_RTR, mask).ah_attr.grh;
-  ibv_gid_entry source{};
-  verbs::check(ibv_query_gid_ex(site_.port.context(), site_.port.number(), route.sgid_index, &source, 0),
-               "ibv_query_gid_ex");
-  const auto look = [this, from = handshake::local_gid(source), to = std::to_array(route.dgid.raw)] {
+  const std::optional<handshake::LocalGid> source = handshake::read_gid(site_.port, route.sgid_index);
+  if (!source) return answer(data);
+  const auto look = [this, from = *source, to = std::to_array(route.dgid.raw)] {
     return site_.neighbours->reach(from, to);
   };
   // Without a route the move does not block either, and the kernel has the last word.

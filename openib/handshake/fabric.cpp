@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "dapl/base/settings.h"
-#include "openib/handshake/gid_entry.h"
+#include "openib/handshake/port_gids.h"
 #include "openib/verbs/queue_pair.h"
 
 namespace dapl::handshake {
@@ -20,24 +20,6 @@ const verbs::Port& usable(const verbs::Port& port) {
   }
   port.require_active();
   return port;
-}
-
-std::vector<LocalGid> read_gids(const verbs::Port& port) {
-  // The call fails unless there is room for the entries of all ports, and takes at most 64 KiB.
-  constexpr size_t kMostEntries = UINT16_MAX / sizeof(ibv_gid_entry);
-  std::vector<ibv_gid_entry> entries(32);
-  ssize_t count = ibv_query_gid_table(port.context(), entries.data(), entries.size(), 0);
-  if (count < 0) {
-    entries.resize(kMostEntries);
-    count = ibv_query_gid_table(port.context(), entries.data(), entries.size(), 0);
-  }
-  if (count < 0) throw verbs::verbs_error("ibv_query_gid_table", static_cast<int>(-count));
-
-  std::vector<LocalGid> gids;
-  for (const ibv_gid_entry& entry : std::span(entries).first(count)) {
-    if (entry.port_num == port.number()) gids.push_back(local_gid(entry));
-  }
-  return gids;
 }
 
 // The top bit of a key tells full from limited membership; either is better than none.

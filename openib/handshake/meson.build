@@ -7,6 +7,7 @@ libopenib_handshake = static_library('openib_handshake',
   'handshake.cpp',
   'neighbour_search.cpp',
   'neighbours.cpp',
+  'port_gids.cpp',
   dependencies: [dapl_includes, ibverbs],
   gnu_symbol_visibility: 'inlineshidden',
   pic: true)

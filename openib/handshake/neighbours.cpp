@@ -14,6 +14,7 @@ namespace dapl::handshake {
 namespace {
 
 constexpr uint16_t kDiscardPort = 9;
+constexpr int kIpv6UnicastInterface = 76;  // IPV6_UNICAST_IF, which glibc 2.17 does not name
 constexpr unsigned kUsableStates =
     NUD_PERMANENT | NUD_NOARP | NUD_REACHABLE | NUD_PROBE | NUD_STALE | NUD_DELAY;
 
@@ -111,7 +112,7 @@ void prompt(const Hop& hop) noexcept {
     if (target.family() == AF_INET) {
       set_socket_option(probe, IPPROTO_IP, IP_UNICAST_IF, interface);
     } else {
-      set_socket_option(probe, IPPROTO_IPV6, IPV6_UNICAST_IF, interface);
+      set_socket_option(probe, IPPROTO_IPV6, kIpv6UnicastInterface, interface);
       target.v6.sin6_scope_id = hop.interface;
     }
     sendto(probe.get(), "", 0, 0, &target.any, target.length());

@@ -1,14 +1,11 @@
 #include "openib/verbs/description.h"
 
-#include <fcntl.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <charconv>
 #include <cstdio>
-#include <optional>
 
 #include "dapl/base/settings.h"
+#include "openib/verbs/optional_call.h"
 
 namespace dapl::verbs {
 namespace {
@@ -88,17 +85,9 @@ DAT_IA_ATTR limits_of(const Port& port) {
   return limits;
 }
 
-std::optional<uint64_t> read_number(const std::string& path) {
-  const int result = open(path.c_str(), O_RDONLY | O_CLOEXEC);
-  if (result < 0) return std::nullopt;
-  const Descriptor file(result, "open");
-  std::array<char, 32> text{};
-  const ssize_t length = read(file.get(), text.data(), text.size());
-  uint64_t number = 0;
-  if (length <= 0 || std::from_chars(text.data(), text.data() + length, number).ec != std::errc()) {
-    return std::nullopt;
-  }
-  return number;
+bool data_in_order(ibv_qp* queue_pair) {
+  auto* const query = optional_call<int(ibv_qp*, ibv_wr_opcode, uint32_t)>("ibv_query_qp_data_in_order");
+  return query != nullptr && query(queue_pair, IBV_WR_RDMA_WRITE, 0) != 0;
 }
 
 struct CounterFile {
@@ -158,7 +147,7 @@ Probe probe(const Port& port) {
     if (made == nullptr && size != 0) continue;
     const OwnedQp pair(made, "ibv_create_qp");
     return {.inline_size = std::min(size, attributes.cap.max_inline_data),
-            .data_in_order = ibv_query_qp_data_in_order(pair.get(), IBV_WR_RDMA_WRITE, 0) != 0};
+            .data_in_order = data_in_order(pair.get())};
   }
 }
 
@@ -189,10 +178,9 @@ DeviceInfo describe(const Port& port, const PortChoices& choices, const Probe& p
 }
 
 void read_counters(const Port& port, AdapterCounters& totals) {
-  const std::string folder =
-      std::string(port.context()->device->ibdev_path) + "/ports/" + std::to_string(port.number()) + '/';
   for (const CounterFile& file : kCounterFiles) {
-    if (const auto value = read_number(folder + file.path)) totals[file.counter] = *value;
+    const std::string text = port.read_file(file.path);
+    std::from_chars(text.data(), text.data() + text.size(), totals[file.counter]);
   }
 }
 

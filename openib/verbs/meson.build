@@ -14,4 +14,4 @@ libopenib_verbs = static_library('openib_verbs',
   gnu_symbol_visibility: 'inlineshidden',
   pic: true)
 
-openib_verbs = declare_dependency(link_with: libopenib_verbs, dependencies: [dapl_core, ibverbs])
+openib_verbs = declare_dependency(link_with: libopenib_verbs, dependencies: [dapl_core, ibverbs, cpp.find_library('dl', required: false)])

@@ -1,5 +1,8 @@
 #include "openib/verbs/port.h"
 
+#include <fcntl.h>
+#include <unistd.h>
+
 #include <algorithm>
 #include <array>
 #include <charconv>
@@ -7,6 +10,7 @@
 
 #include "dapl/base/descriptor.h"
 #include "dapl/base/settings.h"
+#include "openib/verbs/optional_call.h"
 
 namespace dapl::verbs {
 namespace {
@@ -38,7 +42,8 @@ class DeviceList {
 OwnedContext open_context(std::string_view name) {
   // Before Linux 5.12 a fork can take registered pages away from the parent. This fails, harmlessly, if the
   // process has registered memory already.
-  if (ibv_is_fork_initialized() == IBV_FORK_DISABLED) ibv_fork_init();
+  auto* const is_fork_safe = optional_call<int()>("ibv_is_fork_initialized");
+  if (is_fork_safe == nullptr || is_fork_safe() == 0) ibv_fork_init();
 
   for (ibv_device* device : DeviceList()) {
     if (name == ibv_get_device_name(device)) return {ibv_open_device(device), "ibv_open_device"};
@@ -88,6 +93,17 @@ void Port::require_active() const {
               number_, device_name(), ibv_port_state_str(attributes_.state),
               is_ethernet() ? "bring its interface up and check the cable"
                             : "check the cable, and that a subnet manager is running");
+}
+
+std::string Port::read_file(const std::string& name) const {
+  const std::string path = context_->device->ibdev_path + ("/ports/" + std::to_string(number_)) + '/' + name;
+  const int result = open(path.c_str(), O_RDONLY | O_CLOEXEC);
+  if (result < 0) return {};
+  const Descriptor file(result, "open");
+  std::array<char, 64> bytes{};
+  const std::string_view text(bytes.data(),
+                              std::max<ssize_t>(read(file.get(), bytes.data(), bytes.size()), 0));
+  return std::string(text.substr(0, text.find('\n')));
 }
 
 // Its vendor before and since Linux 5.7.

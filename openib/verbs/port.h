@@ -29,6 +29,9 @@ class Port {
   const ibv_device_attr& device_attributes() const { return device_attributes_; }
   const ibv_port_attr& attributes() const { return attributes_; }
 
+  // The first line of a file in the port's folder of sysfs; empty if there is none.
+  std::string read_file(const std::string& name) const;
+
   bool is_ethernet() const { return attributes_.link_layer == IBV_LINK_LAYER_ETHERNET; }
   // All of RoCE, and on InfiniBand a virtual function that shares its LID.
   bool needs_route_header() const { return is_ethernet() || (attributes_.flags & IBV_QPF_GRH_REQUIRED) != 0; }

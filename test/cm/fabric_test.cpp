@@ -157,6 +157,14 @@ TEST_P(Fabric, RoceUsesThePreferredGidUnlessToldOtherwise) {
   expect_gid(0, kLinkLocalGid, "fe80:0000:0000:0000:0000:00ff:fe00:0001");
 }
 
+TEST_P(Fabric, AnOldLibibverbsGivesTheSameGid) {
+  constexpr stand_in::Port kOld{.infiniband = false, .reads_gid_table = false};
+  for (const auto& [own_lid, route] : routes(join(kOld, kRoce))) {
+    EXPECT_EQ(route.grh.sgid_index, 1);
+    EXPECT_EQ(destination_of(route), wire::gid(kIpv4Gid));
+  }
+}
+
 TEST_P(Fabric, APeerWithAnotherKindOfGidIsMatched) {
   const Host usual = open_on(adapter_name());
   const ScopedVariable first("DAPL_IB_GID_INDEX", "0");

@@ -159,6 +159,7 @@ int ibv_query_pkey(ibv_context* context, uint8_t port_num, int index, __be16* pk
 
 ssize_t _ibv_query_gid_table(ibv_context* context, ibv_gid_entry* entries, size_t max_entries, uint32_t flags,
                              size_t entry_size) {
+  if (!device_of(context).port.reads_gid_table) return -EOPNOTSUPP;
   const ssize_t count = REAL(_ibv_query_gid_table)(context, entries, max_entries, flags, entry_size);
   if (count <= 0 || !device_of(context).port.infiniband) return count;
   entries->gid_type = IBV_GID_TYPE_IB;
