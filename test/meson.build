@@ -27,6 +27,7 @@ endif
 python = find_program('python3')
 
 subdir('support')
+subdir('skips')
 subdir('abi')
 subdir('registry')
 subdir('datinfo')
