@@ -12,6 +12,10 @@ threads = dependency('threads')
 add_project_arguments('-DBOOST_ASIO_DISABLE_STD_ALIGNED_ALLOC', language: 'cpp')
 add_project_arguments('-Wshadow', '-Wno-missing-field-initializers', language: 'cpp')
 
+if not cpp.has_header_symbol('sys/mman.h', 'memfd_create')
+  add_project_arguments('-include', meson.project_source_root() / 'compat/old_glibc.h', language: 'cpp')
+endif
+
 # Shared by every installed library.
 library_link_args = ['-shared-libgcc']
 if get_option('static_libstdcxx')
@@ -35,8 +39,8 @@ if movable
   program_rpath += '/' + get_option('libdir')
 endif
 
-ibverbs = dependency('libibverbs', required: get_option('verbs'))
-rdmacm = dependency('librdmacm', required: get_option('verbs'))
+ibverbs = dependency('libibverbs', required: get_option('verbs'), include_type: 'system')
+rdmacm = dependency('librdmacm', required: get_option('verbs'), include_type: 'system')
 have_verbs = ibverbs.found() and rdmacm.found()
 
 subdir('dat')
