@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Runs inside a guest: makes the soft-RoCE device, then runs the job's command.
+# Runs inside a guest: makes the RDMA device, then runs the job's command.
 
 make_device() {
   local link=(link add lab0 type dummy)
@@ -13,7 +13,7 @@ link set lab0 mtu 9000 address 02:00:00:00:00:0$LAB_GUEST
 address add $LAB_ADDRESS/24 dev lab0
 link set lab0 up
 LINKS
-  rdma link add rxe0 type rxe netdev lab0
+  rdma link add "${LAB_DEVICE:-rxe}0" type "${LAB_DEVICE:-rxe}" netdev lab0
 }
 
 run_and_end_children() {

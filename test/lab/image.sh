@@ -15,7 +15,9 @@ fi
 # With norandmaps, every process reuses the code that QEMU translated for the one before.
 kernel_options='console=ttyS0 quiet panic=-1 mitigations=off norandmaps nokaslr nowatchdog tsc=reliable
   no_timer_check init_on_alloc=0 transparent_hugepage=madvise cryptomgr.notests audit=0 apparmor=0'
-modules=(virtio_pci virtio_net 9pnet_virtio 9p overlay dummy veth sch_netem crc32_generic vmgenid rdma_rxe rdma_ucm)
+modules=(virtio_pci virtio_net 9pnet_virtio 9p overlay dummy veth 8021q macvlan bridge sch_netem crc32_generic
+  crc32c_generic vmgenid rdma_rxe siw rdma_ucm)
+[ "${LAB_DEVICE:-rxe}" = rxe ] || : "${LAB_KERNEL:=6.12}"
 
 # Becomes QEMU. Saving and resuming need the same devices, so both come through here.
 machine() { # JOB_FOLDER OUT_FOLDER LINK_OPTIONS QEMU_ARG...
@@ -28,19 +30,35 @@ machine() { # JOB_FOLDER OUT_FOLDER LINK_OPTIONS QEMU_ARG...
 }
 
 kernel_packages() {
-  local meta=linux-image-amd64
-  apt-cache show "$meta" >/dev/null 2>&1 || meta=linux-image-generic
+  local meta=linux-image-${LAB_KERNEL:+$LAB_KERNEL-}amd64
+  apt-cache show "$meta" >/dev/null 2>&1 || meta=linux-image-generic${LAB_KERNEL:+-$LAB_KERNEL}
   apt-cache depends --recurse --important "$meta" | grep -E '^linux-(image|binary|modules|modules-extra)-[0-9]'
+}
+
+# Debian leaves software iWARP out of its kernels, so it is built from their source.
+build_siw() { # KERNEL_VERSION
+  local release=${1%-*} headers=$PWD/build/usr/src/linux-headers package
+  local source=linux-source-$LAB_KERNEL/drivers/infiniband/sw/siw
+  apt-get download -qq "linux-source-$LAB_KERNEL" "linux-kbuild-$release" linux-headers-"$release"-{amd64,common} \
+    2>log || { cat log; return 1; }
+  for package in linux-{source,kbuild,headers}*.deb; do dpkg-deb -x "$package" build; done
+  tar -C build -xf build/usr/src/linux-source-*.tar.xz --occurrence "$source"
+  echo "include $headers-$release-common/Makefile" >"$headers-$1/Makefile"
+  rm -f "$headers-$1/vmlinux" # Without it the build skips BTF, which would need pahole.
+  MAKEFLAGS='' make -s -j2 -C "$headers-$1" M="$PWD/build/$source" CONFIG_RDMA_SIW=m modules >log 2>&1 ||
+    { cat log; return 1; }
+  strip -g -o "tree/lib/modules/$1/siw.ko" "build/$source/siw.ko"
 }
 
 # Leaves vmlinuz and modules/, numbered in loading order, in the current folder.
 fetch_kernel() {
   local packages package version module file count=100
   mapfile -t packages < <(kernel_packages)
-  apt-get download -qq "${packages[@]}" 2>apt.log || { cat apt.log; return 1; }
+  apt-get download -qq "${packages[@]}" 2>log || { cat log; return 1; }
   for package in *.deb; do dpkg-deb -x "$package" tree; done
   [ -d tree/lib/modules ] || { mkdir -p tree/lib && ln -s ../usr/lib/modules tree/lib/modules; }
   version=$(ls tree/lib/modules)
+  [ -z "${LAB_KERNEL:-}" ] || [ -n "$(find tree -name 'siw.ko*')" ] || build_siw "$version"
   depmod -b tree "$version"
   mkdir modules
   for module in "${modules[@]}"; do
@@ -54,7 +72,7 @@ fetch_kernel() {
     esac >"modules/$((count++)).ko"
   done
   cp "$(find tree -type f -name 'vmlinuz*')" vmlinuz
-  rm -rf tree ./*.deb apt.log
+  rm -rf tree build ./*.deb log
 }
 
 make_initrd() {
@@ -111,11 +129,11 @@ prepare_image() {
   local key
   key=$({
     qemu-system-x86_64 --version
-    echo "${processor[*]}"
+    echo "${processor[*]} ${LAB_KERNEL:-}"
     grep -m1 'model name' /proc/cpuinfo
     cat "$lab/init" "$lab/image.sh"
   } | cksum)
-  kernel=$cache/kernel-$(cksum <<<"${modules[*]}" | cut -d' ' -f1)
+  kernel=$cache/kernel-$(cksum <<<"${modules[*]} ${LAB_KERNEL:-}" | cut -d' ' -f1)
   image=$cache/image-${key%% *}
   make_once "$kernel" 'downloading a kernel' fetch_kernel >&2
   make_once "$image" 'booting the guest to save it' make_image >&2
