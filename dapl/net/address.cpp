@@ -2,32 +2,74 @@
 
 #include <arpa/inet.h>
 #include <ifaddrs.h>
+#include <linux/ethtool.h>
+#include <linux/sockios.h>
 #include <net/if.h>
 #include <netdb.h>
+#include <sys/ioctl.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <bit>
+#include <charconv>
 #include <climits>
+#include <cstdio>
 #include <cstring>
 #include <memory>
-#include <optional>
+#include <tuple>
 
+#include "dapl/base/descriptor.h"
 #include "dapl/base/error.h"
 
 namespace dapl {
 namespace {
 
-// IPv4 first, because MPI stacks copy only 16 bytes; link-local IPv6 last, because it is not routed.
-int preference(const Address& address) {
-  if (address.family() == AF_INET) return 0;
-  return IN6_IS_ADDR_LINKLOCAL(&address.v6.sin6_addr) ? 2 : 1;
+using Kind = InterfaceAddress::Kind;
+
+std::span<const uint8_t> octets(const Address& address) {
+  if (address.family() == AF_INET6) return address.v6.sin6_addr.s6_addr;
+  return {reinterpret_cast<const uint8_t*>(&address.v4.sin_addr), sizeof address.v4.sin_addr};
+}
+
+unsigned prefix_length_of(const sockaddr* netmask) {
+  if (netmask == nullptr) return 0;
+  const Address mask = Address::from(*netmask);
+  unsigned length = 0;
+  for (const uint8_t octet : octets(mask)) length += std::popcount(octet);
+  return length;
+}
+
+std::vector<std::string> interfaces_with_default_route() {
+  const std::unique_ptr<FILE, int (*)(FILE*)> routes(std::fopen("/proc/thread-self/net/route", "re"),
+                                                     std::fclose);
+  std::vector<std::string> names;
+  for (std::array<char, 256> line{};
+       routes && std::fgets(line.data(), line.size(), routes.get()) != nullptr;) {
+    const std::string_view text(line.data());
+    const std::string_view name = text.substr(0, text.find('\t'));
+    if (text.substr(name.size()).starts_with("\t00000000\t")) names.emplace_back(name);
+  }
+  return names;
+}
+
+// By its driver, since sites name interfaces as they please.
+Kind kind_of(const std::string& name, const Descriptor& socket) {
+  ethtool_drvinfo info{.cmd = ETHTOOL_GDRVINFO};
+  ifreq request{};
+  name.copy(request.ifr_name, IFNAMSIZ - 1);
+  request.ifr_data = reinterpret_cast<char*>(&info);
+  if (ioctl(socket.get(), SIOCETHTOOL, &request) != 0) return Kind::Virtual;
+  const std::string_view driver = info.driver;
+  if (driver == "dummy" || driver == "veth") return Kind::Virtual;
+  const bool internal = driver == "bridge" || driver == "openvswitch" || driver == "tun" || driver == "vxlan";
+  return internal ? Kind::Internal : Kind::Network;
 }
 
 template <class Predicate>
 std::optional<Address> best_address(const std::vector<InterfaceAddress>& interfaces, Predicate matches) {
   std::optional<Address> best;
   for (const InterfaceAddress& candidate : interfaces) {
-    if (matches(candidate) && (!best || preference(candidate.address) < preference(*best))) {
+    if (matches(candidate) && (!best || candidate.address.rank() < best->rank())) {
       best = candidate.address;
     }
   }
@@ -62,6 +104,26 @@ std::string names_of(const std::vector<InterfaceAddress>& interfaces) {
   return names.empty() ? " none" : names;
 }
 
+Address address_in_subnet(const std::string& subnet, const std::vector<InterfaceAddress>& interfaces) {
+  const size_t slash = subnet.find('/');
+  const std::vector<Address> network = resolve(subnet.substr(0, slash));
+  const char* const end = subnet.data() + subnet.size();
+  unsigned length = 0;
+  const auto parsed = std::from_chars(subnet.data() + slash + 1, end, length);
+  if (network.empty() || parsed.ec != std::errc() || parsed.ptr != end ||
+      length > 8 * octets(network[0]).size()) {
+    throw Error(failure(DAT_INVALID_PARAMETER),
+                "\"%s\" is not a subnet; write one like 192.0.2.0/24 in dat.conf", subnet.c_str());
+  }
+  const auto is_inside = [&](const InterfaceAddress& candidate) {
+    return (candidate.flags & IFF_UP) != 0 && candidate.address.in_subnet(network[0], length);
+  };
+  if (const auto address = best_address(interfaces, is_inside)) return *address;
+  throw Error(failure(DAT_PROVIDER_NOT_FOUND, DAT_RESOURCE_DEVICE),
+              "this host has no address in the subnet %s; name one of these in dat.conf: %s", subnet.c_str(),
+              list_addresses(interfaces).c_str());
+}
+
 }  // namespace
 
 Address Address::from(const sockaddr& address) {
@@ -93,6 +155,24 @@ bool Address::is_loopback() const {
   return IN6_IS_ADDR_LOOPBACK(&v6.sin6_addr);
 }
 
+bool Address::is_link_local() const {
+  if (family() == AF_INET) return ntohl(v4.sin_addr.s_addr) >> 16 == (169 << 8 | 254);
+  return IN6_IS_ADDR_LINKLOCAL(&v6.sin6_addr);
+}
+
+bool Address::in_subnet(const Address& member, unsigned prefix_length) const {
+  if (family() != member.family()) return false;
+  const std::span<const uint8_t> ours = octets(*this);
+  const std::span<const uint8_t> theirs = octets(member);
+  for (size_t i = 0; i < ours.size(); ++i) {
+    if (ours[i] != theirs[i]) return 8 * i + std::countl_zero<uint8_t>(ours[i] ^ theirs[i]) >= prefix_length;
+  }
+  return true;
+}
+
+// IPv4 before IPv6, because MPI stacks copy only 16 bytes of an address.
+int Address::rank() const { return (is_link_local() ? 2 : 0) + (family() == AF_INET6 ? 1 : 0); }
+
 AddressText Address::text() const {
   AddressText text{"unknown"};
   if (family() == AF_INET) inet_ntop(AF_INET, &v4.sin_addr, text.data(), text.size());
@@ -108,14 +188,70 @@ std::vector<InterfaceAddress> interface_addresses() {
   for (const ifaddrs* item = first; item != nullptr; item = item->ifa_next) {
     const int family = item->ifa_addr != nullptr ? item->ifa_addr->sa_family : AF_UNSPEC;
     if (family != AF_INET && family != AF_INET6) continue;
-    found.push_back({item->ifa_name, item->ifa_flags, Address::from(*item->ifa_addr)});
+    found.push_back({item->ifa_name, item->ifa_flags, Address::from(*item->ifa_addr),
+                     prefix_length_of(item->ifa_netmask)});
   }
   return found;
 }
 
+std::vector<InterfaceAddress> classified_addresses() {
+  std::vector<InterfaceAddress> found = interface_addresses();
+  const std::vector<std::string> lead_out = interfaces_with_default_route();
+  const Descriptor any_socket(socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0), "socket");
+  for (InterfaceAddress& interface : found) {
+    const std::string name =
+        interface.name.substr(0, interface.name.find(':'));  // without an address's label
+    if (std::ranges::find(lead_out, name) == lead_out.end()) interface.kind = kind_of(name, any_socket);
+  }
+  return found;
+}
+
+std::optional<Address> reachable_address(std::span<const InterfaceAddress> candidates) {
+  const auto demerit = [](const InterfaceAddress& candidate) {
+    const bool has_no_neighbour = candidate.prefix_length == 8 * octets(candidate.address).size();
+    return std::tuple((candidate.flags & IFF_UP) == 0,
+                      (candidate.flags & IFF_LOOPBACK) != 0 || candidate.address.is_loopback(),
+                      (candidate.flags & IFF_RUNNING) == 0, candidate.address.is_link_local(), candidate.kind,
+                      candidate.address.rank(), has_no_neighbour, candidate.name.starts_with("ib"));
+  };
+  const auto best = std::ranges::min_element(candidates, {}, demerit);
+  if (best == candidates.end() || (best->flags & IFF_UP) == 0) return std::nullopt;
+  return best->address;
+}
+
+std::string list_addresses(std::span<const InterfaceAddress> candidates) {
+  std::string list;
+  for (const InterfaceAddress& candidate : candidates) {
+    const Address& address = candidate.address;
+    if (address.is_loopback() || (address.family() == AF_INET6 && address.is_link_local())) continue;
+    list += (list.empty() ? "" : ", ") + candidate.name + ' ' + address.text().data();
+  }
+  return list.empty() ? "none" : list;
+}
+
+std::string advice_on_own_address(const Address& peer, const char* remedy) noexcept {
+  try {
+    std::vector<InterfaceAddress> others = interface_addresses();
+    const auto is_peer = [&](const InterfaceAddress& own) { return own.address.same_host(peer); };
+    if (std::erase_if(others, is_peer) == 0 && !peer.is_loopback()) return {};
+    return std::string(peer.is_loopback() ? "; a loopback entry serves one host"
+                                          : "; that address is this host's") +
+           ", so if the peer is on another, " + remedy + " (other addresses here: " + list_addresses(others) +
+           ')';
+  } catch (const std::exception&) {
+    return {};
+  }
+}
+
 Address local_address(std::string_view name) {
   const std::string wanted(name);
+  if (wanted == "auto") {
+    if (const auto address = reachable_address(classified_addresses())) return *address;
+    throw Error(failure(DAT_INVALID_ADDRESS, DAT_INVALID_ADDRESS_UNREACHABLE),
+                "no interface is up and has an IP address; bring one up");
+  }
   const std::vector<InterfaceAddress> interfaces = interface_addresses();
+  if (wanted.find('/') != std::string::npos) return address_in_subnet(wanted, interfaces);
   const auto is_named = [&](const InterfaceAddress& candidate) { return candidate.name == wanted; };
   if (const auto address = best_address(interfaces, is_named)) return *address;
   if (if_nametoindex(wanted.c_str()) != 0) {
