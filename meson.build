@@ -44,6 +44,7 @@ rdmacm = dependency('librdmacm', required: get_option('verbs'), include_type: 's
 have_verbs = ibverbs.found() and rdmacm.found()
 
 subdir('dat')
+subdir('dat1')
 subdir('dapl')
 subdir('soft')
 if have_verbs

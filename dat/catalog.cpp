@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <cstring>
+#include <unordered_set>
 
+#include "dat/known_providers.h"
 #include "dat/log.h"
 #include "dat/status.h"
 
@@ -15,18 +17,65 @@ DAT_PROVIDER_INFO make_key(const char* name, DAT_UINT32 major, DAT_UINT32 minor,
   return key;
 }
 
+DAT_PROVIDER_INFO make_key(const ConfEntry& line) {
+  return make_key(line.name.c_str(), line.major, line.minor, line.thread_safe);
+}
+
 // How many parts of a request a line of the right name satisfies.
 int closeness(const ConfEntry& line, const Request& request) {
-  return !line.enabled() ? 0 : line.major != request.major ? 1 : 2;
+  return !line.enabled() ? 0 : line.major != request.major ? 1 : line.minor != request.minor ? 2 : 3;
+}
+
+// Other versions lay their structures out otherwise than the library that was called.
+bool fits_library(const Request& request) {
+  return request.api == Api::Dat12 ? request.major == 1 && request.minor == 2 : request.major == 2;
+}
+
+DAT_RETURN explain_line(const Request& request, const char* path, const ConfEntry& line) {
+  if (!line.enabled()) {
+    log_open_failure(request.name, "%s:%u is %s", path, line.line,
+                     line.kernel ? "a kernel entry; use a u2.0 entry" : "nondefault; change that to default");
+    return error(DAT_PROVIDER_NOT_FOUND, DAT_NAME_NOT_REGISTERED);
+  }
+  if (line.major == request.major && line.minor == request.minor) {
+    log_open_failure(request.name,
+                     "%s:%u is for DAT 1.2, and its library %s has no counterpart here; name libdaplcma.so.1 "
+                     "or libdaplscm.so.1",
+                     path, line.line, printable(line.library).c_str());
+    return error(DAT_PROVIDER_NOT_FOUND);
+  }
+  log_open_failure(request.name, "%s:%u is for DAT %u.%u; use a u%u.%u entry", path, line.line, line.major,
+                   line.minor, request.major, request.minor);
+  return error(DAT_PROVIDER_NOT_FOUND,
+               line.major != request.major ? DAT_MAJOR_NOT_FOUND : DAT_MINOR_NOT_FOUND);
 }
 
 }  // namespace
 
-Catalog::Catalog(ConfFile conf) : conf_(std::move(conf)) {
-  for (const ConfEntry& line : conf_.entries)
-    if (line.enabled())
-      find_or_add(make_key(line.name.c_str(), line.major, line.minor, line.thread_safe))
-          .lines.push_back(&line);
+bool serves(const ConfEntry& line, Api api) {
+  return line.major == 2 || (api == Api::Dat12 && line.is_dat12() && library_for(line));
+}
+
+Catalog::Catalog(ConfFile conf, ConfFile dat12_conf)
+    : conf_(std::move(conf)), dat12_conf_(std::move(dat12_conf)) {
+  for (const ConfFile* file : files(Api::Dat12))
+    for (const ConfEntry& line : file->entries)
+      if (line.enabled()) find_or_add(make_key(line)).lines.push_back(&line);
+}
+
+std::vector<const ConfFile*> Catalog::files(Api api) const {
+  if (api == Api::Dat12) return {&dat12_conf_, &conf_};
+  return {&conf_};
+}
+
+std::vector<const Entry*> Catalog::list(Api api) {
+  std::vector<const Entry*> listed;
+  std::unordered_set<const Entry*> seen;
+  for (const ConfFile* file : files(api))
+    for (const ConfEntry& line : file->entries)
+      if (const Entry* entry = find(make_key(line)); line.enabled() && seen.insert(entry).second)
+        listed.push_back(entry);
+  return listed;
 }
 
 Catalog::Key Catalog::key_of(const DAT_PROVIDER_INFO& info) {
@@ -55,41 +104,42 @@ Entry& Catalog::find_or_add(const DAT_PROVIDER_INFO& key) {
   return entries_.back();
 }
 
-Entry* Catalog::match(const Request& request) {
-  if (request.major != DAT_VERSION_MAJOR)
-    return nullptr;  // Other generations lay their tables out otherwise.
+Entry* Catalog::match_version(const Request& request, DAT_UINT32 major, DAT_UINT32 minor) {
   for (const bool thread_safe : {request.thread_safe, !request.thread_safe}) {
-    Entry* entry = find(make_key(request.name, request.major, request.minor, thread_safe));
-    if (entry && (entry->provider || !entry->lines.empty())) return entry;
+    Entry* entry = find(make_key(request.name, major, minor, thread_safe));
+    if (!entry) continue;
+    // A table that a 1.2 program added by hand has the wrong layout.
+    if (entry->provider && major == 2) return entry;
+    if (std::ranges::any_of(entry->lines, [&](auto* line) { return serves(*line, request.api); }))
+      return entry;
   }
   return nullptr;
 }
 
+Entry* Catalog::match(const Request& request) {
+  if (!fits_library(request)) return nullptr;
+  Entry* entry = match_version(request, request.major, request.minor);
+  return !entry && request.api == Api::Dat12 ? match_version(request, 2, 0) : entry;
+}
+
 DAT_RETURN Catalog::explain_miss(const Request& request) const {
-  if (request.major != DAT_VERSION_MAJOR) {
-    log_open_failure(request.name, "the program asks for DAT %u.%u; rebuild it against the DAT 2.0 headers",
-                     request.major, request.minor);
-    return error(DAT_PROVIDER_NOT_FOUND, DAT_MAJOR_NOT_FOUND);
-  }
-  const char* path = conf_.path.c_str();
-  const ConfEntry* closest = nullptr;
-  for (const ConfEntry& line : conf_.entries)
-    if (line.name == request.name && (!closest || closeness(line, request) > closeness(*closest, request)))
-      closest = &line;
-  if (!closest) {
-    log_open_failure(request.name, "%s has no entry of that name; run datinfo to see the names", path);
-    return error(DAT_PROVIDER_NOT_FOUND, DAT_NAME_NOT_REGISTERED);
-  }
-  if (!closest->enabled()) {
+  if (!fits_library(request)) {
     log_open_failure(
-        request.name, "%s:%u is %s", path, closest->line,
-        closest->kernel ? "a kernel entry; use a u2.0 entry" : "nondefault; change that to default");
-    return error(DAT_PROVIDER_NOT_FOUND, DAT_NAME_NOT_REGISTERED);
+        request.name, "the program asks %s for DAT %u.%u; link with -ldat for 1.2, or with -ldat2 for 2.0",
+        request.api == Api::Dat12 ? "libdat.so.1" : "libdat2.so.2", request.major, request.minor);
+    const bool same_major = request.api == Api::Dat12 && request.major == 1;
+    return error(DAT_PROVIDER_NOT_FOUND, same_major ? DAT_MINOR_NOT_FOUND : DAT_MAJOR_NOT_FOUND);
   }
-  log_open_failure(request.name, "%s:%u is for DAT %u.%u; use a u%u.%u entry", path, closest->line,
-                   closest->major, closest->minor, request.major, request.minor);
-  return error(DAT_PROVIDER_NOT_FOUND,
-               closest->major != request.major ? DAT_MAJOR_NOT_FOUND : DAT_MINOR_NOT_FOUND);
+  const ConfFile* closest_file = nullptr;
+  const ConfEntry* closest = nullptr;
+  for (const ConfFile* file : files(request.api))
+    for (const ConfEntry& line : file->entries)
+      if (line.name == request.name && (!closest || closeness(line, request) > closeness(*closest, request)))
+        std::tie(closest_file, closest) = std::pair(file, &line);
+  if (closest) return explain_line(request, closest_file->path.c_str(), *closest);
+  log_open_failure(request.name, "%s has no entry of that name; run datinfo to see the names",
+                   conf_.path.c_str());
+  return error(DAT_PROVIDER_NOT_FOUND, DAT_NAME_NOT_REGISTERED);
 }
 
 }  // namespace dat

@@ -14,7 +14,7 @@
 
 namespace dat {
 
-// All lines of dat.conf that share a name, version and thread safety.
+// All lines of dat.conf that share a name, version and thread safety. The info and the lines never change.
 struct Entry {
   DAT_PROVIDER_INFO info{};
   std::vector<const ConfEntry*> lines;  // In file order. None if only dat_registry_add_provider named it.
@@ -24,19 +24,28 @@ struct Entry {
   unsigned uses = 0;
 };
 
+// Which library the program called: libdat2, or libdat.so.1.
+enum class Api { Dat20, Dat12 };
+
+// Whether a program can open the line through that library. Through libdat.so.1 it opens those of 2.0 too.
+bool serves(const ConfEntry& line, Api api);
+
 struct Request {
   const char* name;
   DAT_UINT32 major = DAT_VERSION_MAJOR;
   DAT_UINT32 minor = DAT_VERSION_MINOR;
   bool thread_safe = false;
+  Api api = Api::Dat20;
 };
 
 // Entries are never removed and never move. Guarded by the registry's mutex.
 class Catalog {
  public:
-  explicit Catalog(ConfFile conf);
+  // Only 1.2 programs see the second file. For them its lines come first.
+  Catalog(ConfFile conf, ConfFile dat12_conf);
 
-  std::list<Entry>& entries() { return entries_; }
+  // The entries that have a line, in file order.
+  std::vector<const Entry*> list(Api api);
   Entry* find(const DAT_PROVIDER_INFO& key);
   Entry& find_or_add(const DAT_PROVIDER_INFO& key);
 
@@ -54,8 +63,11 @@ class Catalog {
     size_t operator()(const Key& key) const;
   };
   static Key key_of(const DAT_PROVIDER_INFO& info);
+  std::vector<const ConfFile*> files(Api api) const;
+  Entry* match_version(const Request& request, DAT_UINT32 major, DAT_UINT32 minor);
 
   const ConfFile conf_;
+  const ConfFile dat12_conf_;
   std::list<Entry> entries_;
   std::unordered_map<Key, Entry*, KeyHash> by_key_;
 };

@@ -2,6 +2,7 @@
 
 #include <sys/stat.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <cstdio>
 #include <cstdlib>
@@ -42,6 +43,9 @@ bool holds_file(const char* path) {
   return stat(path, &status) == 0 && S_ISREG(status.st_mode) && status.st_size > 0;
 }
 
+// The file names libraries to load, so a set-user-id program must not take it from its caller.
+const char* chosen_override() { return secure_getenv("DAT_OVERRIDE"); }
+
 }  // namespace
 
 std::string ConfFile::describe(const ConfProblem& problem) const {
@@ -60,8 +64,22 @@ ConfFile read_conf(const char* override_path, std::span<const char* const> place
 ConfFile read_conf() {
   const std::string installed = installed_conf_path();
   const char* const places[] = {installed.c_str(), "/etc/dat.conf", "/etc/rdma/dat.conf"};
-  // The file names libraries to load, so a set-user-id program must not take it from its caller.
-  return read_conf(secure_getenv("DAT_OVERRIDE"), places);
+  return read_conf(chosen_override(), places);
+}
+
+ConfFile read_dat12_conf(const char* override_path, std::span<const char* const> places) {
+  const auto place =
+      override_path && *override_path ? places.end() : std::ranges::find_if(places, holds_file);
+  if (place == places.end()) return {};
+  ConfFile file{parse_file(*place), ConfOrigin::Search, *place};
+  std::erase_if(file.entries, [](const ConfEntry& line) { return line.major != 1; });
+  return file;
+}
+
+ConfFile read_dat12_conf() {
+  static constexpr const char* kPlaces[] = {"/etc/rdma/compat-dapl/dat.conf",
+                                            "/etc/ofed/compat-dapl/dat.conf"};
+  return read_dat12_conf(chosen_override(), kPlaces);
 }
 
 }  // namespace dat

@@ -25,4 +25,9 @@ ConfFile read_conf(const char* override_path, std::span<const char* const> place
 // The same with DAT_OVERRIDE and this installation's places.
 ConfFile read_conf();
 
+// Red Hat keeps the entries for DAT 1.2 in a file of their own. This gives those of the first place that
+// holds a file. With none, or with an override, the result is empty and has no path.
+ConfFile read_dat12_conf(const char* override_path, std::span<const char* const> places);
+ConfFile read_dat12_conf();
+
 }  // namespace dat

@@ -25,6 +25,7 @@ struct ConfEntry {
 
   // Other lines are well formed, but neither listed nor opened.
   bool enabled() const { return is_default && !kernel; }
+  bool is_dat12() const { return major == 1 && minor == 2; }
 };
 
 struct ConfProblem {

@@ -7,6 +7,8 @@
 #include <cstdio>
 #include <cstdlib>
 
+#include "dat/launcher.h"
+
 namespace dat {
 namespace {
 
@@ -23,6 +25,7 @@ unsigned long mask_setting(const char* name, unsigned long fallback) {
 }
 
 unsigned long message_types() { return mask_setting("DAT_DBG_TYPE", kErrors); }
+bool providers_explain() { return mask_setting("DAPL_DBG_TYPE", 0) != 0; }
 bool tracing() { return (message_types() & ~kErrors) != 0; }
 
 void emit(int priority, const char* lead, const char* format, va_list arguments) {
@@ -52,13 +55,21 @@ void log_trace(const char* format, ...) {
 }
 
 void log_open_failure(const char* name, const char* format, ...) {
-  if (!tracing() && mask_setting("DAPL_DBG_TYPE", 0) == 0) return;
+  if (!tracing() && !providers_explain() && !(message_types() & kErrors && job_names(name))) return;
   char lead[300];
   snprintf(lead, sizeof lead, "cannot open %s: ", name);
   va_list arguments;
   va_start(arguments, format);
   emit(LOG_INFO, lead, format, arguments);
   va_end(arguments);
+}
+
+void log_provider_refusal(const char* name, unsigned status) {
+  if (!providers_explain() && job_names(name))
+    log_open_failure(
+        name,
+        R"(its provider returns %#x; "datinfo %s" gives the cause, and "datinfo" the entries that work)",
+        status, name);
 }
 
 }  // namespace dat

@@ -15,6 +15,7 @@ configure_file(input: 'build_config.h.in', output: 'build_config.h', configurati
 dat_conf_parser_sources = files('conf_parser.cpp')
 dat_conf = declare_dependency(
   link_with: static_library('dat_conf', dat_conf_parser_sources, 'conf_file.cpp', 'install_tree.cpp',
+    'known_providers.cpp',
     include_directories: root_include, dependencies: dat_headers, pic: true),
   include_directories: root_include, dependencies: dat_headers)
 
@@ -22,8 +23,8 @@ throw_storage = files('throw_storage.cpp')
 dl = cpp.find_library('dl', required: false)
 # nodelete: providers, their handles and our fork handlers outlive a consumer's dlclose.
 libdat2 = shared_library('dat2',
-  'adapter_table.cpp', 'catalog.cpp', 'dispatch.cpp', 'log.cpp', 'provider_library.cpp', 'registry.cpp',
-  'registry_calls.cpp', 'strerror.cpp', throw_storage,
+  'adapter_table.cpp', 'catalog.cpp', 'dispatch.cpp', 'launcher.cpp', 'listing.cpp', 'log.cpp',
+  'provider_library.cpp', 'registry.cpp', 'registry_calls.cpp', 'strerror.cpp', throw_storage,
   dependencies: [dat_conf, dl, threads],
   cpp_args: '-fno-semantic-interposition',
   link_args: library_link_args + ['-Wl,-z,nodelete',

@@ -8,6 +8,7 @@
 #include <mutex>
 #include <utility>
 
+#include "dat/known_providers.h"
 #include "dat/log.h"
 #include "dat/status.h"
 
@@ -41,8 +42,10 @@ Lock lock_state() {
   Lock lock(mutex);
   if (!state) {
     ConfFile conf = read_conf();
+    ConfFile dat12_conf = read_dat12_conf();
     report(conf);
-    state = new State{Catalog(std::move(conf))};
+    if (!dat12_conf.path.empty()) report(dat12_conf);
+    state = new State{Catalog(std::move(conf), std::move(dat12_conf))};
   }
   return lock;
 }
@@ -88,9 +91,12 @@ void unload_unused(Lock& lock) {
 
 void load_line(Entry& entry, const ConfEntry& line, Lock& lock, ProviderLibrary::Reason& reason) {
   const Transit transit(entry, lock);
-  entry.library = ProviderLibrary::load(line.library.c_str(), reason);
+  entry.library = ProviderLibrary::load(library_for(line), reason);
+  if (!entry.library && names_library(line, "libdaplomcm"))
+    snprintf(reason.text, sizeof reason.text,
+             "library %s is for Xeon Phi, which is not supported; use another entry", line.library.c_str());
   if (!entry.library) return;
-  log_trace("loaded %s for %s", line.library.c_str(), entry.info.ia_name);
+  log_trace("loaded %s for %s", library_for(line), entry.info.ia_name);
   errno = 0;
   entry.library.init(entry.info, line.parameters.c_str());
   reason.out_of_memory |= errno == ENOMEM;  // Init has no result to say so.
@@ -101,11 +107,12 @@ DAT_RETURN load(Entry& entry, Lock& lock) {
   ProviderLibrary::Reason reason{"its provider was removed; add it again"};
   state->tried.push_back(&entry);
   for (const ConfEntry* line : entry.lines) {
+    if (!library_for(*line)) continue;
     load_line(entry, *line, lock, reason);
     if (entry.provider) return DAT_SUCCESS;
     if (!entry.library) continue;
     snprintf(reason.text, sizeof reason.text,
-             R"(library %s refuses the parameters "%s"; write them as "DEVICE PORT")", line->library.c_str(),
+             R"(library %s refuses the parameters "%s"; write them as "DEVICE PORT")", library_for(*line),
              line->parameters.c_str());
     unload(entry, lock);
   }
@@ -184,7 +191,9 @@ std::list<Query> take_query(DAT_HANDLE handle) {
 DAT_RETURN add_provider(const DAT_PROVIDER& provider, const DAT_PROVIDER_INFO& key) {
   const Lock lock = lock_state();
   Entry& entry = state->catalog.find_or_add(key);
-  if (entry.provider) return error(DAT_PROVIDER_ALREADY_REGISTERED);
+  // A 1.2 entry of dat.conf belongs to the provider that is loaded for it, whose table is one of 2.0.
+  const bool reserved = key.dapl_version_major == 1 && !entry.lines.empty() && state->in_transit != &entry;
+  if (entry.provider || reserved) return error(DAT_PROVIDER_ALREADY_REGISTERED);
   entry.provider = &provider;
   return DAT_SUCCESS;
 }
@@ -198,12 +207,9 @@ DAT_RETURN remove_provider(const DAT_PROVIDER_INFO& key) {
   return DAT_SUCCESS;
 }
 
-std::vector<DAT_PROVIDER_INFO> list() {
+std::vector<const Entry*> list(Api api) {
   const Lock lock = lock_state();
-  std::vector<DAT_PROVIDER_INFO> listed;
-  for (const Entry& entry : state->catalog.entries())
-    if (!entry.lines.empty()) listed.push_back(entry.info);
-  return listed;
+  return state->catalog.list(api);
 }
 
 }  // namespace dat::registry

@@ -34,6 +34,6 @@ DAT_RETURN add_provider(const DAT_PROVIDER& provider, const DAT_PROVIDER_INFO& k
 DAT_RETURN remove_provider(const DAT_PROVIDER_INFO& key);
 
 // The entries of dat.conf, in file order.
-std::vector<DAT_PROVIDER_INFO> list();
+std::vector<const Entry*> list(Api api);
 
 }  // namespace dat::registry

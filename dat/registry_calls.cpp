@@ -6,6 +6,8 @@
 #include <span>
 
 #include "dat/adapter_table.h"
+#include "dat/dat12_calls.h"
+#include "dat/listing.h"
 #include "dat/log.h"
 #include "dat/registry.h"
 #include "dat/status.h"
@@ -73,8 +75,10 @@ DAT_RETURN open_adapter(const Request& request, DAT_COUNT async_evd_qlen, DAT_EV
   DAT_EVD_HANDLE evd = async_evd;
   DAT_IA_HANDLE object = nullptr;
   if (const DAT_RETURN status =
-          provider.ia_open_func(const_cast<char*>(request.name), async_evd_qlen, &evd, &object))
+          provider.ia_open_func(const_cast<char*>(request.name), async_evd_qlen, &evd, &object)) {
+    log_provider_refusal(request.name, status);
     return status;
+  }
   slot->publish(object, lease.get());
 
   note_extensions(provider, object);
@@ -161,15 +165,38 @@ DAT_RETURN relate(DAT_NAME_PTR first_name, DAT_NAME_PTR second_name, DAT_HA_RELA
   return DAT_SUCCESS;
 }
 
-DAT_RETURN list_entries(DAT_COUNT capacity, DAT_COUNT& count, DAT_PROVIDER_INFO* list[]) {
-  const std::vector<DAT_PROVIDER_INFO> entries = registry::list();
-  count = static_cast<DAT_COUNT>(entries.size());
+// Only opening tells. A 1.2 program copies 16 bytes of an address, so it can use none but IPv4.
+bool opens_here(const Entry& entry, Api api) {
+  Request request{entry.info.ia_name, 2, 0, false, api};
+  if (api == Api::Dat12) std::tie(request.major, request.minor) = std::pair(1, 2);
+  DAT_EVD_HANDLE async_evd = DAT_HANDLE_NULL;
+  DAT_IA_HANDLE ia = DAT_HANDLE_NULL;
+  if (open_adapter(request, 1, async_evd, ia) != DAT_SUCCESS) return false;
+  DAT_IA_ATTR attr{};
+  DAT_IA_HANDLE object = adapter_object(ia);
+  DAT_IA_QUERY(object, nullptr, DAT_IA_FIELD_ALL, &attr, 0, nullptr);
+  const bool usable = api == Api::Dat20 || !attr.ia_address_ptr || attr.ia_address_ptr->sa_family == AF_INET;
+  close_adapter(ia, DAT_CLOSE_ABRUPT_FLAG);
+  return usable;
+}
+
+DAT_RETURN list_entries(Api api, DAT_COUNT capacity, DAT_COUNT* count, DAT_PROVIDER_INFO* list[]) {
+  if (!count) return bad_argument(DAT_INVALID_ARG2);
+  const auto entries = choose_listed(registry::list(api), capacity > 0 ? capacity : SIZE_MAX, api,
+                                     [api](const Entry& entry) { return opens_here(entry, api); });
+  *count = static_cast<DAT_COUNT>(entries.size());
   if (capacity <= 0) return bad_argument(DAT_INVALID_ARG1);
-  const DAT_COUNT copied = std::min(count, capacity);
-  if (!list || std::count(list, list + copied, nullptr) > 0) return bad_argument(DAT_INVALID_ARG3);
-  for (DAT_COUNT i = 0; i < copied; ++i) *list[i] = entries[i];
-  count = copied;
+  if (!list || std::count(list, list + *count, nullptr) > 0) return bad_argument(DAT_INVALID_ARG3);
+  for (DAT_COUNT i = 0; i < *count; ++i) *list[i] = entries[i]->info;
   return DAT_SUCCESS;
+}
+
+DAT_RETURN checked_open(const Request& request, DAT_COUNT async_evd_qlen, DAT_EVD_HANDLE* async_evd,
+                        DAT_IA_HANDLE* ia) {
+  if (!is_valid_name(request.name)) return bad_argument(DAT_INVALID_ARG1);
+  if (!async_evd) return bad_argument(DAT_INVALID_ARG3);
+  if (!ia) return bad_argument(DAT_INVALID_ARG4);
+  return guarded([&] { return open_adapter(request, async_evd_qlen, *async_evd, *ia); });
 }
 
 }  // namespace
@@ -179,11 +206,14 @@ using namespace dat;
 
 DAT_RETURN dat_ia_openv(DAT_NAME_PTR name, DAT_COUNT async_evd_qlen, DAT_EVD_HANDLE* async_evd,
                         DAT_IA_HANDLE* ia, DAT_UINT32 major, DAT_UINT32 minor, DAT_BOOLEAN thread_safe) {
-  if (!is_valid_name(name)) return bad_argument(DAT_INVALID_ARG1);
-  if (!async_evd) return bad_argument(DAT_INVALID_ARG3);
-  if (!ia) return bad_argument(DAT_INVALID_ARG4);
-  const Request request{name, major, minor, thread_safe != DAT_FALSE};
-  return guarded([&] { return open_adapter(request, async_evd_qlen, *async_evd, *ia); });
+  return checked_open({name, major, minor, thread_safe != DAT_FALSE, Api::Dat20}, async_evd_qlen, async_evd,
+                      ia);
+}
+
+DAT_RETURN udapl_dat12_open(DAT_NAME_PTR name, DAT_COUNT async_evd_qlen, DAT_EVD_HANDLE* async_evd,
+                            DAT_IA_HANDLE* ia, DAT_UINT32 major, DAT_UINT32 minor, DAT_BOOLEAN thread_safe) {
+  return checked_open({name, major, minor, thread_safe != DAT_FALSE, Api::Dat12}, async_evd_qlen, async_evd,
+                      ia);
 }
 
 DAT_RETURN dat_ia_close(DAT_IA_HANDLE ia, DAT_CLOSE_FLAGS flags) {
@@ -220,8 +250,11 @@ DAT_RETURN dats_get_ia_handle(DAT_IA_HANDLE known, DAT_IA_HANDLE* other) {
 }
 
 DAT_RETURN dat_registry_list_providers(DAT_COUNT capacity, DAT_COUNT* count, DAT_PROVIDER_INFO* list[]) {
-  if (!count) return bad_argument(DAT_INVALID_ARG2);
-  return guarded([&] { return list_entries(capacity, *count, list); });
+  return guarded([&] { return list_entries(Api::Dat20, capacity, count, list); });
+}
+
+DAT_RETURN udapl_dat12_list(DAT_COUNT capacity, DAT_COUNT* count, DAT_PROVIDER_INFO* list[]) {
+  return guarded([&] { return list_entries(Api::Dat12, capacity, count, list); });
 }
 
 DAT_RETURN dat_registry_add_provider(const DAT_PROVIDER* provider, const DAT_PROVIDER_INFO* info) {

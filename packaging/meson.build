@@ -6,13 +6,17 @@ foreach level : get_option('libdir').split('/')
   libdir_to_prefix += '/..'
 endforeach
 
-configure_file(input: 'dat2.pc.in', output: 'dat2.pc', install_dir: get_option('libdir') / 'pkgconfig',
-  configuration: {
-    'prefix': movable ? '${pcfiledir}/..' + libdir_to_prefix : get_option('prefix'),
-    'includedir': '${prefix}' / get_option('includedir'),
-    'libdir': '${prefix}' / get_option('libdir'),
-    'rpath': in_usr ? '' : ' -Wl,-rpath,${libdir}',
-    'version': dapl_version})
+foreach name, version : {'dat2': dapl_version, 'dat': '1.2.19'}
+  configure_file(input: 'dat.pc.in', output: name + '.pc', install_dir: get_option('libdir') / 'pkgconfig',
+    configuration: {
+      'name': name,
+      'api': name == 'dat' ? '1.2' : '2.0',
+      'prefix': movable ? '${pcfiledir}/..' + libdir_to_prefix : get_option('prefix'),
+      'includedir': '${prefix}' / get_option('includedir'),
+      'libdir': '${prefix}' / get_option('libdir'),
+      'rpath': in_usr ? '' : ' -Wl,-rpath,${libdir}',
+      'version': version})
+endforeach
 
 cmake_values = {
   'prefix': movable ? '${CMAKE_CURRENT_LIST_DIR}/../..' + libdir_to_prefix : get_option('prefix'),

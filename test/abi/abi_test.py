@@ -1,11 +1,10 @@
 """Compares our headers and libdat2 with Debian's. Usage: abi_test.py INCLUDE LIBDAT2 DEBIAN_DAPL_SCRIPT"""
 import re
 import sys
-import tempfile
 import unittest
 from pathlib import Path
 
-from interface import INCLUDES, Interface, compile_text, run
+from interface import Interface, compile_text, run
 
 # These do not compile, or name the wrong operation, in Debian's headers.
 BROKEN_IN_DEBIAN = {
@@ -13,7 +12,7 @@ BROKEN_IN_DEBIAN = {
     "dat_ib_collective_set_clock", "dat_ib_collective_read_clock", "dat_ib_collective_gatherv",
     "dat_ib_collective_alltoallv"}
 
-PROBE = INCLUDES + r"""
+PROBE = r"""
 #include <typeinfo>
 // A mangled name spells out the whole type: tags, qualifiers, array bounds and parameters.
 #define TYPE(...) printf("%s: %s\n", #__VA_ARGS__, typeid(__VA_ARGS__*).name());
@@ -59,13 +58,8 @@ class DebianCompatibility(unittest.TestCase):
         return PROBE + "\n".join(lines) + "}\n"
 
     def test_every_type_offset_value_and_signature_is_the_same(self):
-        def output(interface):
-            with tempfile.TemporaryDirectory() as folder:
-                compile_text(interface.include, "c++", self.probe(), "-w", "-o", f"{folder}/probe")
-                return run(f"{folder}/probe").splitlines()
-
-        theirs = output(self.debian)
-        self.assertEqual(set(output(self.ours)) ^ set(theirs), set())
+        theirs = self.debian.probe(self.probe())
+        self.assertEqual(set(self.ours.probe(self.probe())) ^ set(theirs), set())
         # The names are found by patterns, which could silently match nothing.
         for kind in ("DAT_EVENT: ", "struct dat_provider handle_extendedop_func: ", "DCNT_EVD_WAIT: ",
                      "struct dat_cno_param proxy.fd: ", "DAT_EP_FIELD_ALL: ", "decltype(dat_evd_wait): "):
@@ -94,7 +88,8 @@ class DebianCompatibility(unittest.TestCase):
 
         theirs = exports(next(self.root.glob("usr/lib/*/libdat2.so.2")))
         declared = {f"{name}@@DAT_2.0" for name in self.debian.functions}
-        self.assertEqual(exports(LIBRARY), theirs | declared)
+        private = {f"udapl_dat12_{name}@@UDAPL_PRIVATE" for name in ("open", "list")}
+        self.assertEqual(exports(LIBRARY), theirs | declared | private)
         self.assertIn("[libdat2.so.2]", run("readelf", "-d", LIBRARY))
 
 
@@ -112,11 +107,12 @@ class Headers(unittest.TestCase):
         def argument(parameter):
             return "context" if parameter in ("cookie", "context") else "0"
 
+        ours = Interface(INCLUDE)
         uses = [f"{name}({', '.join(map(argument, parameters))});"
-                for name, parameters in Interface(INCLUDE).macros.items()
+                for name, parameters in ours.macros.items()
                 if name.startswith("dat_ib") and parameters]
         self.assertIn("dat_ib_start_counter(0, 0);", uses)
-        text = INCLUDES + "void use(DAT_CONTEXT context, DAT_HANDLE handle) {" + "\n".join(uses) + """
+        text = ours.includes + "void use(DAT_CONTEXT context, DAT_HANDLE handle) {" + "\n".join(uses) + """
             DAT_IA_HA_RELATED(handle, NULL, NULL);
             dat_cno_create(handle, DAT_OS_WAIT_PROXY_AGENT_NULL, NULL);
             dat_ia_query(handle, NULL, DAT_IA_FIELD_IA_MAX_DTO_PER_OP, NULL, 0, NULL); }"""

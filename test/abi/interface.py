@@ -3,10 +3,9 @@ import os
 import re
 import shlex
 import subprocess
+import tempfile
 
-# Debian's headers need the first of these, and make up their own UINT64_C without the second.
-INCLUDES = "".join(f"#include <{name}>\n" for name in (
-    "netinet/in.h", "stdint.h", "dat2/udat.h", "dat2/dat_registry.h", "dat2/dat_ib_extensions.h"))
+HEADERS = {"dat2": ("udat.h", "dat_registry.h", "dat_ib_extensions.h"), "dat": ("udat.h", "dat_registry.h")}
 BODY = r"\{((?:[^{}]|\{[^{}]*\})*)\}"
 
 
@@ -31,8 +30,12 @@ def members(body):
 
 
 class Interface:
-    def __init__(self, include):
+    def __init__(self, include, folder="dat2"):
         self.include = include
+        self.folder = folder
+        # Debian's headers need the first of these, and make up their own UINT64_C without the second.
+        self.includes = "#include <netinet/in.h>\n#include <stdint.h>\n"
+        self.includes += "".join(f"#include <{folder}/{name}>\n" for name in HEADERS[folder])
         self.macros = {}  # Name to its parameters; None if it takes none.
         code = self._preprocess()
         self.enumerators = [item.split()[0] for body in re.findall(r"enum \w+ ?" + BODY, code)
@@ -48,17 +51,23 @@ class Interface:
     def _preprocess(self):
         """The code of the DAT headers alone, on one line. Collects their macros."""
         ours, code = False, []
-        for line in compile_text(self.include, "c", INCLUDES, "-E", "-dD").splitlines():
+        for line in compile_text(self.include, "c", self.includes, "-E", "-dD").splitlines():
             if marker := re.match(r'# \d+ "(.*)"', line):
-                ours = marker[1].startswith(f"{self.include}/dat2/")
+                ours = marker[1].startswith(f"{self.include}/{self.folder}/")
             elif ours and (macro := re.match(r"#define (\w+)(?:\((.*?)\))?", line)):
                 self.macros[macro[1]] = macro[2] and macro[2].replace(" ", "").split(",")
             elif ours and not line.startswith("#"):
                 code.append(line)
         return re.sub(r"\s+", " ", " ".join(code))
 
+    def probe(self, program):
+        """The lines that a C++ program prints when it is built on these headers."""
+        with tempfile.TemporaryDirectory() as folder:
+            compile_text(self.include, "c++", self.includes + program, "-w", "-o", f"{folder}/probe")
+            return run(f"{folder}/probe").splitlines()
+
     def expand(self, uses):
         """What the preprocessor makes of each use of a macro."""
-        text = INCLUDES + "".join(f"@ {use}\n" for use in uses)
+        text = self.includes + "".join(f"@ {use}\n" for use in uses)
         expansions = compile_text(self.include, "c", text, "-E", "-P").split("@")[1:]
         return dict(zip(uses, (" ".join(expansion.split()) for expansion in expansions)))

@@ -118,6 +118,23 @@ class Software(HostCase):
         self.assertIn(f"{self.folder}/dat.conf (from DAT_OVERRIDE)", text)
         self.assertRegex(text, r"\nsoft +usable, address 127\.0\.0\.1\nn0 and 2 more  no such device")
 
+    def test_entries_for_dat_12_are_tried_and_marked(self):
+        self.use_conf(entry("old", "libdaplsoft.so.2", api="u1.2") + SOFT)
+        self.assertRegex(self.run_datinfo(0), r"\nold +usable by DAT 1.2 programs, .*\nsoft +usable, ")
+        self.assertEqual([found["dat12_only"] for found in self.report(0)["entries"]], [True, False])
+        self.expect_full_check("old")
+
+    def test_another_libdat2_on_the_path_is_named_and_blamed(self):
+        self.use_conf(entry("a", "libnowhere.so.2"))
+        ours = self.report(1)["library"]
+        self.assertIn(f"Library:       {ours}\n", self.run_datinfo(1))
+        root = subprocess.check_output(Path(__file__).parents[2] / "scripts/debian-dapl", text=True).strip()
+        debians = next(Path(root).glob("usr/lib/*/libdat2.so.2"))
+        self.environment["LD_LIBRARY_PATH"] = str(debians.parent)
+        report = self.report(1, "a")
+        self.assertEqual(report["library"], str(debians))
+        self.assertIn(f"{debians} is not the libdat2 that came with datinfo", report["cause"])
+
     def test_a_bad_line_degrades(self):
         self.use_conf("oops\n" + SOFT)
         self.assertIn("dat.conf:1: expected 8 fields", self.run_datinfo(3))
@@ -134,6 +151,8 @@ class Software(HostCase):
         self.assertEqual(report["provider"]["dapl_version_major"], 2)
         self.assertIs(report["provider"]["srq_supported"], True)
         self.assertEqual(report["named"]["DAT_THREAD_SAFE"], "TRUE")
+        self.assertIs(report["provider"]["is_thread_safe"], True)
+        self.assertRegex(self.run_datinfo(0, "soft"), "srq_watermarks_supported +low, soft high, hard high\n")
 
     def test_check_verifies_every_transfer(self):
         self.use_conf(SOFT + entry("tcp", "libdaplsoft.so.2", "lo 0 tcp"))
@@ -171,16 +190,30 @@ class Lab(Case):
         for name in names[1:]:
             self.expect_full_check(name)
 
-    def test_the_file_in_etc_comes_before_the_one_in_etc_rdma(self):
+    def use_no_conf(self):
         self.assertIn("LAB_GUEST", os.environ, "this replaces the machine's own files")
         del self.environment["DAT_OVERRIDE"]
-        while installed := self.report(0)["conf"]:
-            os.unlink(installed)
-        for path in Path("/etc/rdma/dat.conf"), Path("/etc/dat.conf"):
-            path.parent.mkdir(exist_ok=True)
-            path.write_text(entry(path.parent.name, "libdaploscm.so.2", "rxe0 1"))
-            self.addCleanup(path.unlink)
-            self.assertEqual([found["name"] for found in self.report(0)["entries"]], [path.parent.name])
+        for place in "/etc", "/etc/rdma", "/usr/local/etc", "/etc/rdma/compat-dapl":
+            Path(place, "dat.conf").unlink(missing_ok=True)
+
+    def install_conf(self, place, text):
+        path = Path(place, "dat.conf")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text)
+        self.addCleanup(path.unlink)
+
+    def test_the_file_in_etc_comes_before_the_one_in_etc_rdma(self):
+        self.use_no_conf()
+        for place in "/etc/rdma", "/etc":
+            self.install_conf(place, entry(place, "libdaploscm.so.2", "rxe0 1"))
+            self.assertEqual([found["name"] for found in self.report(0)["entries"]], [place])
+
+    def test_red_hats_file_for_dat_12_is_read_too_and_its_lines_come_first(self):
+        self.use_no_conf()
+        self.install_conf("/etc", entry("OpenIB-cma", "libdaplcma.so.1", "ib0 0", api="u1.2"))
+        self.install_conf("/etc/rdma/compat-dapl", entry("OpenIB-cma", "libdaplcma.so.1", "lab0 0", "u1.2"))
+        self.assertEqual(self.report(0)["dat12_conf"], "/etc/rdma/compat-dapl/dat.conf")
+        self.expect_full_check("OpenIB-cma")
 
     def test_an_absent_device_is_told_from_those_present(self):
         self.use_conf(entry("a", "libdaploscm.so.2", "mlx4_0 1"))

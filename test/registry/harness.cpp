@@ -54,7 +54,8 @@ void with_conf(const std::string& text, const std::function<void()>& body) {
   support::check_system_call(child >= 0, "fork");
   if (child == 0) {
     setenv("DAT_OVERRIDE", path.c_str(), 1);
-    for (const char* name : {"DAT_DBG_TYPE", "DAT_DBG_DEST", "DAPL_DBG_TYPE"}) unsetenv(name);
+    for (const char* name : {"DAT_DBG_TYPE", "DAT_DBG_DEST", "DAPL_DBG_TYPE", "SLURM_STEP_NUM_NODES"})
+      unsetenv(name);
     try {
       body();
     } catch (const std::exception& failure) {

@@ -2,6 +2,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <numeric>
 
 #include "test/registry/harness.h"
 #include "test/support/process.h"
@@ -37,18 +38,19 @@ constexpr Miss kMisses[] = {{"typo", DAT_NAME_NOT_REGISTERED, "dat.conf has no e
 TEST(Listing, KeepsFileOrderAndTrueVersionsAndShowsEachKeyOnce) {
   with_conf(troubled_conf(), [] {
     EXPECT_EQ(listed_names(), (Lines{"old", "newer", "missing", "foreign", "mute", "twice"}));
-    DAT_PROVIDER_INFO first{};
-    DAT_PROVIDER_INFO* slots[] = {&first, nullptr};
+    DAT_PROVIDER_INFO entries[6]{};
+    DAT_PROVIDER_INFO* slots[6];
+    std::iota(std::begin(slots), std::end(slots), entries);
     DAT_COUNT count = 0;
-    MUST(dat_registry_list_providers(1, &count, slots));
-    EXPECT_EQ(count, 1) << "a short array is filled, successfully";
-    EXPECT_EQ(first.dapl_version_major, 1U);
-    EXPECT_EQ(first.dapl_version_minor, 2U);
+    MUST(dat_registry_list_providers(6, &count, slots));
+    EXPECT_EQ(entries[0].dapl_version_major, 1U);
+    EXPECT_EQ(entries[0].dapl_version_minor, 2U);
+    slots[1] = nullptr;
     EXPECT_REFUSED(dat_registry_list_providers(0, &count, slots), DAT_INVALID_PARAMETER, DAT_INVALID_ARG1);
     EXPECT_EQ(count, 6);
     EXPECT_REFUSED(dat_registry_list_providers(1, nullptr, slots), DAT_INVALID_PARAMETER, DAT_INVALID_ARG2);
-    EXPECT_REFUSED(dat_registry_list_providers(2, &count, slots), DAT_INVALID_PARAMETER, DAT_INVALID_ARG3);
-    EXPECT_REFUSED(dat_registry_list_providers(2, &count, nullptr), DAT_INVALID_PARAMETER, DAT_INVALID_ARG3);
+    EXPECT_REFUSED(dat_registry_list_providers(6, &count, slots), DAT_INVALID_PARAMETER, DAT_INVALID_ARG3);
+    EXPECT_REFUSED(dat_registry_list_providers(6, &count, nullptr), DAT_INVALID_PARAMETER, DAT_INVALID_ARG3);
     EXPECT_FALSE(stub_is_loaded());
   });
 }
@@ -79,6 +81,15 @@ TEST(Lookup, OnRequestTheCauseIsGivenInWords) {
       EXPECT_MENTIONS(errors.text(), std::string("cannot open ") + miss.name + ": ");
       EXPECT_MENTIONS(errors.text(), miss.cause);
     }
+  });
+}
+
+TEST(Lookup, NobodyIsToldToInstallTheProviderForXeonPhi) {
+  with_conf("phi u2.0 nonthreadsafe default /nowhere/libdaplomcm.so.2 dapl.2.0 a b\n", [] {
+    setenv("DAPL_DBG_TYPE", "1", 1);
+    const support::Capture errors(STDERR_FILENO);
+    try_open("phi");
+    EXPECT_MENTIONS(errors.text(), "is for Xeon Phi, which is not supported; use another entry");
   });
 }
 

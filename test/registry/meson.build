@@ -3,10 +3,11 @@ stub_provider = shared_module('stub_provider', 'stub_provider.cpp',
 
 test('registry',
   executable('registry_test',
-    'conf_test.cpp', 'dispatch_test.cpp', 'harness.cpp', 'lifetime_test.cpp', 'lookup_test.cpp',
+    'conf_test.cpp', 'dispatch_test.cpp', 'harness.cpp', 'lifetime_test.cpp', 'listing_test.cpp',
+    'lookup_test.cpp',
     cpp_args: '-DSTUB_LIBRARY="@0@"'.format(stub_provider.full_path()),
     dependencies: [test_support, dat_conf, dl], export_dynamic: true, override_options: test_options),
-  depends: stub_provider, protocol: 'gtest', suite: 'host', timeout: 300)
+  depends: [stub_provider, libdaplsoft], protocol: 'gtest', suite: 'host', timeout: 300)
 
 plugin_host = executable('plugin_host', 'plugin_host.c', dependencies: [dat_headers, dl, threads])
 test('registry-library', python,

@@ -8,13 +8,16 @@
 #include <span>
 #include <type_traits>
 
+#include "tools/datinfo/configuration.h"
 #include "tools/datinfo/host.h"
+#include "tools/datinfo/registry_library.h"
 
 namespace datinfo {
 namespace {
 
 // For providers that do not explain themselves.
-const char* guess_cause(DAT_RETURN status) {
+std::string guess_cause(DAT_RETURN status) {
+  if (const auto warning = foreign_registry_warning()) return *warning;
   switch (DAT_GET_TYPE(status)) {
     case DAT_PROVIDER_NOT_FOUND: return "no such device; check the name in dat.conf";
     case DAT_INVALID_ADDRESS:
@@ -22,6 +25,14 @@ const char* guess_cause(DAT_RETURN status) {
     case DAT_INSUFFICIENT_RESOURCES: return "a limit was reached; check ulimit -l and ulimit -n";
     default: return "the provider gives no reason; check the device and port in dat.conf";
   }
+}
+
+// An adapter that was opened for DAT 1.2 takes the calls of 2.0 all the same: only libdat.so.1 translates.
+DAT_RETURN open_entry(std::string name, DAT_EVD_HANDLE* async_evd, DAT_IA_HANDLE* ia) {
+  const auto is_for_dat12 = [&](const AdapterName& entry) { return entry.name == name && entry.dat12_only; };
+  if (dat12_open_function() && std::ranges::any_of(Configuration().names(), is_for_dat12))
+    return dat12_open_function()(name.data(), 8, async_evd, ia, 1, 2, DAT_FALSE);
+  return dat_ia_open(name.data(), 8, async_evd, ia);
 }
 
 std::string address_text(const sockaddr* address) {
@@ -127,10 +138,12 @@ Adapter::Adapter(const std::string& name) {
   DAT_EVD_HANDLE async_evd = DAT_HANDLE_NULL;
   if (name.size() >= DAT_NAME_MAX_LENGTH)
     throw Failure("the name is longer than 255 bytes; run datinfo to see the names");
-  if (const DAT_RETURN status = dat_ia_open(const_cast<char*>(name.c_str()), 8, &async_evd, &ia))
+  if (const DAT_RETURN status = open_entry(name, &async_evd, &ia))
     throw Failure(fmt::format("{}: {}", status_name(status), guess_cause(status)), status);
   require(dat_ia_query(ia, &async_evd, DAT_IA_FIELD_ALL, &limits, DAT_PROVIDER_FIELD_ALL, &provider),
           "dat_ia_query");
+  // The member only repeats dat.conf, for the sake of OFA dapl's registry.
+  if (reports("DAT_THREAD_SAFE")) provider.is_thread_safe = DAT_TRUE;
   require(dat_pz_create(ia, &pz), "dat_pz_create");
 }
 

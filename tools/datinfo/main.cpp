@@ -2,6 +2,7 @@
 #include <cstdio>
 
 #include "tools/datinfo/commands.h"
+#include "tools/datinfo/registry_library.h"
 
 namespace datinfo {
 namespace {
@@ -38,6 +39,7 @@ int run(int argc, char** argv) {
   }
   options.timeout = std::chrono::duration<double>(seconds);
 
+  if (const auto warning = foreign_registry_warning()) fprintf(stderr, "datinfo: %s\n", warning->c_str());
   if (*show) return show_adapter(name, options);
   if (*check) return check_adapter(name, options);
   if (*conf) return suggest_conf(options);

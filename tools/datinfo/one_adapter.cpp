@@ -1,11 +1,14 @@
 // "datinfo NAME" and "datinfo --check NAME".
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
+#include <map>
 
-#include "dat/conf_file.h"
 #include "tools/datinfo/adapter.h"
 #include "tools/datinfo/commands.h"
+#include "tools/datinfo/configuration.h"
+#include "tools/datinfo/registry_library.h"
 #include "tools/datinfo/verdict.h"
 
 namespace datinfo {
@@ -24,17 +27,33 @@ Sections sections_of(const Outcome& outcome) {
 
 void print_json(const std::string& name, const Outcome& outcome) {
   Json report = verdict_json(name, outcome);
+  report["library"] = registry_path();
   for (const Fact& fact : outcome.facts)
     report[fact.section][fact.name] = fact.is_text ? Json(fact.value) : Json::parse(fact.value);
   print_document(report);
 }
 
+// Three attributes are sets, with one hexadecimal digit for each member.
+std::string readable_value(const Fact& fact) {
+  static const std::map<std::string, std::vector<const char*>> kSets = {
+      {"srq_watermarks_supported", {"low", "soft high", "hard high"}},
+      {"srq_info_supported", {"available count", "outstanding count"}},
+      {"ep_recv_info_supported", {"buffers allocated", "buffer span"}}};
+  const auto set = kSets.find(fact.name);
+  if (fact.is_text || set == kSets.end()) return fact.value;
+  std::vector<const char*> members;
+  for (size_t i = 0; i < set->second.size(); ++i)
+    if (std::stoll(fact.value) >> 4 * i & 1) members.push_back(set->second[i]);
+  return members.empty() ? "none" : fmt::to_string(fmt::join(members, ", "));
+}
+
 void print_text(const std::string& name, const Outcome& outcome) {
+  fmt::print("library: {}\n", registry_path());
   for (const auto& [section, facts] : sections_of(outcome)) {
     const size_t width =
         std::ranges::max(facts, {}, [](const Fact& fact) { return fact.name.size(); }).name.size();
     fmt::print("{}:\n", section);
-    for (const Fact& fact : facts) fmt::print("  {:{}}  {}\n", fact.name, width, fact.value);
+    for (const Fact& fact : facts) fmt::print("  {:{}}  {}\n", fact.name, width, readable_value(fact));
   }
   fmt::print("{} is {}", dat::printable(name), outcome.succeeded() ? "usable\n" : "");
   if (!outcome.succeeded()) print_cause(outcome);
@@ -43,9 +62,7 @@ void print_text(const std::string& name, const Outcome& outcome) {
 
 ExitStatus report(const std::string& name, const Work& work, const Options& options) {
   // A bad line may be why the name is unknown.
-  const dat::ConfFile conf = dat::read_conf();
-  for (const dat::ConfProblem& problem : conf.problems)
-    fmt::print(stderr, "datinfo: {}\n", conf.describe(problem));
+  for (const std::string& problem : Configuration().problems()) fmt::print(stderr, "datinfo: {}\n", problem);
   const Outcome outcome = run_trials({name}, work, options.timeout).front();
   (options.json ? print_json : print_text)(name, outcome);
   return outcome.succeeded() ? Healthy : Unusable;

@@ -4,22 +4,21 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <unordered_set>
 
-#include "dat/conf_file.h"
 #include "tools/datinfo/adapter.h"
 #include "tools/datinfo/commands.h"
+#include "tools/datinfo/configuration.h"
 #include "tools/datinfo/host.h"
+#include "tools/datinfo/registry_library.h"
 #include "tools/datinfo/verdict.h"
 
 namespace datinfo {
 namespace {
 
-struct Survey {
-  dat::ConfFile conf = dat::read_conf();
+struct Survey : Configuration {
   std::vector<RdmaPort> ports = rdma_ports();
-  std::vector<std::string> names;
-  std::vector<Outcome> outcomes;  // One for each name.
+  std::vector<AdapterName> adapters = names();
+  std::vector<Outcome> outcomes;  // One for each adapter.
   std::vector<std::string> warnings;
   ExitStatus status = Healthy;
 };
@@ -29,26 +28,17 @@ bool lacks_hardware(const Outcome& outcome) {
          DAT_GET_SUBTYPE(outcome.status) == DAT_RESOURCE_DEVICE;
 }
 
-bool is_software(const Survey& survey, const std::string& name) {
-  return std::ranges::any_of(survey.conf.entries, [&](const dat::ConfEntry& entry) {
-    return entry.name == name && entry.library.find("libdaplsoft") != std::string::npos;
-  });
-}
-
 void judge(Survey& survey) {
   bool any_usable = false;
   bool hardware_usable = false;
-  for (size_t i = 0; i < survey.names.size(); ++i) {
+  for (size_t i = 0; i < survey.adapters.size(); ++i) {
     any_usable |= survey.outcomes[i].succeeded();
-    hardware_usable |= survey.outcomes[i].succeeded() && !is_software(survey, survey.names[i]);
+    hardware_usable |= survey.outcomes[i].succeeded() && !survey.adapters[i].software;
   }
+  survey.warnings = survey.problems();
   const bool hardware_unused = !survey.ports.empty() && !hardware_usable;
-  survey.status = !any_usable                                        ? Unusable
-                  : hardware_unused || !survey.conf.problems.empty() ? Degraded
-                                                                     : Healthy;
+  survey.status = !any_usable ? Unusable : hardware_unused || !survey.warnings.empty() ? Degraded : Healthy;
 
-  for (const dat::ConfProblem& problem : survey.conf.problems)
-    survey.warnings.push_back(survey.conf.describe(problem));
   if (!any_usable || hardware_unused)
     survey.warnings.push_back(fmt::format("no entry {}; \"datinfo --conf\" writes a dat.conf for this host",
                                           any_usable ? "reaches this host's RDMA hardware" : "is usable"));
@@ -61,10 +51,9 @@ void judge(Survey& survey) {
 
 Survey take_survey(const Options& options) {
   Survey survey;
-  std::unordered_set<std::string_view> seen;
-  for (const dat::ConfEntry& entry : survey.conf.entries)
-    if (seen.insert(entry.name).second) survey.names.push_back(entry.name);
-  survey.outcomes = run_trials(survey.names, probe, options.timeout);
+  std::vector<std::string> names(survey.adapters.size());
+  std::ranges::transform(survey.adapters, names.begin(), &AdapterName::name);
+  survey.outcomes = run_trials(names, probe, options.timeout);
   judge(survey);
   return survey;
 }
@@ -78,13 +67,16 @@ void print_json(const Survey& survey) {
                      {"link_layer", port.link_layer},
                      {"interfaces", port.interfaces}});
   Json entries = Json::array();
-  for (size_t i = 0; i < survey.names.size(); ++i) {
+  for (size_t i = 0; i < survey.adapters.size(); ++i) {
     const Outcome& outcome = survey.outcomes[i];
-    entries.push_back(verdict_json(survey.names[i], outcome));
+    entries.push_back(verdict_json(survey.adapters[i].name, outcome));
     entries.back()["address"] = outcome.facts.empty() ? Json() : Json(outcome.value("address"));
+    entries.back()["dat12_only"] = survey.adapters[i].dat12_only;
   }
   const bool built_in = survey.conf.origin == dat::ConfOrigin::BuiltIn;
   print_document({{"conf", built_in ? Json() : Json(survey.conf.path)},
+                  {"dat12_conf", survey.dat12_conf.path.empty() ? Json() : Json(survey.dat12_conf.path)},
+                  {"library", registry_path()},
                   {"rdma_ports", ports},
                   {"entries", entries},
                   {"warnings", survey.warnings},
@@ -94,6 +86,8 @@ void print_json(const Survey& survey) {
 void print_host(const Survey& survey) {
   fmt::print("Configuration: {}{}\n", survey.conf.path,
              survey.conf.origin == dat::ConfOrigin::Override ? " (from DAT_OVERRIDE)" : "");
+  if (!survey.dat12_conf.path.empty()) fmt::print("For DAT 1.2:   {}\n", survey.dat12_conf.path);
+  fmt::print("Library:       {}\n", registry_path());
   if (survey.ports.empty()) fmt::print("RDMA ports:    none\n");
   for (const RdmaPort& port : survey.ports)
     fmt::print("RDMA port:     {} {}, {}, {}, interface {}\n", port.device, port.number, port.link_layer,
@@ -111,17 +105,17 @@ std::string label(const std::vector<std::string>& names) {
 void print_entries(const Survey& survey, bool verbose) {
   std::vector<std::pair<std::vector<std::string>, const Outcome*>> rows;
   std::vector<std::string> absent;
-  for (size_t i = 0; i < survey.names.size(); ++i) {
+  for (size_t i = 0; i < survey.adapters.size(); ++i) {
     const Outcome& outcome = survey.outcomes[i];
     const bool folds = !verbose && !outcome.succeeded();
     const auto same =
         std::ranges::find(rows, outcome.cause, [](const auto& row) { return row.second->cause; });
     if (folds && lacks_hardware(outcome)) {
-      absent.push_back(survey.names[i]);
+      absent.push_back(survey.adapters[i].name);
     } else if (folds && same != rows.end()) {
-      same->first.push_back(survey.names[i]);
+      same->first.push_back(survey.adapters[i].name);
     } else {
-      rows.push_back({{survey.names[i]}, &outcome});
+      rows.push_back({{survey.adapters[i].name}, &outcome});
     }
   }
   size_t width = absent.empty() ? 0 : label(absent).size();
@@ -129,7 +123,9 @@ void print_entries(const Survey& survey, bool verbose) {
   for (const auto& [names, outcome] : rows) {
     fmt::print("{:{}}  ", label(names), width);
     if (outcome->succeeded()) {
-      fmt::print("usable, address {}\n", outcome->value("address"));
+      fmt::print("usable{}, address {}\n",
+                 outcome->value("dapl_version_major") == "1" ? " by DAT 1.2 programs" : "",
+                 outcome->value("address"));
     } else {
       print_cause(*outcome);
     }

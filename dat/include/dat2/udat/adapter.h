@@ -206,8 +206,9 @@ typedef struct dat_provider_info {
 } DAT_PROVIDER_INFO;
 
 /* Copies up to capacity entries, in file order, into the structures that list points at, and stores how
- * many. With a capacity of 0 it stores the total and returns DAT_INVALID_PARAMETER. A listed entry need
- * not open on this machine. */
+ * many. With a capacity of 0 it stores the total and returns DAT_INVALID_PARAMETER. If there is room for
+ * all, a listed entry need not open on this machine; if not, the entries are tried, and only those that open
+ * are listed. An MPI job across hosts sees no loopback entry. See dat.conf(5). */
 DAT_RETURN dat_registry_list_providers(DAT_COUNT capacity, DAT_COUNT* count, DAT_PROVIDER_INFO* list[]);
 
 /* For *async_evd: going in, another open already has the EVD; coming out, it is not this process's to use. */
