@@ -12,6 +12,10 @@ threads = dependency('threads')
 add_project_arguments('-DBOOST_ASIO_DISABLE_STD_ALIGNED_ALLOC', language: 'cpp')
 add_project_arguments('-Wshadow', '-Wno-missing-field-initializers', language: 'cpp')
 
+if get_option('b_sanitize') == 'thread'
+  # Asio has fences, which GCC warns of at each use.
+  add_project_arguments(cpp.get_supported_arguments('-Wno-tsan'), language: 'cpp')
+endif
 if not cpp.has_header_symbol('sys/mman.h', 'memfd_create')
   add_project_arguments('-include', meson.project_source_root() / 'compat/old_glibc.h', language: 'cpp')
 endif

@@ -1,5 +1,5 @@
-// What Linux 4.18 has and glibc before 2.27 does not declare. Meson includes this ahead of every C++ file when
-// it builds against such a glibc, so the rest of the source is written for a current one.
+// What Linux 4.18 has and glibc before 2.27 does not declare. Meson includes this ahead of every C++ file
+// when it builds against such a glibc, so the rest of the source is written for a current one.
 #pragma once
 
 #include <linux/memfd.h>

@@ -28,6 +28,13 @@ check_c_program_builds_by_pkg_config() {
   ! env -i "$scratch/open_adapter" unlisted
 }
 
+check_dat_1_2_program_builds_by_pkg_config() {
+  local flags
+  read -ra flags < <(PKG_CONFIG_PATH=$libdir/pkgconfig pkg-config --cflags --libs dat)
+  sed 's|<dat2/|<dat/|' "$consumer_source" | cc -std=c99 -Wall -Werror -x c - "${flags[@]}" -o "$scratch/open_1_2"
+  env -i "$scratch/open_1_2" own
+}
+
 check_c_program_builds_by_cmake() {
   local configure=(cmake -S "$source_root/test/packaging/consumer" "-DCMAKE_PREFIX_PATH=$tree")
   "${configure[@]}" -B "$scratch/cmake" -DWANTED=2.0
