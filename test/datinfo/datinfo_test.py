@@ -1,4 +1,7 @@
-"""datinfo as its users run it. Usage: datinfo_test.py DATINFO STUB_PROVIDER EMPTY_READS [CASE...]"""
+"""datinfo as its users run it.
+
+Usage: datinfo_test.py DATINFO STUB_PROVIDER EMPTY_READS LOSSY_PATH [CASE...]
+"""
 import json
 import os
 import shutil
@@ -10,6 +13,8 @@ from pathlib import Path
 
 STEPS = ["connect", "send", "rdma_write", "rdma_read", "rdma_write_immediate", "fetch_and_add",
          "compare_and_swap", "disconnect"]
+STEPS_BETWEEN_HOSTS = ["address", "route", "connect", "small_message", "large_message"]
+QUALIFIER = str(20000 + os.getpid() % 10000)  # Below the ports that the kernel hands out.
 
 
 def entry(name, library, parameters="lo 0", api="u2.0"):
@@ -42,6 +47,24 @@ class Case(unittest.TestCase):
 
     def expect_full_check(self, name):
         self.assertEqual(self.report(0, "--check", name)["checks"], dict.fromkeys(STEPS, "ok"))
+
+    def check_between_hosts(self, name, status):
+        """The reports of the listener and of the caller, which runs the command that the listener prints."""
+        listen = [DATINFO, "--json", "--check", name, "--listen", "--qualifier", QUALIFIER]
+        with subprocess.Popen(listen, env=self.environment, stdout=subprocess.PIPE, stderr=subprocess.PIPE,
+                              text=True) as listener:
+            try:
+                caller = self.report(status, *listener.stderr.readline().split("for: datinfo")[1].split())
+                self.assertEqual(listener.wait(200), status)
+                return json.load(listener.stdout), caller
+            finally:
+                listener.kill()
+
+    def expect_hosts_to_reach_each_other(self, name):
+        listener, caller = self.check_between_hosts(name, 0)
+        self.assertEqual(listener["checks"], dict.fromkeys(STEPS_BETWEEN_HOSTS[2:], "ok"))
+        self.assertEqual(caller["checks"], dict.fromkeys(STEPS_BETWEEN_HOSTS, "ok"))
+        return caller
 
 
 class HostCase(Case):
@@ -159,6 +182,11 @@ class Software(HostCase):
         self.expect_full_check("soft")
         self.expect_full_check("tcp")
 
+    def test_check_shows_the_path_taken(self):
+        self.use_conf(SOFT + entry("tcp", "libdaplsoft.so.2", "lo 0 tcp"))
+        self.assertRegex(self.run_datinfo(0, "--check", "soft"), r"path:\n +channel +shared memory")
+        self.assertEqual(self.report(0, "--check", "tcp")["path"]["channel"], "TCP")
+
     def test_check_notices_data_that_did_not_move(self):
         self.use_conf(SOFT)
         self.environment["LD_PRELOAD"] = EMPTY_READS
@@ -173,11 +201,39 @@ class Software(HostCase):
         self.add_device("warp9", {"node_type": "4: RNIC", "ports/1/gid_attrs/ndevs/0": "iw9"})
         self.assertEqual([found["name"][len("ofa-v2-"):] for found in self.report(0, "--conf")["entries"]],
                          ["auto", "ipoib9", "en9", "iw9", "ib9-1s", "ib9-2s", "roce9-1s", "ib9-1u", "ib9-2u",
-                          "roce9-1u", "soft", "soft-tcp"])
+                          "roce9-1u", "soft", "soft-tcp", "soft-lan"])
         self.use_conf(self.run_datinfo(0, "--conf"))
         shutil.rmtree(self.folder / "class")
-        self.assertEqual([(found["name"], found["usable"]) for found in self.report(0)["entries"]],
-                         [("ofa-v2-soft", True), ("ofa-v2-soft-tcp", True)])
+        found = [(found["name"], found["usable"]) for found in self.report(0)["entries"]]
+        self.assertEqual(found[:2], [("ofa-v2-soft", True), ("ofa-v2-soft-tcp", True)])
+        self.assertIn(found[2:], ([("ofa-v2-soft-lan", True)], []))  # This machine may have no network.
+
+
+class TwoHosts(HostCase):
+    """Both are this one."""
+
+    def setUp(self):
+        super().setUp()
+        self.use_conf(entry("tcp", "libdaplsoft.so.2", "lo 0 tcp"))
+
+    def test_a_good_path_passes_on_both(self):
+        self.expect_hosts_to_reach_each_other("tcp")
+
+    def test_what_is_lost_tells_both_a_gid_from_an_mtu(self):
+        for lost_from, fault in ("1", "GID: "), ("1000", "MTU: "):
+            self.environment.update(LD_PRELOAD=LOSSY_PATH, LOST_FROM=lost_from)
+            for report in self.check_between_hosts("tcp", 1):
+                self.assertTrue(report["cause"].startswith(fault), report)
+
+    def test_a_wrong_address_is_named(self):
+        for peer, cause in (("192.0.2.1", "address: the entry is on loopback here"),
+                            ("127.0.0.1", "address: 127.0.0.1 is this host's own, and nobody listens")):
+            report = self.report(1, "--check", "tcp", "--peer", peer, "--qualifier", QUALIFIER)
+            self.assertIn(cause, report["cause"])
+
+    def test_the_options_need_a_check_and_exclude_each_other(self):
+        self.assertIn("--check", self.run_datinfo(2, "--listen"))
+        self.assertIn("excludes", self.run_datinfo(2, "--check", "tcp", "--listen", "--peer", "127.0.0.1"))
 
 
 class Lab(Case):
@@ -185,10 +241,21 @@ class Lab(Case):
 
     def test_conf_gives_entries_that_all_pass_their_check(self):
         self.use_conf(self.run_datinfo(0, "--conf"))
-        names = [found["name"] for found in self.report(0)["entries"]][:-2]
+        entries = self.report(0)["entries"]
+        self.assertEqual((entries[-1]["name"], entries[-1]["address"]),
+                         ("ofa-v2-soft-lan", entries[0]["address"]))
+        names = [found["name"] for found in entries[:-3]]
         self.assertEqual(names, ["ofa-v2-auto", "ofa-v2-lab0", "ofa-v2-rxe0-1s", "ofa-v2-rxe0-1u"])
         for name in names[1:]:
             self.expect_full_check(name)
+
+    def test_two_hosts_check_each_other_on_an_address_that_is_not_ip(self):
+        self.assertEqual(self.expect_hosts_to_reach_each_other("lab-ucm")["path"]["device"], "rxe0")
+
+    def test_a_missing_route_is_named(self):
+        subprocess.run(["ip", "route", "add", "unreachable", "198.51.100.0/24"], check=True)
+        report = self.report(1, "--check", "lab-cma", "--peer", "198.51.100.1")
+        self.assertIn("route: this host has none", report["cause"])
 
     def use_no_conf(self):
         self.assertIn("LAB_GUEST", os.environ, "this replaces the machine's own files")
@@ -237,5 +304,5 @@ class Lab(Case):
 
 
 if __name__ == "__main__":
-    DATINFO, STUB, EMPTY_READS = map(os.path.abspath, sys.argv[1:4])
-    unittest.main(argv=sys.argv[:1] + sys.argv[4:])
+    DATINFO, STUB, EMPTY_READS, LOSSY_PATH = map(os.path.abspath, sys.argv[1:5])
+    unittest.main(argv=sys.argv[:1] + sys.argv[5:])

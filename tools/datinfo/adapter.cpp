@@ -163,11 +163,20 @@ Keys Adapter::register_memory(void* start, size_t length, DAT_MEM_PRIV_FLAGS pri
   return keys;
 }
 
-bool Adapter::reports(const char* attribute) const {
-  return std::ranges::any_of(std::span(provider.provider_specific_attr, provider.num_provider_specific_attr),
-                             [&](const DAT_NAMED_ATTR& named) {
-                               return strcmp(named.name, attribute) == 0 && strcmp(named.value, "TRUE") == 0;
-                             });
+std::string Adapter::attribute(const char* name) const {
+  for (const DAT_NAMED_ATTR& named :
+       std::span(provider.provider_specific_attr, provider.num_provider_specific_attr))
+    if (named.name && named.value && strcmp(named.name, name) == 0) return named.value;
+  return {};
+}
+
+void note_path(const Adapter& adapter, const Note& note) {
+  note({"path", "address", address_text(adapter.limits.ia_address_ptr)});
+  for (const auto& [name, attribute] :
+       {std::pair{"provider", "DAT_IB_PROVIDER_NAME"}, std::pair{"device", "DAT_IB_DEVICE_NAME"},
+        std::pair{"port", "DAT_IB_PORT_NUMBER"}, std::pair{"gid", "DAT_IB_GID"},
+        std::pair{"mtu", "DAT_IB_TRANSPORT_MTU"}})
+    if (const std::string value = adapter.attribute(attribute); !value.empty()) note({"path", name, value});
 }
 
 void probe(const std::string& name, const Note& note) {

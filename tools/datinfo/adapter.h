@@ -5,6 +5,7 @@
 
 #include <string>
 
+#include "tools/datinfo/commands.h"
 #include "tools/datinfo/trial.h"
 
 namespace datinfo {
@@ -28,7 +29,9 @@ class Adapter {
 
   // The memory must outlive the adapter.
   Keys register_memory(void* start, size_t length, DAT_MEM_PRIV_FLAGS privileges) const;
-  bool reports(const char* attribute) const;
+  // A named attribute of the provider; empty if there is none.
+  std::string attribute(const char* name) const;
+  bool reports(const char* name) const { return attribute(name) == "TRUE"; }
 
   DAT_IA_HANDLE ia = DAT_HANDLE_NULL;
   DAT_PZ_HANDLE pz = DAT_HANDLE_NULL;
@@ -39,7 +42,16 @@ class Adapter {
 // Opens the adapter, notes its attributes, and registers some memory as any real program would.
 void probe(const std::string& name, const Note& note);
 
+// Notes the device, port, address, GID and MTU that the adapter has chosen.
+void note_path(const Adapter& adapter, const Note& note);
+
 // Connects the adapter to itself, and notes each kind of transfer as "ok" or "not offered".
 void check_transfers(const std::string& name, const Note& note);
+
+// Connects the adapter to itself with the provider's log of connections on.
+void trace_connection(const std::string& name, const Note& note);
+
+// Connects to datinfo on another host, or waits for it and says so on the terminal, which is a descriptor.
+void check_peer(const std::string& name, const Options& options, int terminal, const Note& note);
 
 }  // namespace datinfo

@@ -1,79 +1,13 @@
 #include <dat2/dat_ib_extensions.h>
-#include <fmt/format.h>
 
 #include <cstring>
 #include <numeric>
 #include <tuple>
 
-#include "tools/datinfo/adapter.h"
+#include "tools/datinfo/end.h"
 
 namespace datinfo {
 namespace {
-
-constexpr size_t kWords = 8192;  // Many packets on any network.
-constexpr DAT_SEG_LENGTH kBytes = kWords * sizeof(uint64_t);
-constexpr DAT_DTO_COOKIE kCookie{};
-constexpr auto kSignalled = DAT_COMPLETION_DEFAULT_FLAG;
-
-// The trial's time limit ends a wait that nothing else does.
-DAT_EVENT next_event(DAT_EVD_HANDLE evd) {
-  DAT_EVENT event{};
-  DAT_COUNT remaining = 0;
-  require(dat_evd_wait(evd, DAT_TIMEOUT_INFINITE, 1, &event, &remaining), "dat_evd_wait");
-  return event;
-}
-
-Failure unexpected(const DAT_EVENT& event) {
-  return Failure(fmt::format("the connection ended with event {:#x}; set DAPL_DBG_TYPE=0xb to trace it",
-                             static_cast<unsigned>(event.event_number)));
-}
-
-void expect_event(DAT_EVD_HANDLE evd, DAT_EVENT_NUMBER number) {
-  if (const DAT_EVENT event = next_event(evd); event.event_number != number) throw unexpected(event);
-}
-
-DAT_EVENT expect_completion(DAT_EVD_HANDLE evd) {
-  const DAT_EVENT event = next_event(evd);
-  if (const int status = event.event_data.dto_completion_event_data.status)
-    throw Failure(fmt::format("it completed with DTO status {}; check the link and dmesg", status));
-  return event;
-}
-
-void verify(bool correct) {
-  if (!correct) throw Failure("it completed, but the data is wrong; take this adapter out of service");
-}
-
-DAT_EVD_HANDLE make_evd(const Adapter& adapter, DAT_EVD_FLAGS flags) {
-  DAT_EVD_HANDLE evd = DAT_HANDLE_NULL;
-  require(dat_evd_create(adapter.ia, 16, DAT_HANDLE_NULL, flags, &evd), "dat_evd_create");
-  return evd;
-}
-
-struct End {
-  End(const Adapter& adapter, std::vector<uint64_t>& memory)
-      : words(memory),
-        completions(make_evd(adapter, DAT_EVD_DTO_FLAG)),
-        connections(make_evd(adapter, DAT_EVD_CONNECTION_FLAG)) {
-    const int atomic = adapter.reports(DAT_IB_ATTR_FETCH_AND_ADD) || adapter.reports(DAT_IB_ATTR_CMP_AND_SWAP)
-                           ? DAT_IB_MEM_PRIV_REMOTE_ATOMIC
-                           : 0;
-    const Keys keys = adapter.register_memory(
-        words.data(), kBytes, static_cast<DAT_MEM_PRIV_FLAGS>(DAT_MEM_PRIV_ALL_FLAG | atomic));
-    local = {reinterpret_cast<DAT_VADDR>(words.data()), kBytes, keys.local};
-    remote = {local.virtual_address, kBytes, keys.remote};
-    require(dat_ep_create(adapter.ia, adapter.pz, completions, completions, connections, nullptr, &ep),
-            "dat_ep_create");
-  }
-
-  void post_receive() { require(dat_ep_post_recv(ep, 1, &local, kCookie, kSignalled), "dat_ep_post_recv"); }
-
-  std::vector<uint64_t>& words;
-  DAT_EVD_HANDLE completions;
-  DAT_EVD_HANDLE connections;
-  DAT_EP_HANDLE ep = DAT_HANDLE_NULL;
-  DAT_LMR_TRIPLET local{};
-  DAT_RMR_TRIPLET remote{};
-};
 
 // Each step starts with different data at the two ends. Only the active end makes requests, as iWARP prefers.
 class Loopback {
@@ -198,8 +132,16 @@ constexpr Step kSteps[] = {{"connect", &Loopback::connect},
 
 }  // namespace
 
+void trace_connection(const std::string& name, const Note&) {
+  setenv("DAPL_DBG_TYPE", "0xb", 1);
+  Loopback loopback(name);
+  loopback.connect();
+  loopback.send();
+}
+
 void check_transfers(const std::string& name, const Note& note) {
   Loopback loopback(name);
+  note_path(loopback.adapter(), note);
   for (const Step& step : kSteps) {
     if (step.attribute && !loopback.adapter().reports(step.attribute)) {
       note({"checks", step.name, "not offered"});

@@ -12,7 +12,15 @@ struct Options {
   bool json = false;
   bool verbose = false;
   std::chrono::duration<double> timeout{20};
+
+  // For a check between two hosts: one listens, and the other names it.
+  bool listen = false;
+  std::string peer;
+  unsigned qualifier = 18600;
 };
+
+// How long --listen waits, which is for a person to start the other command.
+inline constexpr std::chrono::minutes kListenTime{10};
 
 ExitStatus survey_entries(const Options& options);
 ExitStatus show_adapter(const std::string& name, const Options& options);

@@ -21,6 +21,17 @@ int run(int argc, char** argv) {
   auto* check =
       app.add_option("--check", name, "Connect this adapter to itself and verify each kind of transfer")
           ->type_name("NAME");
+  auto* listen = app.add_flag("--listen", options.listen, "With --check: wait for datinfo on another host")
+                     ->needs(check);
+  app.add_option("--peer", options.peer, "With --check: test the path to the host that listens")
+      ->type_name("ADDRESS")
+      ->needs(check)
+      ->excludes(listen)
+      ->check([](const std::string& word) { return word.empty() ? "the address is empty" : ""; });
+  app.add_option("--qualifier", options.qualifier, "Where the two hosts meet (default 18600)")
+      ->type_name("NUMBER")
+      ->needs(check)
+      ->check(CLI::Range(1, 64535).description(""));
   auto* conf = app.add_flag("--conf")->description("Print a dat.conf for this host");
   auto* env = app.add_flag("--env")->description("List every setting with its default and current value");
   app.add_flag("--json", options.json, "Print JSON");

@@ -1,6 +1,7 @@
 // "datinfo NAME" and "datinfo --check NAME".
 #include <fmt/format.h>
 #include <fmt/ranges.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <map>
@@ -60,22 +61,48 @@ void print_text(const std::string& name, const Outcome& outcome) {
   print_log(outcome);
 }
 
-ExitStatus report(const std::string& name, const Work& work, const Options& options) {
+ExitStatus report(const std::string& name, const Outcome& outcome, const Options& options) {
   // A bad line may be why the name is unknown.
   for (const std::string& problem : Configuration().problems()) fmt::print(stderr, "datinfo: {}\n", problem);
-  const Outcome outcome = run_trials({name}, work, options.timeout).front();
   (options.json ? print_json : print_text)(name, outcome);
   return outcome.succeeded() ? Healthy : Unusable;
+}
+
+// The software provider chooses a channel for each connection, and tells only its log.
+void add_channel(const std::string& name, const Options& options, Outcome& outcome) {
+  const Outcome traced = run_trials({name}, trace_connection, options.timeout).front();
+  for (const std::string& line : traced.log)
+    if (const size_t channel = line.find(": ", line.find("path to ")); channel != std::string::npos) {
+      outcome.facts.insert(outcome.facts.begin(), {"path", "channel", line.substr(channel + 2)});
+      return;
+    }
+}
+
+Outcome check_between_hosts(const std::string& name, const Options& options) {
+  constexpr int kWaits = 5;  // Each may take the timeout, and then knows better than the trial what to blame.
+  const int terminal = dup(STDERR_FILENO);  // A trial's own standard error is its log.
+  const Work work = [&](const std::string& adapter, const Note& note) {
+    check_peer(adapter, options, terminal, note);
+  };
+  Outcome outcome = run_trials({name}, work, kWaits * options.timeout + options.listen * kListenTime).front();
+  close(terminal);
+  return outcome;
 }
 
 }  // namespace
 
 ExitStatus show_adapter(const std::string& name, const Options& options) {
-  return report(name, probe, options);
+  return report(name, run_trials({name}, probe, options.timeout).front(), options);
 }
 
 ExitStatus check_adapter(const std::string& name, const Options& options) {
-  return report(name, check_transfers, options);
+  if (options.listen || !options.peer.empty())
+    return report(name, check_between_hosts(name, options), options);
+  Outcome outcome = run_trials({name}, check_transfers, options.timeout).front();
+  const auto is_software = [&](const AdapterName& entry) { return entry.name == name && entry.software; };
+  if (outcome.succeeded() && std::ranges::any_of(Configuration().names(), is_software))
+    add_channel(name, options, outcome);
+  return report(name, outcome, options);
 }
 
 }  // namespace datinfo

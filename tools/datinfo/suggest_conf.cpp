@@ -12,6 +12,8 @@
 namespace datinfo {
 namespace {
 
+constexpr char kBetweenHosts[] = "soft-lan";
+
 struct Candidates {
   std::vector<std::string> names;
   std::vector<std::string> lines;
@@ -38,6 +40,7 @@ Candidates candidates_for(const std::vector<RdmaPort>& ports) {
         candidates.add(port.device + '-' + port.number + letter, library, port.device + ' ' + port.number);
   candidates.add("soft", "libdaplsoft", "lo 0");
   candidates.add("soft-tcp", "libdaplsoft", "lo 0 tcp");
+  candidates.add(kBetweenHosts, "libdaplsoft", "auto 0");
   return candidates;
 }
 
@@ -53,6 +56,8 @@ ExitStatus suggest_conf(const Options& options) {
   std::string text = "# Written by \"datinfo --conf\". See dat.conf(5).\n";
   Json entries = Json::array();
   for (size_t i = 0; i < outcomes.size(); ++i) {
+    if (candidates.names[i].ends_with(kBetweenHosts))
+      text += "# Between hosts, over TCP. Like an RDMA fabric, it neither authenticates nor encrypts.\n";
     if (!outcomes[i].succeeded()) text += "# Not usable now: " + outcomes[i].cause + "\n#";
     text += candidates.lines[i] + '\n';
     entries.push_back(verdict_json(candidates.names[i], outcomes[i]));
