@@ -33,4 +33,4 @@ libdat2 = shared_library('dat2',
   version: '2.0.0', soversion: '2', install: true)
 dat_dep = declare_dependency(link_with: libdat2, dependencies: dat_headers)
 
-install_man('dat.conf.5')
+subdir('man')

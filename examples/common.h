@@ -1,4 +1,4 @@
-/* What both examples do first: open an adapter, register memory, and make a connection.
+/* What the examples do first: open an adapter, register memory, and make a connection.
  *
  *   server: PROGRAM ADAPTER                     prints the address and qualifier it listens on
  *   client: PROGRAM ADAPTER ADDRESS QUALIFIER
@@ -48,15 +48,22 @@ static inline DAT_EVENT await(DAT_EVD_HANDLE evd, DAT_EVENT_NUMBER expected) {
   return event;
 }
 
-static inline struct peer open_peer(int argc, char** argv) {
-  struct peer self = {.is_server = argc == 2};
+static inline struct peer open_adapter(char* name) {
+  struct peer self = {0};
   DAT_EVD_HANDLE async_errors = DAT_HANDLE_NULL;
-  require(argc == 2 || argc == 4, "arguments: ADAPTER [ADDRESS QUALIFIER]; datinfo lists the adapters");
-  CHECK(dat_ia_open(argv[1], QUEUE_LENGTH, &async_errors, &self.ia));
+  CHECK(dat_ia_open(name, QUEUE_LENGTH, &async_errors, &self.ia));
   CHECK(dat_pz_create(self.ia, &self.pz));
   CHECK(dat_evd_create(self.ia, QUEUE_LENGTH, DAT_HANDLE_NULL, DAT_EVD_DTO_FLAG, &self.completions));
   CHECK(dat_evd_create(self.ia, QUEUE_LENGTH, DAT_HANDLE_NULL, DAT_EVD_CR_FLAG | DAT_EVD_CONNECTION_FLAG,
                        &self.connection));
+  return self;
+}
+
+/* The same, with one endpoint. */
+static inline struct peer open_peer(int argc, char** argv) {
+  require(argc == 2 || argc == 4, "arguments: ADAPTER [ADDRESS QUALIFIER]; datinfo lists the adapters");
+  struct peer self = open_adapter(argv[1]);
+  self.is_server = argc == 2;
   CHECK(dat_ep_create(self.ia, self.pz, self.completions, self.completions, self.connection, NULL, &self.ep));
   return self;
 }
@@ -77,8 +84,8 @@ static inline DAT_LMR_TRIPLET register_memory(struct peer* self, void* start, DA
   return local;
 }
 
-/* Listens, and accepts one client, who gets the private data. */
-static inline void accept_client(struct peer* self, void* private_data, DAT_COUNT size) {
+/* Listens on a free qualifier, and prints where. */
+static inline DAT_PSP_HANDLE start_listening(struct peer* self) {
   DAT_IA_ATTR attr;
   DAT_CONN_QUAL qualifier;
   DAT_PSP_HANDLE listener;
@@ -88,7 +95,12 @@ static inline void accept_client(struct peer* self, void* private_data, DAT_COUN
   printf("listening on %s %llu\n", inet_ntoa(((struct sockaddr_in*)attr.ia_address_ptr)->sin_addr),
          (unsigned long long)qualifier);
   fflush(stdout);
+  return listener;
+}
 
+/* Listens, and accepts one client, who gets the private data. */
+static inline void accept_client(struct peer* self, void* private_data, DAT_COUNT size) {
+  DAT_PSP_HANDLE listener = start_listening(self);
   DAT_EVENT request = await(self->connection, DAT_CONNECTION_REQUEST_EVENT);
   CHECK(dat_psp_free(listener));
   CHECK(dat_cr_accept(request.event_data.cr_arrival_event_data.cr_handle, self->ep, size, private_data));

@@ -1,4 +1,4 @@
 examples = []
-foreach name : ['messages', 'rdma_poll']
-  examples += executable(name, name + '.c', dependencies: dat_dep)
+foreach name : ['messages', 'rdma_poll', 'srq_server']
+  examples += executable(name, name + '.c', dependencies: [dat_dep, threads])
 endforeach

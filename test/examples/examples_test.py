@@ -1,4 +1,7 @@
-"""Runs each example as server and client on DAT_TEST_ADAPTERS. Usage: examples_test.py MESSAGES RDMA_POLL"""
+"""Runs each example as server and client on DAT_TEST_ADAPTERS.
+
+Usage: examples_test.py MESSAGES RDMA_POLL SRQ_SERVER
+"""
 import os
 import subprocess
 import sys
@@ -20,6 +23,12 @@ def converse(program, adapter):
 
 
 class Examples(unittest.TestCase):
+    def start(self, *command):
+        process = subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
+        self.addCleanup(process.communicate)
+        self.addCleanup(process.kill)
+        return process
+
     def expect(self, program, server_says, client_says):
         for adapter in ADAPTERS:
             with self.subTest(adapter):
@@ -32,7 +41,17 @@ class Examples(unittest.TestCase):
         self.expect(RDMA_POLL, "the client wrote: no receive was needed\n",
                     "read back: no receive was needed\n")
 
+    def test_the_threaded_server_answers_more_clients_than_it_has_buffers(self):
+        clients = 6
+        for adapter in ADAPTERS:
+            server = self.start(SRQ_SERVER, adapter, str(clients))
+            contact = server.stdout.readline().split()[-2:]
+            for client in [self.start(MESSAGES, adapter, *contact) for _ in range(clients)]:
+                self.assertEqual(client.wait(120), 0)
+                self.assertEqual(client.stdout.read(), "received: hello to you too\n")
+            self.assertEqual((server.wait(60), server.stdout.read()), (0, f"answered {clients} messages\n"))
+
 
 if __name__ == "__main__":
-    MESSAGES, RDMA_POLL = map(os.path.abspath, sys.argv[1:3])
-    unittest.main(argv=sys.argv[:1] + sys.argv[3:])
+    MESSAGES, RDMA_POLL, SRQ_SERVER = map(os.path.abspath, sys.argv[1:4])
+    unittest.main(argv=sys.argv[:1] + sys.argv[4:])

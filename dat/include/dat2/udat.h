@@ -4,7 +4,8 @@
 
 /* Every call returns DAT_SUCCESS or an error. Besides the errors named beside it, any call may return
  * DAT_INVALID_HANDLE (a null, freed or wrong-typed handle), DAT_INVALID_PARAMETER (the subtype counts the
- * argument), DAT_INSUFFICIENT_RESOURCES, or DAT_MODEL_NOT_SUPPORTED (this provider cannot do it). */
+ * argument), DAT_INSUFFICIENT_RESOURCES, or DAT_MODEL_NOT_SUPPORTED (this provider cannot do it). A pointer
+ * to an output must not be NULL, unless its call says so. */
 
 #include <dat2/dat.h>
 #include <dat2/udat_vendor_specific.h>

@@ -49,8 +49,10 @@ typedef enum dat_evd_param_mask {
   DAT_EVD_FIELD_ALL = 0x1F
 } DAT_EVD_PARAM_MASK;
 
-/* Creates a queue for at least min_qlen events. cno may be DAT_HANDLE_NULL. Returns DAT_INVALID_PARAMETER
- * for a length or a mix of flags that the provider does not offer. */
+/* Creates a queue for at least min_qlen events. cno may be DAT_HANDLE_NULL. The software, CR, DTO,
+ * connection and bind flags mix freely. Asynchronous events go only to the EVD that dat_ia_open makes, so
+ * their flag gives DAT_INVALID_PARAMETER, as do DAT_EVD_DEFAULT_FLAG, which includes it, and a length beyond
+ * max_evd_qlen. */
 DAT_RETURN dat_evd_create(DAT_IA_HANDLE ia, DAT_COUNT min_qlen, DAT_CNO_HANDLE cno, DAT_EVD_FLAGS flags,
                           DAT_EVD_HANDLE* evd);
 
@@ -136,7 +138,10 @@ typedef enum dat_cno_param_mask {
  * trigger. */
 DAT_RETURN dat_cno_create(DAT_IA_HANDLE ia, DAT_OS_WAIT_PROXY_AGENT agent, DAT_CNO_HANDLE* cno);
 
-/* Creates a CNO and a descriptor for poll(2), which becomes readable when it is triggered. */
+/* Creates a CNO and a descriptor for poll(2). It is readable while the CNO holds a trigger. Never read or
+ * close it: taking the last trigger with dat_cno_trigger clears it, and dat_cno_free closes it.
+ * Edge-triggered epoll is safe if each wake-up takes triggers until there is none, and empties each EVD that
+ * they name. */
 DAT_RETURN dat_cno_fd_create(DAT_IA_HANDLE ia, DAT_FD* fd, DAT_CNO_HANDLE* cno);
 
 /* Sets the agent for the next trigger. */

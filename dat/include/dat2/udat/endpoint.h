@@ -107,14 +107,16 @@ typedef DAT_UINT64 DAT_EP_PARAM_MASK;
 #define DAT_EP_FIELD_EP_ATTR_ALL UINT64_C(0x7FFFF000)
 #define DAT_EP_FIELD_ALL UINT64_C(0x7FFFFFFF)
 
-/* Creates an unconnected endpoint. NULL attributes give the provider's defaults. An EVD may be
- * DAT_HANDLE_NULL if its events are not wanted. Returns DAT_INVALID_PARAMETER for attributes beyond the
- * adapter's limits. */
+/* Creates an unconnected endpoint. NULL attributes give 16 receives, 16 requests, 4 segments in each, 4 RDMA
+ * reads each way and the adapter's largest sizes; dat_ep_query reads them as a start for others. An EVD may
+ * be DAT_HANDLE_NULL if its events are not wanted, and then the depth of its queue in the attributes must be
+ * 0. Returns DAT_INVALID_PARAMETER for attributes beyond the adapter's limits. */
 DAT_RETURN dat_ep_create(DAT_IA_HANDLE ia, DAT_PZ_HANDLE pz, DAT_EVD_HANDLE recv_evd,
                          DAT_EVD_HANDLE request_evd, DAT_EVD_HANDLE connect_evd, const DAT_EP_ATTR* attr,
                          DAT_EP_HANDLE* ep);
 
-/* The same, for an endpoint that takes its receive buffers from an SRQ. */
+/* The same, for an endpoint that takes its receive buffers from an SRQ. It needs a receive EVD, and the SRQ's
+ * zone. */
 DAT_RETURN dat_ep_create_with_srq(DAT_IA_HANDLE ia, DAT_PZ_HANDLE pz, DAT_EVD_HANDLE recv_evd,
                                   DAT_EVD_HANDLE request_evd, DAT_EVD_HANDLE connect_evd, DAT_SRQ_HANDLE srq,
                                   const DAT_EP_ATTR* attr, DAT_EP_HANDLE* ep);
@@ -126,11 +128,12 @@ DAT_RETURN dat_ep_query(DAT_EP_HANDLE ep, DAT_EP_PARAM_MASK mask, DAT_EP_PARAM* 
  * under way. */
 DAT_RETURN dat_ep_modify(DAT_EP_HANDLE ep, DAT_EP_PARAM_MASK mask, const DAT_EP_PARAM* param);
 
-/* Tells the state, and whether each work queue is empty. */
+/* Tells the state, and whether each work queue is empty. Any output may be NULL. */
 DAT_RETURN dat_ep_get_status(DAT_EP_HANDLE ep, DAT_EP_STATE* state, DAT_BOOLEAN* recv_idle,
                              DAT_BOOLEAN* request_idle);
 
-/* Tells how many receive buffers the endpoint holds, and how many messages they span. */
+/* Tells how many receive buffers the endpoint holds, and how many messages they span. Either output may be
+ * NULL. */
 DAT_RETURN dat_ep_recv_query(DAT_EP_HANDLE ep, DAT_COUNT* buffers_allocated, DAT_COUNT* buffer_span);
 
 /* Limits the SRQ buffers that one endpoint holds. Passing the soft limit gives an asynchronous event;

@@ -43,6 +43,15 @@ DAT_RETURN dat_ep_post_rdma_read_to_rmr(DAT_EP_HANDLE ep, const DAT_RMR_TRIPLET*
 
 /* ---- Shared receive queues: one pool of receive buffers for many endpoints ---- */
 
+/* A message that finds the SRQ empty waits for a buffer, as one does that finds no receive; on iWARP it
+ * breaks the connection. Buffers that no endpoint has taken are never flushed: dat_srq_free discards them. */
+
+/* An SRQ has no event number of its own. The adapter's asynchronous EVD gets DAT_ASYNC_ERROR_EP_BROKEN, and
+ * the handle and the reason tell the cases apart. With the SRQ's handle, DAT_SRQ_LOW_WATERMARK_EVENT is its
+ * watermark and DAT_SRQ_OTHER_ERROR its failure. With an endpoint's, DAT_SRQ_SOFT_HIGH_WATERMARK_EVENT is
+ * that endpoint's soft limit. Each endpoint also posts one with DAT_EP_OTHER_ERROR when its connection has
+ * ended, which is no fault. */
+
 #define DAT_SRQ_LW_DEFAULT 0x0 /* No low watermark */
 
 typedef enum dat_srq_state {
