@@ -206,14 +206,14 @@ using namespace dat;
 
 DAT_RETURN dat_ia_openv(DAT_NAME_PTR name, DAT_COUNT async_evd_qlen, DAT_EVD_HANDLE* async_evd,
                         DAT_IA_HANDLE* ia, DAT_UINT32 major, DAT_UINT32 minor, DAT_BOOLEAN thread_safe) {
-  return checked_open({name, major, minor, thread_safe != DAT_FALSE, Api::Dat20}, async_evd_qlen, async_evd,
-                      ia);
+  const Request request{name, major, minor, thread_safe != DAT_FALSE, Api::Dat20};
+  return checked_open(request, async_evd_qlen, async_evd, ia);
 }
 
 DAT_RETURN udapl_dat12_open(DAT_NAME_PTR name, DAT_COUNT async_evd_qlen, DAT_EVD_HANDLE* async_evd,
                             DAT_IA_HANDLE* ia, DAT_UINT32 major, DAT_UINT32 minor, DAT_BOOLEAN thread_safe) {
-  return checked_open({name, major, minor, thread_safe != DAT_FALSE, Api::Dat12}, async_evd_qlen, async_evd,
-                      ia);
+  const Request request{name, major, minor, thread_safe != DAT_FALSE, Api::Dat12};
+  return checked_open(request, async_evd_qlen, async_evd, ia);
 }
 
 DAT_RETURN dat_ia_close(DAT_IA_HANDLE ia, DAT_CLOSE_FLAGS flags) {

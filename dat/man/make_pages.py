@@ -16,7 +16,8 @@ COMMENT = r"/\*((?:(?!\*/).)*)\*/"
 CALL = re.compile(rf"^{COMMENT}\n(DAT_RETURN (dats?_\w+)\(.*?\);|#define (dat_\w+)\(.*?\))", re.M | re.S)
 FURTHER_MACRO = re.compile(r"(?:.*\\\n)*.*\n(#define (dat_\w+)\([^)]*\))")
 LONE_COMMENT = re.compile(rf"(?<=\n\n){COMMENT}\n\n", re.S)
-TYPE = re.compile(rf"^(?:{COMMENT}\n)?typedef (?:struct|enum|union) \w+ \{{[^\n]*?(?:\n.*?^)?\}} (\w+);", re.M | re.S)
+TYPE = re.compile(rf"^(?:{COMMENT}\n)?typedef (?:struct|enum|union) \w+ \{{[^\n]*?(?:\n.*?^)?\}} (\w+);",
+                  re.M | re.S)
 SECTION_RULE = re.compile(r"^/\* ---- .* ---- \*/$", re.M)
 
 
@@ -84,7 +85,8 @@ def page(call: Call, types: dict[str, str], common_errors: str, known: set[str],
     return "\n".join((
         date, f".Dt {call.name.upper()} 3", ".Os",
         ".Sh NAME", f".Nm {call.name}", f".Nd {summary[0].lower()}{summary[1:]}",
-        ".Sh SYNOPSIS", f".In dat2/{call.header}", literal(call.declaration), ".Pp", "Link with", ".Fl ldat2 .",
+        ".Sh SYNOPSIS", f".In dat2/{call.header}", literal(call.declaration),
+        ".Pp", "Link with", ".Fl ldat2 .",
         ".Sh DESCRIPTION", "\n.Pp\n".join(paragraph(text, others) for text in (call.text, *call.shared_text)),
         *map(literal, taken),
         ".Sh RETURN VALUES", paragraph(common_errors, others),

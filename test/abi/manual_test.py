@@ -18,8 +18,8 @@ class Manual(unittest.TestCase):
 
     def test_a_page_has_its_comment_what_its_section_shares_and_its_types(self):
         text = PAGES["dat_ep_post_send_with_invalidate"].read_text()
-        for part in ("The same as\n.Xr dat_ep_post_send 3 ,", "A post queues an operation", "} DAT_LMR_TRIPLET;",
-                     ".Xr dat_ep_post_recv 3"):
+        for part in ("The same as\n.Xr dat_ep_post_send 3 ,", "A post queues an operation",
+                     "} DAT_LMR_TRIPLET;", ".Xr dat_ep_post_recv 3"):
             self.assertIn(part, text)
 
     @unittest.skipUnless(shutil.which("mandoc"), "needs mandoc")

@@ -167,6 +167,6 @@ class Dat12Test : public testing::TestWithParam<std::string> {
   End passive;
 };
 
-#define DAT12_SUITE(name) \
-  using name = Dat12Test; \
+#define DAT12_SUITE(name)                                                    \
+  class name : public Dat12Test {}; /* NOLINT(bugprone-macro-parentheses) */ \
   INSTANTIATE_TEST_SUITE_P(, name, testing::ValuesIn(adapter_names()))
