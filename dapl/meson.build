@@ -3,8 +3,8 @@ boost = dependency('boost', version: '>= 1.74', include_type: 'system')
 dapl_includes = declare_dependency(include_directories: root_include,
                                    dependencies: [dat_headers, boost, threads])
 
-# For the code that posts and polls. Packing two stores into one vector store lengthens each, as does the PLT.
-transfer_args = ['-fno-tree-slp-vectorize', '-fno-plt']
+# For the code that posts and polls: calls into other libraries take one jump, not two.
+transfer_args = ['-fno-plt']
 
 # What a provider builds on. Unit tests can link this without the DAT objects.
 libdapl_base = static_library('dapl_base',
@@ -12,8 +12,9 @@ libdapl_base = static_library('dapl_base',
   'base/error.cpp',
   'base/log.cpp',
   'base/settings.cpp',
-  'loop/adapter_lock.cpp',
   'loop/event_thread.cpp',
+  'loop/lane.cpp',
+  'loop/lock.cpp',
   'loop/loop.cpp',
   'net/address.cpp',
   'net/socket.cpp',

@@ -78,14 +78,14 @@ BorrowedDescriptor::BorrowedDescriptor(int fd) : fd_(fd) {
 
 BorrowedDescriptor::~BorrowedDescriptor() { Descriptors()->open[fd_] = false; }
 
-Doorbell::Doorbell() : fd_(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "eventfd") {}
+EventFd::EventFd() : fd_(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "eventfd") {}
 
-void Doorbell::ring() const noexcept {
+void EventFd::set() const noexcept {
   const uint64_t one = 1;
   syscall(SYS_write, fd_.get(), &one, sizeof one);
 }
 
-void Doorbell::clear() const noexcept {
+void EventFd::clear() const noexcept {
   uint64_t count = 0;
   syscall(SYS_read, fd_.get(), &count, sizeof count);
 }

@@ -46,13 +46,13 @@ class BorrowedDescriptor {
   int fd_;
 };
 
-// A non-blocking eventfd. Ringing and clearing are not cancellation points.
-class Doorbell {
+// A non-blocking eventfd. Setting and clearing it are not cancellation points.
+class EventFd {
  public:
-  Doorbell();
+  EventFd();
 
   int descriptor() const { return fd_.get(); }
-  void ring() const noexcept;
+  void set() const noexcept;
   void clear() const noexcept;
 
  private:

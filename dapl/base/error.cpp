@@ -38,6 +38,15 @@ DAT_RETURN code_for(int error_number) {
 
 }  // namespace
 
+Text formatted(const char* format, ...) noexcept {
+  Text text;
+  va_list arguments;
+  va_start(arguments, format);
+  std::vsnprintf(text.data(), text.size(), format, arguments);
+  va_end(arguments);
+  return text;
+}
+
 Error::Error(DAT_RETURN code, const char* format, ...) noexcept : code_(code) {
   va_list arguments;
   va_start(arguments, format);
@@ -61,8 +70,10 @@ int checked(int result, const char* operation) {
 }
 
 const char* error_text(int error_number) noexcept {
-  const char* text = strerrordesc_np(error_number);
-  return text != nullptr ? text : "unknown error";
+  // GNU's form uses the buffer only for a number that it does not know.
+  std::array<char, 32> unknown;
+  const char* text = strerror_r(error_number, unknown.data(), unknown.size());
+  return text != unknown.data() ? text : "unknown error";
 }
 
 }  // namespace dapl

@@ -10,7 +10,9 @@ namespace dapl {
 enum class Log : uint32_t {
   Error = 0x1,
   Warning = 0x2,
+  Poller = 0x4,  // each change of who polls a completion queue
   Connection = 0x8,
+  State = 0x10,  // each change of an endpoint's or a connection's state
   Adapter = 0x20,
 };
 

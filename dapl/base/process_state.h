@@ -16,7 +16,15 @@ class ProcessState {
  public:
   ProcessState() : hold_(instance().mutex) {}
   State* operator->() const { return &instance().state; }
+  State& operator*() const { return instance().state; }
   std::unique_lock<std::mutex>& hold() { return hold_; }
+
+  template <class Function>
+  void unlocked(Function function) {
+    hold_.unlock();
+    function();
+    hold_.lock();
+  }
 
  private:
   struct Instance {

@@ -9,13 +9,16 @@
 
 namespace dapl {
 
+class AlarmClock;
+struct Schedule;
+
 class EventThread {
  public:
-  // The running thread, or a new one. It is joined when the last owner lets go, so no owner may hold an
-  // adapter's lock then.
+  // The running thread, or a new one. It is joined when the last owner lets go, so no owner may hold a
+  // lock then.
   static std::shared_ptr<EventThread> acquire();
 
-  EventThread();
+  explicit EventThread(Schedule& schedule);
   ~EventThread();
   EventThread(const EventThread&) = delete;
   EventThread& operator=(const EventThread&) = delete;
@@ -26,17 +29,18 @@ class EventThread {
  private:
   // Shared with the thread, which outlives this object when a proxy agent closes the last adapter.
   std::shared_ptr<boost::asio::io_context> context_;
+  std::weak_ptr<AlarmClock> alarm_clock_;  // its own wait keeps it alive
   pthread_t thread_{};
 };
 
 // Lets Asio keep a waiting operation inside the object that waits, so that waiting never allocates.
-class OperationStorage {
+class WaitStorage {
  public:
   template <class T>
   struct Allocator {
     using value_type = T;
 
-    explicit Allocator(OperationStorage& owner) noexcept : storage(&owner) {}
+    explicit Allocator(WaitStorage& owner) noexcept : storage(&owner) {}
     template <class U>
     Allocator(const Allocator<U>& other) noexcept : storage(other.storage) {}
 
@@ -47,7 +51,7 @@ class OperationStorage {
     void deallocate(T* /*pointer*/, size_t /*one*/) const noexcept {}
     bool operator==(const Allocator&) const = default;
 
-    OperationStorage* storage;
+    WaitStorage* storage;
   };
 
   template <class Function>
@@ -56,7 +60,7 @@ class OperationStorage {
     allocator_type get_allocator() const noexcept { return allocator_type(*storage); }
     void operator()(const boost::system::error_code& /*cancelled or not*/) { function(); }
 
-    OperationStorage* storage;
+    WaitStorage* storage;
     Function function;
   };
 

@@ -1,69 +1,64 @@
 // An adapter's share of the provider's one event thread: descriptors to watch, and timers.
 //
-// Call everything here with the adapter's lock held, from any thread. Handlers run on the event thread
-// with that lock held. So once a Watch or Timer is stopped or destroyed, its handler is not running and
-// will not run. A handler may destroy its own Watch or Timer, but must then not touch its captures.
-// A handler does a bounded batch of work, does not block, and catches what it can throw.
+// Each Watch and Timer is bound to the control lock or to a lane. Start, stop and destroy it with that lock
+// held, from any thread; one that is stopped needs no lock to be destroyed. Its handler runs with that lock
+// held: on the event thread, or, if the lock is busy, on the thread that holds it. So once a Watch or Timer
+// is stopped, its handler is not running and will not run. A handler may destroy its own Watch or Timer, but
+// must then not touch its captures. A handler does a bounded batch of work, waits for no other lock, and
+// catches what it can throw.
 #pragma once
 
-#include <boost/intrusive/set.hpp>
-#include <chrono>
 #include <functional>
 #include <memory>
 
-#include "dapl/loop/adapter_lock.h"
+#include "dapl/base/clock.h"
+#include "dapl/loop/lane.h"
 
 namespace dapl {
-
-using Clock = std::chrono::steady_clock;
 
 class EventThread;
 
 class Loop {
  public:
-  explicit Loop(AdapterLock& lock) : lock_(lock) {}
-  ~Loop();  // without the lock held: the last one joins the event thread
+  Loop() = default;
+  ~Loop() = default;  // with no lock held: the last one joins the event thread
   Loop(const Loop&) = delete;
   Loop& operator=(const Loop&) = delete;
 
   // Starts the event thread if need be. Watches and timers may be made earlier, but not started.
   void start();
 
-  AdapterLock& lock() const { return lock_; }
+  // The adapter's control lock.
+  const Lane& control() const { return control_; }
   bool on_event_thread() const noexcept;
 
  private:
-  friend class Timer;
   friend class Watch;
-  class Timers;
 
-  AdapterLock& lock_;
+  const Lane control_{Lane::Kind::Control};
   std::shared_ptr<EventThread> thread_;
-  std::shared_ptr<Timers> timers_;
 };
 
-// Fires once per start. Starting and stopping never allocate or fail. A delay of zero hands work to the
-// event thread, behind whatever else is ready.
-class Timer
-    : public boost::intrusive::set_base_hook<boost::intrusive::link_mode<boost::intrusive::auto_unlink>> {
+// Fires once per start. Starting and stopping never allocate or fail, but take a mutex that all threads
+// share, so keep them off the path of each message. A delay of zero hands work to the event thread, behind
+// whatever else is ready.
+class Timer final : private Alarm {
  public:
-  Timer(Loop& loop, std::function<void()> handler) : loop_(loop), handler_(std::move(handler)) {}
-  Timer(const Timer&) = delete;
-  Timer& operator=(const Timer&) = delete;
+  Timer(const Lane& lane, std::function<void()> handler);
+  Timer(const Loop& loop, std::function<void()> handler) : Timer(loop.control(), std::move(handler)) {}
+  ~Timer() { stop(); }
 
   void start(Clock::duration delay) noexcept { start_at(Clock::now() + delay); }
   void start_at(Clock::time_point due) noexcept;
-  void stop() noexcept { unlink(); }
-  bool running() const noexcept { return is_linked(); }
-
-  friend bool operator<(const Timer& a, const Timer& b) { return a.due_ < b.due_; }
+  void stop() noexcept;
+  bool running() const noexcept { return running_; }
 
  private:
-  friend class Loop::Timers;
+  Lock* expire() noexcept override { return task_.enqueue(); }
 
-  Loop& loop_;
   std::function<void()> handler_;
-  Clock::time_point due_;
+  Task task_;
+  bool running_ = false;
 };
 
 // Calls its handler for as long as a descriptor is ready (level-triggered; an error or a hang-up counts
@@ -72,7 +67,8 @@ class Watch {
  public:
   enum class Interest { Read = 1, Write = 2, ReadWrite = 3 };
 
-  Watch(Loop& loop, std::function<void()> handler);
+  Watch(Loop& loop, const Lane& lane, std::function<void()> handler);
+  Watch(Loop& loop, std::function<void()> handler) : Watch(loop, loop.control(), std::move(handler)) {}
   ~Watch();
   Watch(const Watch&) = delete;
   Watch& operator=(const Watch&) = delete;

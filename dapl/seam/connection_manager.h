@@ -19,7 +19,8 @@ enum class Ending {
   Disconnected,     // the peer ended it
   Broken,           // the transport or this host failed
   PeerRejected,     // by the remote consumer
-  NonPeerRejected,  // nobody listens, or the remote provider refused
+  NonPeerRejected,  // by the remote provider
+  NoListener,       // the core tries again for a while, on the same queue pair; under the control lock only
   Unreachable,
 };
 
@@ -29,8 +30,8 @@ class ConnectionEvents {
  public:
   // The queue pair is ready. The active side passes the data of the accept, the passive side none.
   virtual void established(PrivateData data) noexcept = 0;
-  // `cause` is "what happened; remedy". `data` is that of a reject. The core destroys the Connection soon
-  // after, before the lock is released.
+  // `cause` is "what happened; remedy". `data` is that of a reject. The core destroys the Connection as soon
+  // as it has the control lock, perhaps before it has halted the queue pair.
   virtual void ended(Ending ending, const char* cause, PrivateData data = {}) noexcept = 0;
 
  protected:
@@ -53,19 +54,14 @@ struct DatagramPeer {
 
 // An attempt, a request, or the connection either became. Destroying it is how the core ends it: an
 // attempt is abandoned, an unanswered request gets a provider reject, and a connection is disconnected.
-// That never waits and reports nothing; the manager keeps whatever must linger for the peer's sake.
+// That never waits, not even for a lane, and reports nothing; the manager keeps whatever must linger for the
+// peer's sake. Unless it has reported its end, the queue pair has been halted and moved to error by then.
 class Connection {
  public:
   Connection() = default;
   Connection(const Connection&) = delete;
   Connection& operator=(const Connection&) = delete;
   virtual ~Connection() = default;
-
-  // For a request. If it throws, the request can be accepted again. If the requester has gone in the
-  // meantime, it reports ended() instead of throwing.
-  virtual void accept(const LocalEnd& local, PrivateData data) = 0;
-  // For a request: the consumer's reject. The core destroys the Connection next.
-  virtual void reject(PrivateData data) noexcept = 0;
 
   // Data has overtaken the last handshake message, and the core has declared the connection established.
   virtual void established_by_data() noexcept {}
@@ -80,8 +76,18 @@ class Connection {
   virtual DatagramPeer take_datagram_peer() { return {}; }
 };
 
+// The passive side. A class that both sides of a provider derive from makes Connection a virtual base too.
+class IncomingConnection : public virtual Connection {
+ public:
+  // From a consumer's call. If it throws, the request can be accepted again. If the requester has gone in the
+  // meantime, it reports ended() instead of throwing.
+  virtual void accept(const LocalEnd& local, PrivateData data) = 0;
+  // The consumer's reject. The core destroys the Connection next.
+  virtual void reject(PrivateData data) noexcept = 0;
+};
+
 struct IncomingRequest {
-  std::unique_ptr<Connection> connection;
+  std::unique_ptr<IncomingConnection> connection;
   Address peer;
   PrivateData data;
   bool datagram = false;
@@ -89,7 +95,8 @@ struct IncomingRequest {
 
 class ListenerEvents {
  public:
-  // The one report that calls back: a request that the core cannot take is destroyed during the call.
+  // Under the control lock. The one report that calls back: a request that the core cannot take is destroyed
+  // during the call.
   virtual void requested(IncomingRequest request) noexcept = 0;
 
  protected:
@@ -128,9 +135,10 @@ class ConnectionManager {
   // Reads only as much of the consumer's address as its kind needs. Throws DAT_INVALID_ADDRESS.
   virtual Address parse_address(const sockaddr& address) const { return Address::from(address); }
 
-  // For the log.
+  // For the log. Under any lock.
   virtual AddressText describe(const Address& address) const noexcept { return address.text(); }
 
+  // May be called on the event thread, so it must not wait for a lane.
   // Throws only for a local cause; a peer that cannot be reached is reported through ended(). The core keeps
   // the consumer's deadline. A passive side that hears no more from its peer must give up by itself.
   virtual std::unique_ptr<Connection> connect(const Address& peer, DAT_CONN_QUAL qualifier,

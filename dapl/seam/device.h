@@ -1,13 +1,20 @@
 // The device half of a provider: memory, queues, posting and polling.
 //
-// Rules for both halves of the seam:
-//  - Every call, in both directions, is made with the adapter's lock held (Loop::lock()).
-//  - The *Events interfaces only take note. They never call back into the provider and never throw, so a
-//    provider may report from anywhere: a handler, poll(), or the post that the report is about.
+// Rules for both halves of the seam (loop/lane.h explains the locks):
+//  - [lane] marks a call that is made with its object's lane held. It may be on a consumer's fast path.
+//  - Every other call to a provider, destructors included, is made with the control lock held and no lane.
+//  That
+//    is where slow commands to the device belong, so posts and polls go on meanwhile. The create calls,
+//    destroy(), resize(), set_limit() and the destructors of Resources come only from a consumer's call, so
+//    they may take a lane with a Guard, to change what posts and polls read.
+//  - The *Events interfaces only take note. They never throw or wait, and never call back under the lock that
+//    the reporter holds, so a provider may report from anywhere: a handler, poll(), or the post that the
+//    report is about. A report without a mark may be made under the control lock or the object's lane.
 //  - A call that can fail throws Error or std::bad_alloc and changes nothing.
 //  - The core checks handles, arguments, states, limits and queue depths, and destroys children first.
-//  - Posting and polling do not allocate or throw, and run with thread cancellation enabled, so they must
-//    reach no cancellation point (use syscall(), or NoCancellation). All other calls run with it disabled.
+//  - Posting and polling do not throw, allocate only to hold what the device has no room for, and run with
+//    thread cancellation enabled, so they must reach no cancellation point (use syscall(), or
+//    NoCancellation). All other calls run with it disabled.
 #pragma once
 
 #include <dat2/udat.h>
@@ -19,6 +26,9 @@
 #include <utility>
 #include <vector>
 
+#include "dapl/base/clock.h"
+#include "dapl/base/cpu.h"
+#include "dapl/loop/lane.h"
 #include "dapl/seam/counters.h"
 
 namespace dapl {
@@ -40,7 +50,8 @@ class Resource {
 
 class ProtectionDomain : public Resource {};
 
-// Once destroyed, nothing remote touches the memory. destroy() may release the lock while it works.
+// Once destroyed, nothing remote touches the memory. destroy() may release the control lock while it
+// works.
 class MemoryRegion : public Resource {
  public:
   virtual uint32_t local_key() const = 0;
@@ -63,43 +74,43 @@ class CompletionQueueEvents {
  public:
   virtual void overrun() noexcept = 0;
 
+  // [lane] Between these two calls, which nest, completions are polled as they happen even if no consumer
+  // asks: for a device that has work which only a poll moves on. The first can throw.
+  virtual void observe() = 0;
+  virtual void stop_observing() noexcept = 0;
+
  protected:
   ~CompletionQueueEvents() = default;
 };
 
-enum class Polled : uint8_t { All, MayBeMore, HandedOver };
-
-constexpr Polled polled(bool may_be_more) { return may_be_more ? Polled::MayBeMore : Polled::All; }
+enum class Polled : uint8_t {
+  Drained,  // nothing more is at hand
+  Moving,   // the same, but this call moved data, so a waiter does well to go on polling
+  More,     // it reported a full batch of completions, and another call may find more
+};
 
 // Completions go straight to the QueuePairEvents they belong to; the core stores them. A device that holds
 // them until polled keeps room for all that its queue pairs can have outstanding, so it never overruns.
-class CompletionQueue : public Resource {
+//
+// A queue shares a lane with its queue pairs, and so with their other queues. While no queue pair uses it,
+// the core may move it to another lane.
+class CompletionQueue : public Resource, public CacheAligned {
  public:
-  // Reports a bounded batch of completions. True if another call might find more.
-  virtual bool poll() noexcept = 0;
+  // [lane] Does a bounded batch of work: some tens of microseconds at most.
+  virtual Polled poll() noexcept = 0;
 
-  // As poll(), for a consumer that wants one event. A device may hide this with its own. When that finds
-  // exactly one completion, the success of a request or of a receive of a plain send, it may offer it to
-  //   bool taker.request_done(QueuePairEvents& owner), or
-  //   bool taker.receive_done(QueuePairEvents& owner, uint32_t length)
-  // and reports it only if they return false. That saves storing it.
-  template <class Taker>
-  Polled poll_one(Taker /*taker*/) noexcept {
-    return polled(poll());
-  }
-
-  // Nobody is going to poll: make descriptor() readable at the next completion, or at the next solicited
-  // or failed one. The core polls once more after arming.
+  // [lane] Nobody is going to poll: make descriptor() readable at the next completion, or at the next
+  // solicited or failed one. If there is a descriptor, the core polls once more after arming.
   virtual void arm(bool solicited_only) noexcept = 0;
 
-  // -1 if the device's own handlers report completions whenever nobody polls, or once the device is gone.
+  // [lane] -1 if the device's own handlers report completions whenever nobody polls, or once it is gone.
   virtual int descriptor() const noexcept = 0;
 
-  // Consumes what made descriptor() readable, if anything did.
+  // [lane] Consumes what made descriptor() readable, if anything did.
   virtual void acknowledge() noexcept = 0;
 
-  // How many empty polls are worth making before arming: some tens of microseconds.
-  virtual int polls_before_sleep() const noexcept = 0;
+  // [lane] How long a waiter should poll in vain before it arms and sleeps: some tens of microseconds.
+  virtual Clock::duration spin_time() const noexcept = 0;
 };
 
 class SharedQueueEvents {
@@ -114,8 +125,9 @@ class SharedQueueEvents {
 // Names one receive posted to a shared queue. Aligned, so a device may borrow its low three bits.
 struct SharedReceive;
 
-class SharedQueue : public Resource {
+class SharedQueue : public Resource, public CacheAligned {
  public:
+  // [lane]
   virtual DAT_RETURN post(Segments segments, SharedReceive* receive) noexcept = 0;
   virtual void resize(uint32_t depth) = 0;
   // Report limit_reached(), once, when an arrival leaves fewer than `limit` receives. 0 disarms.
@@ -134,15 +146,16 @@ struct Arrival {
 };
 
 // Every request is reported, in the order posted; the core hides the suppressed ones. After any status but
-// success the core ends the connection, halts the queue pair and flushes what is left by itself, so a
-// device need not report flushes.
+// success the core ends the connection and flushes what is left by itself, so a device need not report
+// flushes. Once it has, it ignores request_done() and receive_done().
 class QueuePairEvents {
  public:
-  virtual void request_done(Status status) noexcept = 0;           // the oldest one outstanding
-  virtual void receive_done(const Arrival& arrival) noexcept = 0;  // the oldest one outstanding
-  // May still be called after halt(), until the queue pair is destroyed, to give back a buffer it took.
+  // [lane] These two are about the oldest one outstanding.
+  virtual void request_done(Status status) noexcept = 0;
+  virtual void receive_done(const Arrival& arrival) noexcept = 0;
+  // [lane] May be called until the queue pair is destroyed, to give back a buffer that it took.
   virtual void shared_receive_done(SharedReceive* receive, const Arrival& arrival) noexcept = 0;
-  // The queue pair has failed, and no completion need say so. `cause` goes to the log.
+  // The queue pair has failed, and no completion need say so. `cause` goes to the log. Ignored after halt().
   virtual void failed(const char* cause) noexcept = 0;
   // Data has arrived before the end of the handshake (COMM_EST).
   virtual void data_arrived() noexcept = 0;
@@ -164,7 +177,7 @@ struct Request {
   };
 
   Opcode opcode;
-  uint32_t flags;  // DAT_COMPLETION_*: SOLICITED_WAIT and BARRIER_FENCE concern a device
+  uint32_t flags;  // DAT_COMPLETION_*: SUPPRESS, SOLICITED_WAIT and BARRIER_FENCE concern a device
   Segments segments;
   uint32_t length;      // of all segments
   uint32_t remote_key;  // or the key to invalidate, or a datagram's queue pair number
@@ -188,18 +201,34 @@ struct Binding {
 // Serves one connection; resetting an endpoint makes a new one. Receives may be posted from the start,
 // requests once connected. A datagram queue pair is ready from the start.
 // A post that returns an error has posted nothing and reported nothing about itself.
-class QueuePair : public Resource {
+class QueuePair : public Resource, public CacheAligned {
  public:
+  // [lane]
   virtual DAT_RETURN receive(Segments segments) noexcept = 0;
   virtual DAT_RETURN send(Segments segments, uint32_t length, uint32_t flags) noexcept = 0;
   virtual DAT_RETURN post(const Request& request) noexcept = 0;
-  // A request like the others. Gives the window's new key at once; the old one dies when it executes.
+  // [lane, and the control lock] A request like the others. Gives the window's new key at once; the old one
+  // dies when it executes.
   virtual DAT_RETURN bind(const Binding& binding, uint32_t& key) noexcept = 0;
 
-  // Stops for good, without waiting for the peer. Reports everything that has really completed; after it
-  // returns, touches no buffer and reports nothing. Called once; before the Connection is destroyed, unless
-  // the peer has disconnected and DeviceInfo::disconnect_overtakes is set.
+  // [lane] The core wants to know when the request queue is empty. A device that reports suppressed requests
+  // only together with a later one must now report them without waiting for another post.
+  virtual void report_all_requests() noexcept {}
+
+  // [lane] For a graceful disconnect, which gives up on a queue that makes no progress. A number that changes
+  // whenever bytes of a request move, if the device can see that; and, if it cannot, how long a healthy
+  // connection may take to complete a request of this length.
+  virtual uint64_t bytes_moved() const noexcept { return 0; }
+  virtual Clock::duration time_to_complete(uint32_t /*length*/) const noexcept { return {}; }
+
+  // A queue pair is stopped for good in three steps, none of which waits for the peer.
+  // [lane] No post follows. Drops what has not begun. Called once.
   virtual void halt() noexcept = 0;
+  // The slow command that stops the device, if there is one. Called once, perhaps on the event thread.
+  virtual void move_to_error() noexcept {}
+  // [lane] Reports what has completed. True once nothing more can succeed and no buffer will be touched; the
+  // core asks again and again for about two milliseconds.
+  virtual bool drain() noexcept { return true; }
 };
 
 struct QueuePairSpec {
@@ -216,6 +245,7 @@ struct QueuePairSpec {
   bool operator==(const QueuePairSpec&) const = default;
 };
 
+// Reported under the control lock.
 class DeviceEvents {
  public:
   // The port went down or was reconfigured. Connections may survive it.
@@ -262,20 +292,22 @@ class Device {
   virtual void start() = 0;
 
   virtual std::unique_ptr<ProtectionDomain> create_domain() = 0;
-  // May release the lock while it works. Windows can be bound to any region.
+  // May release the control lock while it works. Windows can be bound to any region.
   virtual std::unique_ptr<MemoryRegion> register_memory(ProtectionDomain& domain, void* address,
                                                         size_t length, Privileges privileges) = 0;
   virtual std::unique_ptr<MemoryWindow> create_window(ProtectionDomain& domain, WindowScope scope) = 0;
-  // `expected_depth` is only a hint.
-  virtual std::unique_ptr<CompletionQueue> create_completion_queue(uint32_t expected_depth,
+  // In these three, `lane` and `events` outlive the object. `expected_depth` is only a hint.
+  virtual std::unique_ptr<CompletionQueue> create_completion_queue(uint32_t expected_depth, const Lane& lane,
                                                                    CompletionQueueEvents& events) = 0;
   virtual std::unique_ptr<SharedQueue> create_shared_queue(ProtectionDomain& domain, uint32_t depth,
-                                                           uint32_t segments, SharedQueueEvents& events) = 0;
-  virtual std::unique_ptr<QueuePair> create_queue_pair(const QueuePairSpec& spec,
+                                                           uint32_t segments, const Lane& lane,
+                                                           SharedQueueEvents& events) = 0;
+  // The queues of `spec` are in `lane` already.
+  virtual std::unique_ptr<QueuePair> create_queue_pair(const QueuePairSpec& spec, const Lane& lane,
                                                        QueuePairEvents& events) = 0;
 
   // Stores the running totals of the DCNT_IA_LNK_* and DCNT_IA_DIAG_* counters that the port keeps.
-  virtual void read_port_counters(AdapterCounters& /*totals*/) const {}
+  virtual void read_port_counters(CounterValues& /*totals*/) const {}
 };
 
 }  // namespace dapl

@@ -1,0 +1,123 @@
+#include "dapl/loop/lock.h"
+
+#include <linux/futex.h>
+#include <sched.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <exception>
+
+#include "dapl/base/cancellation.h"
+#include "dapl/base/log.h"
+#include "dapl/loop/lane.h"
+
+namespace dapl {
+namespace {
+
+// A waiting thread claims the next turn after this long, and is given this long to take it. Without the first
+// delay, two busy threads would move the lane's cache lines back and forth for every call.
+constexpr std::chrono::microseconds kTurn{1};
+// Longer than nearly every hold of a lane, and about what a sleep and a wake-up cost.
+constexpr std::chrono::microseconds kLongestSpin{20};
+
+// Bounds what a post or a poll can be made to do for the event thread.
+constexpr int kHandlersPerRelease = 4;
+
+}  // namespace
+
+void Lock::wait_and_lock() noexcept {
+  const int saved_errno = errno;
+  // A thread that has slept cannot know whether others still do.
+  for (uint32_t flags = kHeld; !spin_for_lock(flags);) {
+    uint32_t word = word_.load(std::memory_order_relaxed);
+    const uint32_t asleep = (word & ~kClaimed) | kSleepers;
+    if ((word & kHeld) == 0 || !word_.compare_exchange_strong(word, asleep, std::memory_order_relaxed))
+      continue;
+    syscall(SYS_futex, &word_, FUTEX_WAIT_PRIVATE, asleep, nullptr);
+    flags |= kSleepers;
+  }
+  note_holder(pthread_self());
+  run_deferred();
+  errno = saved_errno;
+}
+
+bool Lock::spin_for_lock(uint32_t flags) noexcept {
+  const Clock::time_point start = Clock::now();
+  bool claimed = false;
+  for (Clock::duration waited{};; waited = Clock::now() - start) {
+    uint32_t word = word_.load(std::memory_order_relaxed);
+    if ((word & kHeld) == 0) {
+      const bool our_turn = claimed || (word & kClaimed) == 0 || waited >= kTurn;
+      if (our_turn &&
+          word_.compare_exchange_strong(word, (word & ~kClaimed) | flags, std::memory_order_acquire))
+        return true;
+    } else if ((word & kClaimed) == 0 && waited >= kTurn) {
+      claimed = word_.compare_exchange_strong(word, word | kClaimed, std::memory_order_relaxed);
+    }
+    if (waited >= kLongestSpin) return false;
+    cpu_relax();
+  }
+}
+
+// kTasks is cleared before the queues are read and set after a task has been added, and the lock is released
+// only by an exchange that finds it clear. So no task is left behind unnoticed.
+void Lock::run_tasks_and_unlock() noexcept {
+  const int saved_errno = errno;
+  int handler_budget = kHandlersPerRelease;
+  uint32_t word = word_.load(std::memory_order_relaxed);
+  do {
+    while ((word & kTasks) != 0) {
+      word_.fetch_and(~kTasks, std::memory_order_acquire);
+      note_holder(pthread_self());
+      run_tasks(handler_budget);
+      note_holder({});
+      word = word_.load(std::memory_order_relaxed);
+    }
+  } while (!word_.compare_exchange_weak(word, word & kClaimed, std::memory_order_release,
+                                        std::memory_order_relaxed));
+  if ((word & kSleepers) != 0) syscall(SYS_futex, &word_, FUTEX_WAKE_PRIVATE, 1);
+  if ((word & kYield) != 0) sched_yield();
+  errno = saved_errno;
+}
+
+void Lock::run_tasks(int& handler_budget) noexcept {
+  const NoCancellation no_cancellation;
+  while (Task* const task = next_task(handler_budget > 0)) {
+    if (task->kind_ == Task::Kind::Handler) --handler_budget;
+    try {
+      task->action_();
+    } catch (const std::exception& error) {
+      log(Log::Error, "a handler failed: %s", error.what());
+    }
+  }
+}
+
+void Lock::run_deferred() noexcept {
+  assert(held());
+  int no_handlers = 0;
+  if ((word_.load(std::memory_order_acquire) & kTasks) != 0) run_tasks(no_handlers);
+}
+
+Task* Lock::next_task(bool handlers_too) noexcept {
+  std::unique_lock hold(queue_mutex_);
+  auto& queue = deferred_.empty() && handlers_too ? handlers_ : deferred_;
+  if (!queue.empty()) {
+    Task& task = queue.front();
+    queue.pop_front();
+    task.queued_.store(false, std::memory_order_relaxed);
+    return &task;
+  }
+  const bool left_over = !handlers_.empty();
+  hold.unlock();
+  if (left_over) set(Clock::now());
+  return nullptr;
+}
+
+Lock* Lock::announce_task() noexcept {
+  if ((word_.fetch_or(kHeld | kTasks, std::memory_order_acq_rel) & kHeld) != 0) return nullptr;
+  note_holder(pthread_self());
+  return this;
+}
+
+}  // namespace dapl

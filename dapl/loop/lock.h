@@ -1,0 +1,98 @@
+// A mutex with a queue of tasks. Code outside loop/ reaches it through a Lane.
+#pragma once
+
+#include <pthread.h>
+
+#include <atomic>
+#include <cassert>
+#include <cstdint>
+#include <mutex>
+
+#include "dapl/base/cpu.h"
+#include "dapl/base/intrusive_list.h"
+#include "dapl/loop/schedule.h"
+
+namespace dapl {
+
+class Lane;
+class Task;
+
+// A thread that must not wait for the lock, such as the event thread, leaves a task in its queue, and the
+// holder runs the task before it lets go. So a busy lock neither stalls the event thread nor starves it.
+//
+// A thread that does wait spins first, and while it spins it may claim the next turn. Others honour a claim
+// for a microsecond only, so a lock is never kept for a thread that is not running.
+//
+// Locks are recycled but never freed: whoever holds a stale handle can still take the lock, and then learn
+// that the object is gone.
+class Lock final : public CacheAligned, private Alarm {
+ public:
+  bool try_lock() noexcept {
+    uint32_t idle = 0;
+    if (!word_.compare_exchange_strong(idle, kHeld, std::memory_order_acquire, std::memory_order_relaxed))
+      return false;
+    note_holder(pthread_self());
+    return true;
+  }
+
+  void lock() noexcept {
+    if (!try_lock()) [[unlikely]] {
+      wait_and_lock();
+    }
+  }
+
+  void unlock() noexcept {
+    assert(held());
+    note_holder({});
+    uint32_t plain = kHeld;
+    if (!word_.compare_exchange_strong(plain, 0, std::memory_order_release, std::memory_order_relaxed))
+        [[unlikely]] {
+      run_tasks_and_unlock();
+    }
+  }
+
+  // For the holder: whether unlock() would run a task, let another thread in, or yield.
+  bool wanted() const noexcept { return word_.load(std::memory_order_relaxed) != kHeld; }
+  // For assertions: whether this thread holds it. Builds without them do not keep track.
+  bool held() const noexcept { return holder_.load(std::memory_order_relaxed) == pthread_self(); }
+
+ private:
+  friend class Lane;
+  friend class Task;
+
+  // The bits of `word_`.
+  static constexpr uint32_t kHeld = 1;
+  static constexpr uint32_t kTasks = 2;     // the queues may have something
+  static constexpr uint32_t kClaimed = 4;   // by a spinning thread
+  static constexpr uint32_t kSleepers = 8;  // some thread may be asleep on the word
+  static constexpr uint32_t kYield = 16;    // the holder gives up its processor after the lock
+
+  void note_holder([[maybe_unused]] pthread_t thread) noexcept {
+#ifndef NDEBUG
+    holder_.store(thread, std::memory_order_relaxed);
+#endif
+  }
+  [[gnu::cold]] void wait_and_lock() noexcept;
+  bool spin_for_lock(uint32_t flags) noexcept;
+  [[gnu::cold]] void run_tasks_and_unlock() noexcept;
+  void run_tasks(int& handler_budget) noexcept;
+  void run_deferred() noexcept;
+  Task* next_task(bool handlers_too) noexcept;
+  // Tells the holder of a new task. If there is none, the caller becomes the holder and gets `this`.
+  Lock* announce_task() noexcept;
+  Lock* expire() noexcept override { return announce_task(); }
+
+  std::atomic<uint32_t> word_{0};  // a futex
+  std::atomic<pthread_t> holder_{};
+
+  std::mutex queue_mutex_;  // guards these three; only the schedule's mutex and a Watch's come before it
+  List<Task, Task> deferred_;
+  List<Task, Task> handlers_;
+  bool control_ = false;
+
+  // The Lanes that stand for this lock. Guarded by their adapter's control lock.
+  List<Lane, Lane> lanes_;
+  size_t lane_count_ = 0;
+};
+
+}  // namespace dapl
