@@ -17,6 +17,19 @@ namespace {
 
 constexpr DAT_COUNT kShortestAsyncEvd = 8;
 
+// The registry gives an adapter its handle only after the open has returned, so an event gets it when read.
+class AdapterNotice final : public Notice {
+ public:
+  explicit AdapterNotice(const Adapter& adapter) : adapter_(adapter) {}
+  void read(DAT_EVENT& out) noexcept override {
+    out = event;
+    out.event_data.asynch_error_event_data.dat_handle = adapter_.consumer_handle();
+  }
+
+ private:
+  const Adapter& adapter_;
+};
+
 // Users before what they use.
 constexpr std::array kTeardownOrder{
     DAT_HANDLE_TYPE_PSP, DAT_HANDLE_TYPE_RSP, DAT_HANDLE_TYPE_CSP, DAT_HANDLE_TYPE_CR,
@@ -38,15 +51,12 @@ std::vector<std::string> words_of(const std::string& text) {
 }  // namespace
 
 Object::Object(Adapter& adapter, DAT_HANDLE_TYPE type, void* self)
-    : adapter_(adapter), lock_(adapter.lock()), handle_(adapter.entry_.table, adapter.lock(), type, self) {
+    : adapter_(adapter), handle_(adapter.entry_.table, adapter.control(), type, self) {
   adapter.objects_[type].push_back(*this);
 }
 
 Adapter::Adapter(const Registration& entry)
-    : entry_(entry),
-      lock_(borrow_lock()),
-      loop_(*lock_),
-      drain_time_(std::chrono::milliseconds(setting("DAPL_DRAIN_TIME_MS"))) {}
+    : entry_(entry), drain_time_(std::chrono::milliseconds(setting("DAPL_DRAIN_TIME_MS"))) {}
 
 void Adapter::open_backend(const std::string& parameters) {
   const BackendContext context{words_of(parameters), loop_, *this, counters_};
@@ -61,7 +71,7 @@ void Adapter::open_backend(const std::string& parameters) {
 std::unique_ptr<Adapter> Adapter::open(const Registration& entry, const std::string& parameters,
                                        DAT_COUNT async_evd_length) {
   std::unique_ptr<Adapter> adapter(new Adapter(entry));
-  const Guard guard(adapter->lock());
+  const Guard guard(adapter->control());
   adapter->open_backend(parameters);
   adapter->loop_.start();
   adapter->device().start();
@@ -69,7 +79,7 @@ std::unique_ptr<Adapter> Adapter::open(const Registration& entry, const std::str
   adapter->attributes_ =
       std::make_unique<Attributes>(entry.info, adapter->device().info(), adapter->manager().info());
   adapter->async_evd_ = new Evd(*adapter, std::max(async_evd_length, kShortestAsyncEvd), DAT_EVD_ASYNC_FLAG);
-  adapter->handle_ = std::make_unique<Handle>(entry.table, adapter->lock(), kType, adapter.get());
+  adapter->handle_ = std::make_unique<Handle>(entry.table, adapter->control(), kType, adapter.get());
   log(Log::Adapter, "opened %s: %s, address %s", adapter->name(),
       adapter->device().info().device_name.c_str(),
       adapter->manager().describe(adapter->manager().info().address).data());
@@ -78,17 +88,18 @@ std::unique_ptr<Adapter> Adapter::open(const Registration& entry, const std::str
 
 std::unique_ptr<Adapter> Adapter::open_for_query(const Registration& entry, const std::string& parameters) {
   std::unique_ptr<Adapter> adapter(new Adapter(entry));
-  const Guard guard(adapter->lock());
+  const Guard guard(adapter->control());
   adapter->open_backend(parameters);
   adapter->attributes_ =
       std::make_unique<Attributes>(entry.info, adapter->device().info(), adapter->manager().info());
-  adapter->handle_ = std::make_unique<Handle>(entry.table, adapter->lock(), kQueryHandleType, adapter.get());
+  adapter->handle_ =
+      std::make_unique<Handle>(entry.table, adapter->control(), kQueryHandleType, adapter.get());
   return adapter;
 }
 
-bool Adapter::in_use() const {
-  const auto is_the_consumers = [](const Object& endpoint) {
-    return static_cast<const Endpoint&>(endpoint).state() != DAT_EP_STATE_TENTATIVE_CONNECTION_PENDING;
+bool Adapter::in_use() {
+  const auto is_the_consumers = [](Object& endpoint) {
+    return static_cast<Endpoint&>(endpoint).connection().state() != ConnectionState::TentativePending;
   };
   const auto any_of_type = [this](DAT_HANDLE_TYPE type) { return !objects_[type].empty(); };
   // Memory and shared queues keep their zone, and service points their EVD.
@@ -100,6 +111,7 @@ void Adapter::begin_close(DAT_CLOSE_FLAGS flags) {
   require_argument(flags == DAT_CLOSE_ABRUPT_FLAG || flags == DAT_CLOSE_GRACEFUL_FLAG, 2);
   require(flags == DAT_CLOSE_ABRUPT_FLAG || !in_use(),
           failure(DAT_INVALID_STATE, DAT_INVALID_STATE_IA_IN_USE));
+  closing_ = true;
   handle_->retire();
   for (auto& objects : objects_) {
     for (Object& object : objects) object.retire();
@@ -107,12 +119,12 @@ void Adapter::begin_close(DAT_CLOSE_FLAGS flags) {
 }
 
 Adapter::~Adapter() {
-  const Guard guard(*lock_);
+  const Guard guard(control());
+  closing_ = true;
   while (busy_ != 0) {
-    const Unlocked unlocked(*lock_);
+    const Unlocked unlocked(control());
     std::this_thread::sleep_for(std::chrono::microseconds(100));
   }
-  async_evd_ = nullptr;
   for (const DAT_HANDLE_TYPE type : kTeardownOrder) {
     // Newest first, because a region may be made from an older one.
     while (!objects_[type].empty()) delete &objects_[type].back();
@@ -138,21 +150,32 @@ DAT_IA_HANDLE Adapter::consumer_handle() const {
   return dats_get_ia_handle(handle(), &index) == DAT_SUCCESS ? index : handle();
 }
 
-void Adapter::collect_completions() noexcept {
-  for (Object& evd : objects_[Evd::kType]) static_cast<Evd&>(evd).collect();
-}
-
 void Adapter::break_users_of(const Evd& evd) noexcept {
   for (Object& object : objects_[Endpoint::kType]) {
-    if (auto& endpoint = static_cast<Endpoint&>(object); endpoint.completes_on(evd))
-      endpoint.break_connection();
+    auto& endpoint = static_cast<Endpoint&>(object);
+    const Configuration& configuration = endpoint.configuration();
+    if (configuration.request_evd.get() == &evd || configuration.receive_evd.get() == &evd)
+      endpoint.connection().fail();
   }
 }
 
 void Adapter::post_async(DAT_EVENT_NUMBER number, DAT_HANDLE about, DAT_COUNT reason) noexcept {
-  if (async_evd_ == nullptr) return;
+  if (closing_ || async_evd_ == nullptr) return;
+  // The news of its own overflow goes in all the same.
+  if (about != async_evd_->handle() && !async_evd_->has_room()) return count(DCNT_IA_ASYNC_ERROR);
+  std::unique_ptr<Notice> notice(about == DAT_HANDLE_NULL ? new (std::nothrow) AdapterNotice(*this)
+                                                          : new (std::nothrow) Notice);
+  if (!notice) return log(Log::Error, "%s: out of memory, so asynchronous event %#x is lost", name(), number);
+  post_async(std::move(notice), number, about, reason);
+}
+
+void Adapter::post_async(std::unique_ptr<Notice> notice, DAT_EVENT_NUMBER number, DAT_HANDLE about,
+                         DAT_COUNT reason) noexcept {
+  if (closing_) return;
   count(DCNT_IA_ASYNC_ERROR);
-  async_evd_->post_async(number, about, reason);
+  notice->event.event_number = number;
+  notice->event.event_data.asynch_error_event_data = {about, reason};
+  async_evd_->post(std::move(notice));
 }
 
 void Adapter::port_disturbed(const char* cause) noexcept {
@@ -164,7 +187,7 @@ void Adapter::device_failed(const char* cause) noexcept {
   if (std::exchange(failed_, true)) return;
   log(Log::Error, "%s: %s; every connection is broken, close the adapter", name(), cause);
   post_async(DAT_ASYNC_ERROR_IA_CATASTROPHIC, DAT_HANDLE_NULL, DAT_IA_CATASTROPHIC_ERROR);
-  for (Object& endpoint : objects_[Endpoint::kType]) static_cast<Endpoint&>(endpoint).break_connection();
+  for (Object& endpoint : objects_[Endpoint::kType]) static_cast<Endpoint&>(endpoint).connection().fail();
 }
 
 }  // namespace dapl

@@ -7,7 +7,7 @@
 #include <cstring>
 
 #include "dapl/base/settings.h"
-#include "dapl/endpoint/work.h"
+#include "dapl/event/operation.h"
 
 namespace dapl {
 namespace {

@@ -1,5 +1,5 @@
 // Turns a member function of a DAT object into the C function of a dispatch table: the first argument is
-// checked as a handle of that type, and the adapter's lock is held.
+// checked as a handle of that type, and the lock that the function needs is held.
 #pragma once
 
 #include <pthread.h>
@@ -7,7 +7,7 @@
 #include <functional>
 #include <type_traits>
 
-#include "dapl/event/running_agent.h"
+#include "dapl/event/proxy_agent.h"
 #include "dapl/object/handle.h"
 
 namespace dapl {
@@ -54,65 +54,47 @@ DAT_RETURN shielded_catching(Body body) {
 
 template <auto Function, class T, class... Arguments>
 struct CallOn {
-  // Posting and polling: nothing but the lock. The registry has just read the table from this handle, so it
-  // is an address.
-  //
-  // `Usual` changes no result. Where it holds, the compiler can drop the function's rare turns, and with them
-  // most of its stack frame; all other cases go to a second copy.
-  template <auto Usual = nullptr>
-  [[gnu::flatten]] static DAT_RETURN fast(DAT_HANDLE handle, Arguments... arguments) noexcept {
+  using Side = LockedSlot::Side;
+
+  // A post or a dequeue: nothing but the lane's lock. The registry has just read the table from this handle,
+  // so it is an address, and its lane has a lock even if the handle is stale.
+  [[gnu::flatten]] static DAT_RETURN transfer(DAT_HANDLE handle, Arguments... arguments) noexcept {
     const Slot& slot = *static_cast<const Slot*>(handle);
-    const uintptr_t owner = slot.owner.load(std::memory_order_acquire);
-    AdapterLock* const lock = Slot::lock_of(owner, T::kType);
-    if (lock == nullptr || !lock->try_lock()) [[unlikely]] {
-      return contended(handle, arguments...);
-    }
-    if (slot.owner.load(std::memory_order_relaxed) != owner) [[unlikely]] {
-      return lock->unlock_and_return(kInvalidHandle<T>);
-    }
-    T& object = *static_cast<T*>(slot.object);
-    if constexpr (!std::is_null_pointer_v<decltype(Usual)>) {
-      if (!std::invoke(Usual, object, arguments...)) [[unlikely]] {
-        return run_unusual(object, arguments...);
+    Lock* const lock = slot.lane.lock();
+    if (lock->try_lock()) [[likely]] {
+      const bool live = slot.tag.load(std::memory_order_acquire) == Slot::tag_of(T::kType);
+      if (live && slot.lane.lock() == lock) [[likely]] {
+        const DAT_RETURN status = std::invoke(Function, *static_cast<T*>(slot.object), arguments...);
+        lock->unlock();
+        return status;
       }
+      lock->unlock();
     }
-    return run_and_unlock(object, arguments...);
+    return locked<Side::Lane>(handle, arguments...);
   }
 
-  [[gnu::cold, gnu::noinline]] static DAT_RETURN contended(DAT_HANDLE handle,
-                                                           Arguments... arguments) noexcept {
-    return unprotected(handle, arguments...);
-  }
-
-  static DAT_RETURN run_and_unlock(T& object, Arguments... arguments) noexcept {
-    const DAT_RETURN status = std::invoke(Function, object, arguments...);
-    // A way out of its own, on which the result is a constant.
-    if (status == DAT_SUCCESS) return object.lock().unlock_and_return(DAT_SUCCESS);
-    return object.lock().unlock_and_return(status);
-  }
-
-  [[gnu::flatten, gnu::noinline]] static DAT_RETURN run_unusual(T& object, Arguments... arguments) noexcept {
-    return run_and_unlock(object, arguments...);
+  static DAT_RETURN on_lane(DAT_HANDLE handle, Arguments... arguments) {
+    return shielded([&](int) { return locked<Side::Lane>(handle, arguments...); });
   }
 
   static DAT_RETURN control(DAT_HANDLE handle, Arguments... arguments) {
-    return shielded([&](int) { return unprotected(handle, arguments...); });
+    return shielded([&](int) { return locked<Side::Control>(handle, arguments...); });
   }
 
-  // For calls after which no proxy agent for the object may still be running.
+  // A control call after which no proxy agent for the object may still be running.
   static DAT_RETURN synchronising(DAT_HANDLE handle, Arguments... arguments) {
     return shielded([&](int) {
-      const DAT_RETURN status = unprotected(handle, arguments...);
+      const DAT_RETURN status = locked<Side::Control>(handle, arguments...);
       if (status == DAT_SUCCESS) await_agent_of(handle);
       return status;
     });
   }
 
-  [[gnu::noinline]] static DAT_RETURN unprotected(DAT_HANDLE handle, Arguments... arguments) noexcept(
-      std::is_nothrow_invocable_v<decltype(Function), T&, Arguments...>) {
-    const LockedSlot locked(handle, T::kType);
-    if (!locked) return kInvalidHandle<T>;
-    return catching([&] { return std::invoke(Function, locked.as<T>(), arguments...); });
+  template <Side kSide>
+  [[gnu::noinline]] static DAT_RETURN locked(DAT_HANDLE handle, Arguments... arguments) noexcept {
+    const LockedSlot slot(handle, kSide, T::kType);
+    if (!slot) return kInvalidHandle<T>;
+    return catching([&] { return std::invoke(Function, slot.as<T>(), arguments...); });
   }
 };
 
@@ -124,10 +106,15 @@ CallOn<Function, T, Arguments...> call_for(Result (*)(T&, Arguments...));
 template <auto Function>
 using Call = decltype(call_for<Function>(Function));
 
-// A wait, whose function takes the thread's cancel state first and restores it only while asleep.
-template <auto Function, class... Arguments>
+// T::wait, which is given the lane's Guard and the thread's cancel state. It releases the one and restores
+// the other while it sleeps.
+template <class T, class... Arguments>
 DAT_RETURN waiting(DAT_HANDLE handle, Arguments... arguments) {
-  return shielded([&](int state) { return Call<Function>::unprotected(handle, state, arguments...); });
+  return shielded([&](int cancel_state) __attribute__((noinline)) {
+    LockedSlot slot(handle, LockedSlot::Side::Lane, T::kType);
+    if (!slot) return kInvalidHandle<T>;
+    return catching([&] { return slot.as<T>().wait(slot.guard(), cancel_state, arguments...); });
+  });
 }
 
 }  // namespace dapl

@@ -96,7 +96,7 @@ inline constexpr auto kAdapterCounterNames = std::to_array<const char*>({"PZ_CRE
                                                                          "PATH_CROSS_COPY",
                                                                          "PATH_RINGS",
                                                                          "PATH_TCP"});
-static_assert(kAdapterCounterNames.size() == AdapterCounters().size());
+static_assert(kAdapterCounterNames.size() == kAdapterCounters);
 
 inline constexpr auto kEndpointCounterNames =
     std::to_array<const char*>({"CONNECT",      "DISCONNECT",        "POST_SEND",      "POST_SEND_DATA",

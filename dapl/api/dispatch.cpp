@@ -2,7 +2,7 @@
 #include "dapl/adapter/adapter.h"
 #include "dapl/api/call.h"
 #include "dapl/api/entry_points.h"
-#include "dapl/endpoint/endpoint.h"
+#include "dapl/endpoint/connect_calls.h"
 #include "dapl/event/evd.h"
 #include "dapl/listener/connection_request.h"
 #include "dapl/listener/service_point.h"
@@ -12,11 +12,13 @@ namespace {
 
 template <class Body>
 DAT_RETURN on_any_handle(DAT_HANDLE handle, bool arguments_valid, Body body) {
-  const LockedSlot locked(handle);
-  if (!locked) return failure(DAT_INVALID_HANDLE, DAT_INVALID_HANDLE1);
-  if (!arguments_valid) return invalid_argument(2);
-  body(locked);
-  return DAT_SUCCESS;
+  return shielded_catching([&] {
+    const LockedSlot locked(handle, LockedSlot::Side::Lane);
+    if (!locked) return failure(DAT_INVALID_HANDLE, DAT_INVALID_HANDLE1);
+    if (!arguments_valid) return invalid_argument(2);
+    body(locked);
+    return DAT_RETURN{DAT_SUCCESS};
+  });
 }
 
 DAT_RETURN set_context(DAT_HANDLE handle, DAT_CONTEXT context) {
@@ -55,29 +57,29 @@ DAT_PROVIDER dispatch_table() {
       .cno_modify_agent_func = Call<&Cno::modify_agent>::synchronising,
       .cno_query_func = Call<&Cno::query>::control,
       .cno_free_func = Call<&Cno::free>::synchronising,
-      .cno_wait_func = waiting<&Cno::wait>,
+      .cno_wait_func = waiting<Cno>,
 
       .cr_query_func = Call<&ConnectionRequest::query>::control,
       .cr_accept_func = Call<&ConnectionRequest::accept>::control,
       .cr_reject_func = Call<&ConnectionRequest::reject>::control,
-      .cr_handoff_func = Call<&ConnectionRequest::hand_off>::control,
+      .cr_handoff_func = Call<&ConnectionRequest::handoff>::control,
 
       .evd_create_func = Call<&Evd::create>::control,
       .evd_query_func = Call<&Evd::query>::control,
       .evd_modify_cno_func = Call<&Evd::modify_cno>::synchronising,
-      .evd_enable_func = Call<&Evd::enable>::control,
-      .evd_disable_func = Call<&Evd::disable>::control,
-      .evd_wait_func = waiting<&Evd::wait>,
-      .evd_resize_func = Call<&Evd::resize>::control,
-      .evd_post_se_func = Call<&Evd::post_software_event>::control,
+      .evd_enable_func = Call<&Evd::enable>::on_lane,
+      .evd_disable_func = Call<&Evd::disable>::on_lane,
+      .evd_wait_func = waiting<Evd>,
+      .evd_resize_func = Call<&Evd::resize>::on_lane,
+      .evd_post_se_func = Call<&Evd::post_software_event>::on_lane,
       .evd_free_func = Call<&Evd::free>::synchronising,
 
       .ep_create_func = Call<&Endpoint::create>::control,
       .ep_query_func = Call<&Endpoint::query>::control,
       .ep_modify_func = Call<&Endpoint::modify>::control,
-      .ep_connect_func = Call<&Endpoint::connect>::control,
-      .ep_dup_connect_func = Call<&Endpoint::connect_like>::control,
-      .ep_disconnect_func = Call<&Endpoint::disconnect>::control,
+      .ep_connect_func = Call<&ep_connect>::control,
+      .ep_dup_connect_func = Call<&ep_dup_connect>::control,
+      .ep_disconnect_func = Call<&ep_disconnect>::control,
       .ep_get_status_func = Call<&Endpoint::get_status>::control,
       .ep_free_func = Call<&Endpoint::free>::control,
 
@@ -102,30 +104,30 @@ DAT_PROVIDER dispatch_table() {
 
       .psp_create_any_func = Call<&Psp::create_any>::control,
       .ep_reset_func = Call<&Endpoint::reset>::control,
-      .evd_set_unwaitable_func = Call<&Evd::set_unwaitable>::control,
-      .evd_clear_unwaitable_func = Call<&Evd::clear_unwaitable>::control,
+      .evd_set_unwaitable_func = Call<&Evd::set_unwaitable>::on_lane,
+      .evd_clear_unwaitable_func = Call<&Evd::clear_unwaitable>::on_lane,
       .lmr_sync_rdma_read_func = Call<&Lmr::sync>::control,
       .lmr_sync_rdma_write_func = Call<&Lmr::sync>::control,
 
       .ep_create_with_srq_func = Call<&Endpoint::create_with_srq>::control,
-      .ep_recv_query_func = Call<&Endpoint::query_receives>::control,
-      .ep_set_watermark_func = Call<&Endpoint::set_watermarks>::control,
+      .ep_recv_query_func = Call<&Endpoint::recv_query>::control,
+      .ep_set_watermark_func = Call<&Endpoint::set_watermark>::control,
       .srq_create_func = Call<&Srq::create>::control,
       .srq_free_func = Call<&Srq::free>::control,
-      .srq_post_recv_func = Call<&Srq::post_receive>::fast<>,
+      .srq_post_recv_func = Call<&Srq::post_recv>::transfer,
       .srq_query_func = Call<&Srq::query>::control,
       .srq_resize_func = Call<&Srq::resize>::control,
-      .srq_set_lw_func = Call<&Srq::set_low_watermark>::control,
+      .srq_set_lw_func = Call<&Srq::set_lw>::control,
 
       .csp_create_func = Call<&Csp::create>::control,
       .csp_query_func = Call<&Csp::query>::control,
       .csp_free_func = Call<&Csp::free>::control,
-      .ep_common_connect_func = Call<&Endpoint::connect_to_port>::control,
+      .ep_common_connect_func = Call<&ep_common_connect>::control,
       .rmr_create_for_ep_func = Call<&Rmr::create_for_endpoint>::control,
-      .ep_post_send_with_invalidate_func = Call<&Endpoint::post_send_with_invalidate>::fast<>,
-      .ep_post_rdma_read_to_rmr_func = Call<&Endpoint::post_read_to_rmr>::fast<>,
+      .ep_post_send_with_invalidate_func = Call<&Endpoint::post_send_with_invalidate>::transfer,
+      .ep_post_rdma_read_to_rmr_func = Call<&Endpoint::post_rdma_read_to_rmr>::transfer,
       .cno_fd_create_func = Call<&Cno::create_with_descriptor>::control,
-      .cno_trigger_func = Call<&Cno::take_trigger>::control,
+      .cno_trigger_func = Call<&Cno::take_trigger>::on_lane,
       .ia_ha_related_func = Call<&related>::control,
       .handle_extendedop_func = extension,
   };

@@ -36,21 +36,21 @@ DAT_RETURN compare_and_swap(Endpoint& endpoint, uint64_t expected, uint64_t swap
 
 void free_exchange(Endpoint& endpoint, DAT_CONTEXT context) { endpoint.datagrams().free_exchange(context); }
 
-void free_route(Endpoint& endpoint, const DAT_IB_ADDR_HANDLE* route) {
-  endpoint.datagrams().free_route(route);
+void free_address_handle(Endpoint& endpoint, const DAT_IB_ADDR_HANDLE* peer) {
+  endpoint.datagrams().free_address_handle(peer);
 }
 
 }  // namespace
 
 DAT_RETURN extension(DAT_HANDLE handle, DAT_EXTENDED_OP operation, va_list arguments) {
   switch (operation) {
-    case DAT_IB_FETCH_AND_ADD_OP: return forward(Call<&fetch_and_add>::fast<>, handle, arguments);
-    case DAT_IB_CMP_AND_SWAP_OP: return forward(Call<&compare_and_swap>::fast<>, handle, arguments);
+    case DAT_IB_FETCH_AND_ADD_OP: return forward(Call<&fetch_and_add>::transfer, handle, arguments);
+    case DAT_IB_CMP_AND_SWAP_OP: return forward(Call<&compare_and_swap>::transfer, handle, arguments);
     case DAT_IB_RDMA_WRITE_IMMED_OP:
-      return forward(Call<&Endpoint::post_write_with_immediate>::fast<>, handle, arguments);
-    case DAT_IB_UD_SEND_OP: return forward(Call<&Endpoint::post_datagram>::fast<>, handle, arguments);
+      return forward(Call<&Endpoint::post_write_with_immediate>::transfer, handle, arguments);
+    case DAT_IB_UD_SEND_OP: return forward(Call<&Endpoint::post_datagram>::transfer, handle, arguments);
     case DAT_IB_UD_CM_FREE_OP: return forward(Call<&free_exchange>::control, handle, arguments);
-    case DAT_IB_UD_AH_FREE_OP: return forward(Call<&free_route>::control, handle, arguments);
+    case DAT_IB_UD_AH_FREE_OP: return forward(Call<&free_address_handle>::control, handle, arguments);
     case DAT_IB_QUERY_COUNTERS_OP: return forward(query_counters, handle, arguments);
     case DAT_IB_PRINT_COUNTERS_OP: return forward(print_counters, handle, arguments);
     case DAT_IB_START_COUNTERS_OP: return forward(start_counters, handle, arguments);

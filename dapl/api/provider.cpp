@@ -88,7 +88,7 @@ DAT_RETURN close_as(DAT_HANDLE_TYPE type, DAT_IA_HANDLE handle, DAT_CLOSE_FLAGS 
   return shielded_catching([&] {
     std::unique_ptr<Adapter> closing;
     {
-      const LockedSlot locked(handle, type);
+      const LockedSlot locked(handle, LockedSlot::Side::Control, type);
       require(static_cast<bool>(locked), kInvalidHandle<Adapter>);
       locked.as<Adapter>().begin_close(flags);
       closing.reset(&locked.as<Adapter>());

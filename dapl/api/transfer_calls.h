@@ -4,7 +4,7 @@
 
 #include "dapl/api/call.h"
 #include "dapl/endpoint/post.h"
-#include "dapl/event/dequeue.h"
+#include "dapl/event/evd.h"
 
 namespace dapl {
 
@@ -12,11 +12,11 @@ namespace dapl {
 // and polls are defined.
 template <class Pair, class Queue>
 void fill_transfer_calls(DAT_PROVIDER& table) {
-  table.ep_post_recv_func = Call<&Endpoint::post_receive<Pair>>::template fast<&Endpoint::usual_receive>;
-  table.ep_post_send_func = Call<&Endpoint::post_send<Pair>>::template fast<&Endpoint::usual_send>;
-  table.ep_post_rdma_write_func = Call<&Endpoint::post_write<Pair>>::template fast<>;
-  table.ep_post_rdma_read_func = Call<&Endpoint::post_read<Pair>>::template fast<>;
-  table.evd_dequeue_func = Call<&Evd::dequeue<Queue>>::template fast<>;
+  table.ep_post_recv_func = Call<&Endpoint::post_recv<Pair>>::transfer;
+  table.ep_post_send_func = Call<&Endpoint::post_send<Pair>>::transfer;
+  table.ep_post_rdma_write_func = Call<&Endpoint::post_rdma_write<Pair>>::transfer;
+  table.ep_post_rdma_read_func = Call<&Endpoint::post_rdma_read<Pair>>::transfer;
+  table.evd_dequeue_func = Call<&Evd::dequeue<Queue>>::transfer;
 }
 
 }  // namespace dapl

@@ -38,8 +38,8 @@ DAT_RETURN code_for(int error_number) {
 
 }  // namespace
 
-Text formatted(const char* format, ...) noexcept {
-  Text text;
+Sentence formatted(const char* format, ...) noexcept {
+  Sentence text;
   va_list arguments;
   va_start(arguments, format);
   std::vsnprintf(text.data(), text.size(), format, arguments);

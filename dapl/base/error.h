@@ -13,8 +13,8 @@ constexpr DAT_RETURN failure(DAT_RETURN_TYPE type, DAT_RETURN_SUBTYPE subtype = 
 }
 
 // A sentence for the log. Holds no heap memory.
-using Text = std::array<char, 400>;
-[[gnu::format(printf, 1, 2)]] Text formatted(const char* format, ...) noexcept;
+using Sentence = std::array<char, 400>;
+[[gnu::format(printf, 1, 2)]] Sentence formatted(const char* format, ...) noexcept;
 
 // A return code and, where the code alone does not explain it, "cause; remedy" for the log.
 // Holds no heap memory, so it can report that memory has run out.
@@ -28,7 +28,7 @@ class Error : public std::exception {
 
  private:
   DAT_RETURN code_;
-  Text text_{};
+  Sentence text_{};
 };
 
 // The error for a failed system or verbs call. Running out of descriptors names the limit.

@@ -42,7 +42,7 @@ inline constexpr SettingRow kSettings[] = {
 
     // The core
     SettingRow::number("DAPL_DBG_TYPE", "all", 3, 0, UINT32_MAX,
-        "What to log, as a mask: 1 errors, 2 warnings, 8 connections, 0x20 adapters. A failed open is explained only if this is set, and not 0"),
+        "What to log, as a mask: 1 errors, 2 warnings, 4 who polls each completion queue, 8 connections, 0x10 every change of state, 0x20 adapters. A failed open is explained only if this is set, and not 0"),
     SettingRow::number("DAPL_DBG_LEVEL", "all", 0, 0, UINT32_MAX, "A second mask, added to DAPL_DBG_TYPE"),
     SettingRow::number("DAPL_DBG_DEST", "all", 1, 0, 3, "Where to log, as a mask: 1 standard error, 2 syslog"),
     SettingRow::number("DAPL_WR_MAX", "all", std::nullopt, 1, INT32_MAX,

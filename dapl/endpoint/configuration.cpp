@@ -166,8 +166,8 @@ QueuePairSpec Configuration::queue_pair_spec() const {
   const DAT_COUNT request_segments =
       std::max({1, effective.max_request_iov, effective.max_rdma_read_iov, effective.max_rdma_write_iov});
   return {.domain = zone ? &zone->domain() : nullptr,
-          .request_queue = request_evd ? request_evd->completion_queue() : nullptr,
-          .receive_queue = receive_evd ? receive_evd->completion_queue() : nullptr,
+          .request_queue = request_evd ? request_evd->poller().queue() : nullptr,
+          .receive_queue = receive_evd ? receive_evd->poller().queue() : nullptr,
           .shared_queue = srq ? &srq->queue() : nullptr,
           .request_depth = static_cast<uint32_t>(effective.max_request_dtos),
           .receive_depth = static_cast<uint32_t>(effective.max_recv_dtos),

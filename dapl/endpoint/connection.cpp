@@ -1,5 +1,8 @@
-// The endpoint's state machine. Every attempt and connection ends through end() and finish(), whoever
-// notices first, which is why each has exactly one closing event.
+#include "dapl/endpoint/connection.h"
+
+#include <sched.h>
+
+#include <algorithm>
 #include <cinttypes>
 
 #include "dapl/adapter/adapter.h"
@@ -9,284 +12,334 @@
 namespace dapl {
 namespace {
 
+// Checks are counted rather than timed, so that a stall of the whole host does not use them up.
+constexpr int kAcknowledgementChecks = 50;
+constexpr Clock::duration kCheckInterval = std::chrono::milliseconds(1);
+constexpr int kChecksPerDrainTime = 8;
+
+// A device needs microseconds to finish the packet in hand and flush.
+constexpr std::chrono::milliseconds kLongestFlush{2};
+constexpr std::chrono::microseconds kFlushCheckInterval{100};
+
 DAT_EVENT_NUMBER event_for(Ending ending) {
   switch (ending) {
     case Ending::Disconnected: return DAT_CONNECTION_EVENT_DISCONNECTED;
     case Ending::PeerRejected: return DAT_CONNECTION_EVENT_PEER_REJECTED;
-    case Ending::NonPeerRejected: return DAT_CONNECTION_EVENT_NON_PEER_REJECTED;
+    case Ending::NonPeerRejected:
+    case Ending::NoListener: return DAT_CONNECTION_EVENT_NON_PEER_REJECTED;
     case Ending::Unreachable: return DAT_CONNECTION_EVENT_UNREACHABLE;
+    case Ending::TimedOut: return DAT_CONNECTION_EVENT_TIMED_OUT;
     default: return DAT_CONNECTION_EVENT_BROKEN;
   }
 }
 
 // DAT allows only some events in each state.
-DAT_EVENT_NUMBER fitted(DAT_EVENT_NUMBER event, DAT_EP_STATE state) {
+DAT_EVENT_NUMBER fitted(DAT_EVENT_NUMBER event, ConnectionState state) {
   const bool closed = event == DAT_CONNECTION_EVENT_DISCONNECTED;
   switch (state) {
-    case DAT_EP_STATE_ACTIVE_CONNECTION_PENDING:
+    case ConnectionState::Connecting:
       return closed || event == DAT_CONNECTION_EVENT_BROKEN ? DAT_CONNECTION_EVENT_NON_PEER_REJECTED : event;
-    case DAT_EP_STATE_COMPLETION_PENDING: return DAT_CONNECTION_EVENT_ACCEPT_COMPLETION_ERROR;
-    case DAT_EP_STATE_DISCONNECT_PENDING: return DAT_CONNECTION_EVENT_DISCONNECTED;
+    case ConnectionState::Accepting: return DAT_CONNECTION_EVENT_ACCEPT_COMPLETION_ERROR;
+    case ConnectionState::Draining: return DAT_CONNECTION_EVENT_DISCONNECTED;
     default: return closed ? event : DAT_CONNECTION_EVENT_BROKEN;
   }
 }
 
-bool pending(DAT_EP_STATE state) {
-  return state == DAT_EP_STATE_ACTIVE_CONNECTION_PENDING || state == DAT_EP_STATE_COMPLETION_PENDING;
+const char* activity(ConnectionState state) {
+  if (state == ConnectionState::Connecting) return "connect to";
+  return state == ConnectionState::Accepting ? "accept from" : "connection with";
 }
-
-const char* activity(DAT_EP_STATE state) {
-  if (state == DAT_EP_STATE_ACTIVE_CONNECTION_PENDING) return "connect to";
-  return state == DAT_EP_STATE_COMPLETION_PENDING ? "accept from" : "connection with";
-}
-
-// Checks are counted rather than timed, so that a stall of the whole host does not use them up.
-constexpr int kAcknowledgementChecks = 50;
-constexpr std::chrono::milliseconds kAcknowledgementCheckInterval{1};
-
-constexpr DAT_RETURN kNoZone = failure(DAT_INVALID_STATE, DAT_INVALID_STATE_EP_PZ);
 
 }  // namespace
 
-AddressText Endpoint::peer_name() const noexcept { return adapter().manager().describe(remote_address_); }
+EndpointConnection::EndpointConnection(Endpoint& endpoint)
+    : endpoint_(endpoint),
+      lane_step_(endpoint.lane(), [this] { step_on_lane(); }),
+      next_check_(endpoint.lane(), [this] { state() == State::Draining ? check_drain() : step_on_lane(); }),
+      control_step_(endpoint.adapter().control(), [this] { step_under_control(); }) {}
 
-LocalEnd Endpoint::local_end(ConnectionEvents& events) const {
-  return {*queue_pair_, events, static_cast<uint32_t>(configuration_.attributes.max_rdma_read_in),
-          static_cast<uint32_t>(configuration_.attributes.max_rdma_read_out), spec_.datagram};
+void EndpointConnection::require_state(bool acceptable) const { require(acceptable, refusal_in(state())); }
+
+bool EndpointConnection::change(State from, State to) noexcept {
+  assert(is_legal_transition(from, to));
+  if (State expected = from; !state_.compare_exchange_strong(expected, to)) return false;
+  log(Log::State, "%s: endpoint %p: %s -> %s", endpoint_.adapter().name(), endpoint_.handle(), name_of(from),
+      name_of(to));
+  return true;
 }
 
-// The state changes first, because the manager may report from within `begin`.
+AddressText EndpointConnection::peer_name() const noexcept {
+  return endpoint_.adapter().manager().describe(remote_address_);
+}
+
+DAT_PORT_QUAL EndpointConnection::active_port() const {
+  if (!connection_) return last_active_port_;
+  return active_ ? connection_->local_port() : connection_->remote_port();
+}
+
+// The state changes first, because the manager may report from within `start`.
 template <class Begin>
-void Endpoint::begin_connection(DAT_EP_STATE pending_state, Begin begin) {
-  for (auto& notice : spare_notices_) {
-    if (!notice) notice = std::make_unique<Notice>();
+void EndpointConnection::begin(State from, State pending, const Address& peer, DAT_CONN_QUAL qualifier,
+                               Begin start) {
+  Notices notices{std::make_unique<PrivateDataNotice>(), std::make_unique<PrivateDataNotice>(),
+                  endpoint_.configuration().srq ? std::make_unique<Notice>() : nullptr};
+  auto peer_data = std::make_shared<StoredData>();
+  {
+    const Guard guard(endpoint_.lane());
+    require_state(change(from, pending));
+    active_ = pending == State::Connecting;
+    remote_address_ = peer;
+    qualifier_ = qualifier;
+    peer_data_ = std::move(peer_data);
+    notices_ = std::move(notices);
   }
-  const DAT_EP_STATE before = state_;
-  set_state(pending_state);
-  active_ = pending_state == DAT_EP_STATE_ACTIVE_CONNECTION_PENDING;
   try {
-    begin();
+    start();
   } catch (...) {
-    set_state(before);
-    spare_notices_ = {};
+    const Guard guard(endpoint_.lane());
+    change(pending, from);
+    notices_ = {};
+    attempt_.reset();
     throw;
   }
 }
 
-void Endpoint::connect(DAT_IA_ADDRESS_PTR address, DAT_CONN_QUAL qualifier, DAT_TIMEOUT timeout,
-                       DAT_COUNT data_size, DAT_PVOID data, DAT_QOS qos, DAT_CONNECT_FLAGS flags) {
-  const ConnectionManager& manager = adapter().manager();
-  require_argument(address != nullptr, 2);
-  require_argument(timeout != 0 || spec_.datagram, 4);
-  const PrivateData private_data =
-      private_data_argument(data_size, data, manager.info().connect_data_limit, 5);
-  require(qos == DAT_QOS_BEST_EFFORT && flags == DAT_CONNECT_DEFAULT_FLAG, kNotSupported);
-  start_connect(manager.parse_address(*address), qualifier, timeout, private_data);
+void EndpointConnection::connect(const Address& peer, DAT_CONN_QUAL qualifier, DAT_TIMEOUT timeout,
+                                 PrivateData data) {
+  begin(State::Unconnected, State::Connecting, peer, qualifier, [&] {
+    attempt_ = std::make_unique<ConnectAttempt>(endpoint_.adapter(), endpoint_.local_end(*this), connection_);
+    attempt_->start(peer, qualifier, timeout, data);
+  });
+  endpoint_.adapter().count(DCNT_IA_CM_REQ_TX);
 }
 
-void Endpoint::connect_like(DAT_EP_HANDLE model_handle, DAT_TIMEOUT timeout, DAT_COUNT data_size,
-                            DAT_PVOID data, DAT_QOS qos) {
-  const auto& model = adapter().get<Endpoint>(model_handle);
-  require_argument(timeout != 0, 3);
-  const PrivateData private_data =
-      private_data_argument(data_size, data, adapter().manager().info().connect_data_limit, 4);
-  require(qos == DAT_QOS_BEST_EFFORT, kNotSupported);
-  model.require_state(model.streaming_);
-  require_argument(model.active_, 2);  // an accepted endpoint's peer is not listening
-  start_connect(model.remote_address_, model.remote_port_, timeout, private_data);
-}
-
-void Endpoint::connect_to_port(DAT_IA_ADDRESS_PTR address, DAT_TIMEOUT timeout, DAT_COUNT data_size,
-                               DAT_PVOID data) {
-  const ConnectionManager& manager = adapter().manager();
-  require(manager.info().ip_addressed, kNotSupported);
-  require_argument(address != nullptr, 2);
-  require_argument(timeout != 0, 3);
-  const PrivateData private_data =
-      private_data_argument(data_size, data, manager.info().connect_data_limit, 4);
-  start_connect(manager.parse_address(*address), Address::from(*address).port(), timeout, private_data);
-}
-
-void Endpoint::start_connect(const Address& peer, DAT_CONN_QUAL qualifier, DAT_TIMEOUT timeout,
-                             PrivateData data) {
-  require_state(spec_.datagram ? state_ != DAT_EP_STATE_DISCONNECTED : state_ == DAT_EP_STATE_UNCONNECTED);
-  require(queue_pair_ != nullptr, kNoZone);
-  if (spec_.datagram) {
-    datagrams().connect(peer, qualifier, timeout, data);
-  } else {
-    begin_connection(DAT_EP_STATE_ACTIVE_CONNECTION_PENDING, [&] {
-      remote_address_ = peer;
-      remote_port_ = qualifier;
-      connection_ = adapter().manager().connect(peer, qualifier, local_end(*this), data);
-    });
-    if (timeout != DAT_TIMEOUT_INFINITE && pending(state_))
-      deadline_.start(std::chrono::microseconds(timeout));
-    adapter().count(DCNT_IA_CM_REQ_TX);
-  }
-  ++counters_[DCNT_EP_CONNECT];
-}
-
-void Endpoint::accept(PendingRequest& request, PrivateData data) {
-  require(request.datagram == spec_.datagram, kInvalidHandle<Endpoint>);
-  require(queue_pair_ != nullptr, kNoZone);
-  if (spec_.datagram) {
-    require_state(state_ != DAT_EP_STATE_DISCONNECTED);
-    datagrams().accept(request, data);
-    if (state_ != DAT_EP_STATE_CONNECTED) set_state(DAT_EP_STATE_UNCONNECTED);
-    return;
-  }
-  begin_connection(DAT_EP_STATE_COMPLETION_PENDING, [&] {
-    remote_address_ = request.peer;
-    remote_port_ = request.connection->remote_port();
-    local_port_ = request.qualifier;
-    request.connection->accept(local_end(*this), data);
+void EndpointConnection::accept(PendingRequest& request, PrivateData data) {
+  const State from =
+      state() == State::PassivePending || state() == State::TentativePending ? state() : State::Unconnected;
+  begin(from, State::Accepting, request.peer, request.qualifier, [&] {
+    request.connection->accept(endpoint_.local_end(*this), data);
     connection_ = std::move(request.connection);
   });
-  adapter().count(DCNT_IA_CM_REP_TX);
+  endpoint_.adapter().count(DCNT_IA_CM_REP_TX);
 }
 
-void Endpoint::exchange_finished(std::unique_ptr<Notice> notice, bool resolved) noexcept {
-  if (resolved && state_ == DAT_EP_STATE_UNCONNECTED) set_state(DAT_EP_STATE_CONNECTED);
-  if (configuration_.connection_evd) configuration_.connection_evd->push(std::move(notice));
-}
-
-void Endpoint::established(PrivateData data) noexcept {
-  if (!pending(state_) || ending_) return;
-  deadline_.stop();
-  set_state(DAT_EP_STATE_CONNECTED);
-  if (active_ && connection_) local_port_ = connection_->local_port();
-  peer_data_.assign(active_ ? data : PrivateData{});
-  adapter().count(active_ ? DCNT_IA_CM_ACTIVE_EST : DCNT_IA_CM_PASSIVE_EST);
+void EndpointConnection::established(PrivateData data) noexcept {
+  const State pending = active_ ? State::Connecting : State::Accepting;
+  if (state() != pending) return;
+  if (active_) peer_data_->assign(data);
+  if (!change(pending, State::Established)) return;
+  endpoint_.adapter().count(active_ ? DCNT_IA_CM_ACTIVE_EST : DCNT_IA_CM_PASSIVE_EST);
   if (log_enabled(Log::Connection))
-    log(Log::Connection, "%s: connected with %s", adapter().name(), peer_name().data());
-  post_connection_event(DAT_CONNECTION_EVENT_ESTABLISHED, true);
+    log(Log::Connection, "%s: connected with %s", endpoint_.adapter().name(), peer_name().data());
+  lane_step_.schedule();
+  if (active_) control_step_.schedule();
 }
 
-void Endpoint::data_arrived() noexcept {
-  if (state_ != DAT_EP_STATE_COMPLETION_PENDING || ending_) return;
+void EndpointConnection::data_arrived() noexcept {
+  if (state() != State::Accepting) return;
   established({});
-  confirm_.schedule();
+  established_by_data_ = true;
+  control_step_.schedule();
 }
 
-void Endpoint::ended(Ending ending, const char* cause, PrivateData data) noexcept {
-  if (!end(event_for(ending))) return;
-  if (ending == Ending::Disconnected && adapter().device().info().disconnect_overtakes)
-    acknowledgement_checks_ = kAcknowledgementChecks;
-  if (ending_ == DAT_CONNECTION_EVENT_PEER_REJECTED) {
-    peer_data_.assign(data);
-    adapter().count(DCNT_IA_CM_USER_REJ_RX);
+void EndpointConnection::announce() noexcept {
+  assert(endpoint_.lane().held());
+  if (change(State::Established, State::Connected))
+    post_event(std::move(notices_.established), DAT_CONNECTION_EVENT_ESTABLISHED, true);
+}
+
+void EndpointConnection::ended(Ending ending, const char* cause, PrivateData data) noexcept {
+  Adapter& adapter = endpoint_.adapter();
+  // The timer of a connect may fire just after its success.
+  if (ending == Ending::TimedOut && state() != State::Connecting) return;
+  connection_ended_ = true;
+  control_step_.schedule();
+  const bool overtaken = ending == Ending::Disconnected && adapter.device().info().disconnect_overtakes;
+  if (!end(event_for(ending), overtaken ? State::AwaitingAcks : State::Halting)) return;
+
+  const DAT_EVENT_NUMBER event = closing_event_;
+  if (event == DAT_CONNECTION_EVENT_PEER_REJECTED) {
+    peer_data_->assign(data);
+    adapter.count(DCNT_IA_CM_USER_REJ_RX);
   }
   // A disconnect and a consumer's reject are the peer's choice, not failures.
   const bool routine =
-      ending_ == DAT_CONNECTION_EVENT_DISCONNECTED || ending_ == DAT_CONNECTION_EVENT_PEER_REJECTED;
-  if (!routine) adapter().count(DCNT_IA_CM_ERR);
+      event == DAT_CONNECTION_EVENT_DISCONNECTED || event == DAT_CONNECTION_EVENT_PEER_REJECTED;
+  if (!routine) adapter.count(ending == Ending::TimedOut ? DCNT_IA_CM_ERR_TIMEOUT : DCNT_IA_CM_ERR);
   if (routine && !log_enabled(Log::Connection)) return;
-  log(routine ? Log::Connection : Log::Error, "%s: %s %s, qualifier %" PRIu64 ", %s: %s", adapter().name(),
-      activity(state_), peer_name().data(), active_ ? remote_port_ : local_port_,
-      routine ? "ended" : "failed", cause);
+  const char* const verdict = routine ? "ended: " : ending == Ending::TimedOut ? "" : "failed: ";
+  log(routine ? Log::Connection : Log::Error, "%s: %s %s, qualifier %" PRIu64 ", %s%s", adapter.name(),
+      activity(ended_in_), peer_name().data(), qualifier_, verdict, cause);
 }
 
-void Endpoint::deadline_passed() {
-  if (ending_) {
-    finish_when_acknowledged();
-  } else if (state_ == DAT_EP_STATE_DISCONNECT_PENDING) {
-    log(Log::Warning,
-        "%s: graceful disconnect from %s made no progress, so requests are flushed; DAPL_DRAIN_TIME_MS sets "
-        "the wait",
-        adapter().name(), peer_name().data());
-    end(DAT_CONNECTION_EVENT_DISCONNECTED);
-  } else if (end(DAT_CONNECTION_EVENT_TIMED_OUT)) {
-    adapter().count(DCNT_IA_CM_ERR_TIMEOUT);
-    log(Log::Error,
-        "%s: connect to %s, qualifier %" PRIu64 ", timed out while %s; check that the peer is up and accepts",
-        adapter().name(), peer_name().data(), remote_port_, connection_->stage().c_str());
+// Gives the state that was left, if this caller is the first.
+std::optional<ConnectionState> EndpointConnection::decide_end(State first_step) noexcept {
+  for (State from = state(); !is_ending(from) && !is_held_by_listener(from); from = state()) {
+    if (change(from, first_step)) return ended_in_ = from;
   }
+  return std::nullopt;
 }
 
-void Endpoint::disconnect(DAT_CLOSE_FLAGS flags) {
-  require_argument(flags == DAT_CLOSE_ABRUPT_FLAG || flags == DAT_CLOSE_GRACEFUL_FLAG, 2);
-  // Other peers share a datagram endpoint's queue pair.
-  if (spec_.datagram || state_ == DAT_EP_STATE_DISCONNECTED) return;
-  const bool graceful = flags == DAT_CLOSE_GRACEFUL_FLAG;
-  require_state(streaming_ || pending(state_) || (state_ == DAT_EP_STATE_DISCONNECT_PENDING && !graceful));
-  ++counters_[DCNT_EP_DISCONNECT];
-  if (graceful && streaming_ && !ending_ && !requests_.idle()) {
-    begin_drain();
-  } else {
-    end_now();
-  }
-}
-
-void Endpoint::begin_drain() {
-  configuration_.request_evd->observe();
-  set_state(DAT_EP_STATE_DISCONNECT_PENDING);
-  drain_progressed();
-}
-
-void Endpoint::drain_progressed() noexcept {
-  if (requests_.idle()) {
-    end(DAT_CONNECTION_EVENT_DISCONNECTED);
-  } else if (!ending_) {
-    deadline_.start(adapter().drain_time());
-  }
-}
-
-// True if this is the first word of the end, which is the one that counts.
-bool Endpoint::end(DAT_EVENT_NUMBER event) noexcept {
-  const bool endable = state_ == DAT_EP_STATE_UNCONNECTED || pending(state_) ||
-                       state_ == DAT_EP_STATE_CONNECTED || state_ == DAT_EP_STATE_DISCONNECT_PENDING;
-  if (ending_ || !endable || !queue_pair_) return false;
-  ending_ = fitted(event, state_);
-  finish_.schedule();
+bool EndpointConnection::end(DAT_EVENT_NUMBER event, State first_step) noexcept {
+  if (endpoint_.queue_pair() == nullptr) return false;
+  const std::optional<State> left = decide_end(first_step);
+  if (!left) return false;
+  closing_event_ = fitted(event, *left);
+  lane_step_.schedule();
   return true;
 }
 
-// The consumer's own doing is reported as a disconnect in any state.
-void Endpoint::end_now() noexcept {
-  if (!ending_) ending_ = DAT_CONNECTION_EVENT_DISCONNECTED;
-  finish();
+void EndpointConnection::disconnect(bool graceful) {
+  const State before = state();
+  if (before == State::Disconnected || (graceful && before == State::Draining)) return;
+  require_state(before >= State::Connecting);
+  {
+    const Guard guard(endpoint_.lane());
+    ++endpoint_.counters()[DCNT_EP_DISCONNECT];
+    if (graceful) endpoint_.collect_requests();
+    if (graceful && state() == State::Connected && !endpoint_.requests().idle()) {
+      endpoint_.configuration().request_evd->poller().observe();
+      drain_.emplace();
+      if (change(State::Connected, State::Draining)) {
+        endpoint_.queue_pair()->report_all_requests();
+        return check_drain();
+      }
+    }
+    if (graceful && state() == State::AwaitingAcks) return;
+  }
+  end_now();
+}
+
+void EndpointConnection::request_completed() noexcept {
+  if (state() != State::Draining) return;
+  drain_->completed_any = true;
+  if (endpoint_.requests().idle()) end(DAT_CONNECTION_EVENT_DISCONNECTED, State::Halting);
+}
+
+void EndpointConnection::check_drain() noexcept {
+  const QueuePair& queue_pair = *endpoint_.queue_pair();
+  const uint64_t moved = queue_pair.bytes_moved();
+  const bool bytes_progressed = std::exchange(drain_->bytes_moved, moved) != moved;
+  if (std::exchange(drain_->completed_any, false) || bytes_progressed) drain_->stalled = {};
+
+  const auto outstanding =
+      static_cast<uint32_t>(std::min<uint64_t>(endpoint_.requests().posted().bytes, UINT32_MAX));
+  const Clock::duration limit = endpoint_.adapter().drain_time() + queue_pair.time_to_complete(outstanding);
+  if (drain_->stalled < limit) {
+    const Clock::duration interval = std::max(limit / kChecksPerDrainTime, kCheckInterval);
+    drain_->stalled += interval;
+    next_check_.start(interval);
+  } else if (end(DAT_CONNECTION_EVENT_DISCONNECTED, State::Halting)) {
+    log(Log::Warning,
+        "%s: graceful disconnect from %s made no progress, so requests are flushed; DAPL_DRAIN_TIME_MS sets "
+        "the wait",
+        endpoint_.adapter().name(), peer_name().data());
+  }
 }
 
 // A peer often disconnects as soon as it has our last message. Halting at once could flush that send, though
 // it has arrived.
-void Endpoint::finish_when_acknowledged() noexcept {
-  const auto waiting = [this] { return acknowledgement_checks_ != 0 && !requests_.idle(); };
-  if (waiting()) configuration_.request_evd->collect();
-  if (!waiting()) return finish();
-  connection_.reset();
-  --acknowledgement_checks_;
-  deadline_.start(kAcknowledgementCheckInterval);
+bool EndpointConnection::acknowledgements_pending() noexcept {
+  endpoint_.collect_requests();
+  return !endpoint_.requests().idle() && ++acknowledgement_checks_ <= kAcknowledgementChecks;
 }
 
-void Endpoint::finish() noexcept {
-  if (state_ == DAT_EP_STATE_DISCONNECTED) return;
-  const bool had_connection = spare_notices_.back() != nullptr;
+void EndpointConnection::step_on_lane() noexcept {
+  announce();
+  if (state() == State::AwaitingAcks) {
+    if (acknowledgements_pending()) return next_check_.start(kCheckInterval);
+    change(State::AwaitingAcks, State::Halting);
+  }
+  if (state() == State::Halting) {
+    next_check_.stop();
+    endpoint_.queue_pair()->halt();
+    change(State::Halting, State::Stopping);
+    control_step_.schedule();
+  } else if (state() == State::Flushing) {
+    if (!endpoint_.queue_pair()->drain()) {
+      const Clock::time_point now = Clock::now();
+      if (!flush_deadline_) flush_deadline_ = now + kLongestFlush;
+      if (now < *flush_deadline_) return next_check_.start(kFlushCheckInterval);
+    }
+    finish();
+  }
+}
+
+void EndpointConnection::step_under_control() noexcept {
+  const State now = state();
+  if (attempt_ && now != State::Connecting) attempt_->stop();
+  if (established_by_data_.exchange(false) && connection_) connection_->established_by_data();
+  if (now == State::Stopping) endpoint_.queue_pair()->move_to_error();
+  if (now == State::Stopping || connection_ended_) {
+    last_active_port_ = active_port();
+    connection_.reset();
+  }
+  if (now == State::Stopping) {
+    change(State::Stopping, State::Flushing);
+    lane_step_.schedule();
+  }
+}
+
+void EndpointConnection::finish() noexcept {
+  const Configuration& configuration = endpoint_.configuration();
+  next_check_.stop();
+  if (drain_) configuration.request_evd->poller().stop_observing();
+  drain_.reset();
   acknowledgement_checks_ = 0;
-  queue_pair_->halt();
-  connection_.reset();
-  deadline_.stop();
-  if (state_ == DAT_EP_STATE_DISCONNECT_PENDING) configuration_.request_evd->stop_observing();
-  set_state(DAT_EP_STATE_DISCONNECTED);
+  flush_deadline_.reset();
+  Notices notices = std::exchange(notices_, {});
+  if (ended_in_ == State::Established)
+    post_event(std::move(notices.established), DAT_CONNECTION_EVENT_ESTABLISHED, true);
+
+  change(State::Flushing, State::Disconnected);
   // Before the event, so that whoever sees it finds every operation completed.
-  flush();
-  if (!had_connection) return;
-  post_connection_event(*ending_, ending_ == DAT_CONNECTION_EVENT_PEER_REJECTED);
-  spare_notices_ = {};
+  endpoint_.flush();
+  post_event(std::move(notices.closed), closing_event_, closing_event_ == DAT_CONNECTION_EVENT_PEER_REJECTED);
   // Tells the consumer that this endpoint takes no more from the shared queue. Not every device would.
-  if (configuration_.srq) adapter().post_async(DAT_ASYNC_ERROR_EP_BROKEN, handle(), DAT_EP_OTHER_ERROR);
+  if (!notices.left_srq) return;
+  notices.left_srq->room_kept_for = endpoint_.handle();
+  endpoint_.adapter().post_async(std::move(notices.left_srq), DAT_ASYNC_ERROR_EP_BROKEN, endpoint_.handle(),
+                                 DAT_EP_OTHER_ERROR);
 }
 
-void Endpoint::post_connection_event(DAT_EVENT_NUMBER event, bool with_data) noexcept {
-  std::unique_ptr<Notice> notice = std::move(spare_notices_[spare_notices_[0] ? 0 : 1]);
-  Evd* const evd = configuration_.connection_evd.get();
-  // However short the EVD, it takes both events of each endpoint that uses it.
-  if (evd == nullptr) return;
-  if (!evd->has_room(spare_notices_.size() * evd->users()) && !evd->drop_event_of_freed_endpoint()) return;
+// There is no notice if no connection had begun.
+void EndpointConnection::post_event(std::unique_ptr<PrivateDataNotice> notice, DAT_EVENT_NUMBER event,
+                                    bool with_data) noexcept {
+  if (!notice) return;
   notice->event.event_number = event;
-  notice->event.event_data.connect_event_data = {handle(), with_data ? peer_data_.size() : 0,
-                                                 with_data ? peer_data_.pointer() : nullptr};
-  ++evd->counters()[DCNT_EVD_CONN_CALLBACK];
-  evd->push(std::move(notice));
+  notice->room_kept_for = endpoint_.handle();
+  if (with_data) notice->data = peer_data_;
+  endpoint_.post_connection_event(std::move(notice));
+}
+
+void EndpointConnection::end_now() noexcept {
+  assert(endpoint_.adapter().control().held());
+  if (const State held = state(); is_held_by_listener(held)) change(held, State::Unconnected);
+  // The consumer's own doing is reported as a disconnect in any state.
+  if (decide_end(State::Halting)) closing_event_ = DAT_CONNECTION_EVENT_DISCONNECTED;
+  change(State::AwaitingAcks, State::Halting);
+  for (;;) {
+    {
+      const Guard guard(endpoint_.lane());
+      step_on_lane();
+    }
+    if (state() == State::Disconnected) break;
+    if (state() == State::Flushing) sched_yield();
+    step_under_control();
+  }
+  // Another thread may have taken the last step, and be posting its events.
+  const Guard guard(endpoint_.lane());
+  control_step_.cancel();
+}
+
+void EndpointConnection::catch_up() noexcept {
+  if (state() > State::AwaitingAcks && state() != State::Disconnected) end_now();
+}
+
+void EndpointConnection::reset() noexcept {
+  attempt_.reset();
+  connection_ended_ = false;
+  change(State::Disconnected, State::Unconnected);
 }
 
 }  // namespace dapl

@@ -7,36 +7,23 @@
 #include "dapl/endpoint/endpoint.h"
 
 namespace dapl {
-namespace {
-
-Route* route_of(Adapter& adapter, const DAT_IB_ADDR_HANDLE* handle) {
-  const auto& routes = adapter.directory().route_by_address_handle;
-  const auto found = handle != nullptr ? routes.find(handle->ah) : routes.end();
-  return found != routes.end() ? found->second : nullptr;
-}
-
-}  // namespace
 
 // One connect or accept, and afterwards the private data that its event points to.
 class Datagrams::Exchange final : private ConnectionEvents {
  public:
   Exchange(Datagrams& owner, uint64_t number, const Address& peer)
-      : owner_(owner),
-        number_(number),
-        peer_(peer),
-        deadline_(adapter().loop(), [this] { ended(Ending::Unreachable, "no answer in time", {}); }),
-        finish_(adapter().lock(), [this] { finish(); }) {}
+      : owner_(owner), number_(number), peer_(peer), finish_(adapter().control(), [this] { finish(); }) {}
 
   void connect(DAT_CONN_QUAL qualifier, DAT_TIMEOUT timeout, PrivateData data) {
-    connection_ = adapter().manager().connect(peer_, qualifier, owner_.endpoint_.local_end(*this), data);
-    if (timeout != 0 && timeout != DAT_TIMEOUT_INFINITE) deadline_.start(std::chrono::microseconds(timeout));
+    attempt_ = std::make_unique<ConnectAttempt>(adapter(), owner_.endpoint_.local_end(*this), connection_);
+    attempt_->start(peer_, qualifier, timeout, data);
     adapter().count(DCNT_IA_CM_AH_REQ_TX);
   }
 
   void accept(PendingRequest& request, PrivateData data) {
     // The passive side's event carries the request's data: MPI stacks tell the rank by it.
     success_ = DAT_IB_UD_PASSIVE_REMOTE_AH;
-    data_ = request.data;
+    *data_ = request.data;
     request.connection->accept(owner_.endpoint_.local_end(*this), data);
     connection_ = std::move(request.connection);
   }
@@ -54,13 +41,13 @@ class Datagrams::Exchange final : private ConnectionEvents {
   }
 
   void established(PrivateData data) noexcept override {
-    if (decide(success_) && success_ == DAT_IB_UD_REMOTE_AH) data_.assign(data);
+    if (decide(success_) && success_ == DAT_IB_UD_REMOTE_AH) data_->assign(data);
   }
 
   void ended(Ending ending, const char* cause, PrivateData data) noexcept override {
     const bool rejected = ending == Ending::PeerRejected;
     if (!decide(rejected ? DAT_IB_UD_CONNECT_REJECT : DAT_IB_UD_CONNECT_ERROR)) return;
-    data_.assign(data);
+    data_->assign(data);
     if (!rejected) report(cause);
   }
 
@@ -79,7 +66,7 @@ class Datagrams::Exchange final : private ConnectionEvents {
     if (outcome_ == DAT_IB_UD_CONNECT_REJECT) number = DAT_IB_UD_CONNECTION_REJECT_EVENT;
     try {
       if (outcome_ == success_) {
-        extension.remote_ah = owner_.keep_route(connection_->take_datagram_peer(), peer_);
+        extension.remote_ah = owner_.keep_peer(connection_->take_datagram_peer(), peer_);
         extension.status = DAT_OP_SUCCESS;
         number = DAT_IB_UD_CONNECTION_EVENT_ESTABLISHED;
       }
@@ -87,13 +74,15 @@ class Datagrams::Exchange final : private ConnectionEvents {
       extension.type = DAT_IB_UD_CONNECT_ERROR;
       report(error.what());
     }
-    deadline_.stop();
     connection_.reset();
+    attempt_.reset();
 
     notice_->event.event_number = static_cast<DAT_EVENT_NUMBER>(number);
-    notice_->event.event_data.connect_event_data = {owner_.endpoint_.handle(), data_.size(), data_.pointer()};
+    notice_->data = data_;
     set_extension(notice_->event, extension);
-    owner_.endpoint_.exchange_finished(std::move(notice_), extension.status == DAT_OP_SUCCESS);
+    if (extension.status == DAT_OP_SUCCESS)
+      owner_.endpoint_.connection().change(ConnectionState::Unconnected, ConnectionState::Resolved);
+    owner_.endpoint_.post_connection_event(std::move(notice_));
   }
 
   Datagrams& owner_;
@@ -101,20 +90,34 @@ class Datagrams::Exchange final : private ConnectionEvents {
   const Address peer_;
   DAT_IB_EXT_TYPE success_ = DAT_IB_UD_REMOTE_AH;
   std::optional<DAT_IB_EXT_TYPE> outcome_;
-  StoredData data_;
-  std::unique_ptr<Notice> notice_ = std::make_unique<Notice>();
+  std::shared_ptr<StoredData> data_ = std::make_shared<StoredData>();
+  std::unique_ptr<PrivateDataNotice> notice_ = std::make_unique<PrivateDataNotice>();
+  std::unique_ptr<ConnectAttempt> attempt_;
   std::unique_ptr<Connection> connection_;
-  Timer deadline_;
   Deferred finish_;
 };
 
-Datagrams::Datagrams(Endpoint& endpoint) : endpoint_(endpoint) {}
+Datagrams::Datagrams(Endpoint& endpoint) : endpoint_(endpoint) {
+  endpoint.adapter().directory().datagram_endpoints.push_back(*this);
+}
 
 Datagrams::~Datagrams() {
-  routes_.clear_and_dispose([this](Route* route) {
-    endpoint_.adapter().directory().route_by_address_handle.erase(route->handle->native());
-    delete route;
-  });
+  if (peers_.empty()) return;
+  Adapter::Directory& directory = endpoint_.adapter().directory();
+  for (const ResolvedPeer& peer : peers_) {
+    const std::lock_guard hold(directory.mutex);
+    directory.peer_by_address_handle.erase(peer.handle->native());
+  }
+  empty_all_caches();
+  peers_.clear_and_dispose(std::default_delete<ResolvedPeer>());
+}
+
+// Afterwards no post can be using an address handle that has left the directory.
+void Datagrams::empty_all_caches() noexcept {
+  for (Datagrams& each : endpoint_.adapter().directory().datagram_endpoints) {
+    const Guard guard(each.endpoint_.lane());
+    each.recently_used_ = {};
+  }
 }
 
 template <class Begin>
@@ -137,12 +140,14 @@ void Datagrams::accept(PendingRequest& request, PrivateData data) {
   begin_exchange(request.peer, [&](Exchange& exchange) { exchange.accept(request, data); });
 }
 
-DAT_IB_ADDR_HANDLE Datagrams::keep_route(DatagramPeer peer, const Address& address) {
-  auto route = std::make_unique<Route>();
-  route->handle = std::move(peer.handle);
-  void* const native = route->handle->native();
-  endpoint_.adapter().directory().route_by_address_handle.emplace(native, route.get());
-  routes_.push_back(*route.release());
+DAT_IB_ADDR_HANDLE Datagrams::keep_peer(DatagramPeer peer, const Address& address) {
+  auto resolved = std::make_unique<ResolvedPeer>();
+  resolved->handle = std::move(peer.handle);
+  void* const native = resolved->handle->native();
+  Adapter::Directory& directory = endpoint_.adapter().directory();
+  const std::lock_guard hold(directory.mutex);
+  directory.peer_by_address_handle.emplace(native, resolved.get());
+  peers_.push_back(*resolved.release());
   endpoint_.adapter().count(DCNT_IA_CM_AH_RESOLVED);
   return {static_cast<ibv_ah*>(native), peer.queue_pair_number, address.v6};
 }
@@ -157,18 +162,33 @@ void Datagrams::free_exchange(DAT_CONTEXT context) {
   exchanges_.erase(found);
 }
 
-void Datagrams::free_route(const DAT_IB_ADDR_HANDLE* handle) {
-  Adapter& adapter = endpoint_.adapter();
-  Route* const route = route_of(adapter, handle);
-  require_argument(route != nullptr, 2);
-  route->handle->destroy();
-  adapter.directory().route_by_address_handle.erase(handle->ah);
-  delete route;
+void Datagrams::free_address_handle(const DAT_IB_ADDR_HANDLE* handle) {
+  require_argument(handle != nullptr, 2);
+  Adapter::Directory& directory = endpoint_.adapter().directory();
+  std::unique_lock hold(directory.mutex);
+  auto entry = directory.peer_by_address_handle.extract(handle->ah);
+  hold.unlock();
+  require_argument(!entry.empty(), 2);
+  empty_all_caches();
+  try {
+    entry.mapped()->handle->destroy();
+  } catch (...) {
+    hold.lock();
+    directory.peer_by_address_handle.insert(std::move(entry));
+    throw;
+  }
+  delete entry.mapped();
 }
 
-const AddressHandle* Datagrams::find_route(Adapter& adapter, const DAT_IB_ADDR_HANDLE* handle) noexcept {
-  const Route* route = route_of(adapter, handle);
-  return route != nullptr ? route->handle.get() : nullptr;
+const AddressHandle* Datagrams::find(const DAT_IB_ADDR_HANDLE* handle) noexcept {
+  if (handle == nullptr) return nullptr;
+  const AddressHandle*& cached =
+      recently_used_[reinterpret_cast<uintptr_t>(handle->ah) % recently_used_.size()];
+  if (cached != nullptr && cached->native() == handle->ah) return cached;
+  Adapter::Directory& directory = endpoint_.adapter().directory();
+  const std::lock_guard hold(directory.mutex);
+  const auto found = directory.peer_by_address_handle.find(handle->ah);
+  return cached = found != directory.peer_by_address_handle.end() ? found->second->handle.get() : nullptr;
 }
 
 }  // namespace dapl

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <memory>
 #include <unordered_map>
 
@@ -11,13 +12,15 @@ namespace dapl {
 class Endpoint;
 
 // An address handle that a consumer holds. Any datagram endpoint of the adapter may send through it.
-struct Route : ListHook<> {
+struct ResolvedPeer : ListHook<> {
   std::unique_ptr<AddressHandle> handle;
 };
 
 // The peers of a datagram (UD) endpoint. Its connects and accepts only exchange addresses, any number at
 // once. Each leaves an address handle and the peer's private data, which the consumer frees one by one.
-class Datagrams {
+//
+// Guarded by the control lock, but for find().
+class Datagrams : public CacheAligned, public ListHook<Datagrams> {
  public:
   explicit Datagrams(Endpoint& endpoint);
   ~Datagrams();
@@ -31,21 +34,24 @@ class Datagrams {
   bool resolving() const;
 
   void free_exchange(DAT_CONTEXT context);
-  void free_route(const DAT_IB_ADDR_HANDLE* handle);
-  // Null if it is unknown or freed.
-  static const AddressHandle* find_route(Adapter& adapter, const DAT_IB_ADDR_HANDLE* handle) noexcept;
+  void free_address_handle(const DAT_IB_ADDR_HANDLE* handle);
+  // Under the lane. Null if it is unknown or freed.
+  const AddressHandle* find(const DAT_IB_ADDR_HANDLE* handle) noexcept;
 
  private:
   class Exchange;
 
   template <class Begin>
   void begin_exchange(const Address& peer, Begin begin);
-  DAT_IB_ADDR_HANDLE keep_route(DatagramPeer peer, const Address& address);
+  DAT_IB_ADDR_HANDLE keep_peer(DatagramPeer peer, const Address& address);
+  void empty_all_caches() noexcept;
 
   Endpoint& endpoint_;
   std::unordered_map<uint64_t, std::unique_ptr<Exchange>> exchanges_;
   uint64_t last_exchange_ = 0;
-  List<Route> routes_;  // owned
+  List<ResolvedPeer> peers_;  // owned
+  // Spares most sends the directory's mutex, which all threads share. Guarded by the lane.
+  std::array<const AddressHandle*, 61> recently_used_{};
 };
 
 }  // namespace dapl

@@ -6,24 +6,8 @@
 namespace dapl {
 namespace {
 
-DAT_RETURN_SUBTYPE subtype_for(DAT_EP_STATE state) {
-  switch (state) {
-    case DAT_EP_STATE_RESERVED: return DAT_INVALID_STATE_EP_RESERVED;
-    case DAT_EP_STATE_PASSIVE_CONNECTION_PENDING: return DAT_INVALID_STATE_EP_PASSCONNPENDING;
-    case DAT_EP_STATE_ACTIVE_CONNECTION_PENDING: return DAT_INVALID_STATE_EP_ACTCONNPENDING;
-    case DAT_EP_STATE_TENTATIVE_CONNECTION_PENDING: return DAT_INVALID_STATE_EP_TENTCONNPENDING;
-    case DAT_EP_STATE_COMPLETION_PENDING: return DAT_INVALID_STATE_EP_COMPLPENDING;
-    case DAT_EP_STATE_CONNECTED: return DAT_INVALID_STATE_EP_CONNECTED;
-    case DAT_EP_STATE_DISCONNECT_PENDING: return DAT_INVALID_STATE_EP_DISCPENDING;
-    case DAT_EP_STATE_DISCONNECTED: return DAT_INVALID_STATE_EP_DISCONNECTED;
-    default: return DAT_INVALID_STATE_EP_UNCONNECTED;
-  }
-}
-
-bool held_by_provider(DAT_EP_STATE state) {
-  return state == DAT_EP_STATE_RESERVED || state == DAT_EP_STATE_PASSIVE_CONNECTION_PENDING ||
-         state == DAT_EP_STATE_TENTATIVE_CONNECTION_PENDING;
-}
+// One for the outcome of its connect or accept, and one for the end of the connection.
+constexpr int kConnectionEvents = 2;
 
 // Programs written before watermarks worked leave the attribute at zero.
 DAT_COUNT soft_watermark_of(const Configuration& configuration) {
@@ -37,28 +21,27 @@ Endpoint::Endpoint(Adapter& adapter, const Configuration& configuration)
     : Object(adapter, kType, this),
       longest_send_(adapter.limits().max_message_size),
       longest_rdma_(adapter.limits().max_rdma_size),
-      local_address_(adapter.manager().info().address),
-      deadline_(adapter.loop(), [this] { deadline_passed(); }),
-      finish_(adapter.lock(), [this] { finish_when_acknowledged(); }),
-      confirm_(adapter.lock(), [this] {
-        if (connection_) connection_->established_by_data();
-      }) {
+      connection_(*this),
+      local_address_(adapter.manager().info().address) {
   configure(configuration);
 }
 
 Endpoint::~Endpoint() {
-  if (!queue_pair_) {
-    count_as_source(-1);
-    return;
-  }
-  if (held_by_provider(state_)) set_state(DAT_EP_STATE_UNCONNECTED);
-  end_now();
+  retire();
+  if (queue_pair_) connection_.end_now();
   datagrams_.reset();
   discard_windows();
-  queue_pair_.reset();
-  if (watching_receives_) configuration_.receive_evd->stop_observing();
+  std::unique_ptr<QueuePair> queue_pair;
+  {
+    const Guard guard(lane());
+    queue_pair = std::move(queue_pair_);
+  }
+  queue_pair.reset();  // may give back shared receives
+  const Guard guard(lane());
+  if (srq_share_) srq_share_->set_watermarks(DAT_WATERMARK_INFINITE, DAT_WATERMARK_INFINITE);
   detach_events(false);
-  count_as_source(-1);
+  count_as_user(-1);
+  srq_share_.reset();
 }
 
 void Endpoint::create(Adapter& adapter, DAT_PZ_HANDLE zone, DAT_EVD_HANDLE receive_evd,
@@ -78,40 +61,71 @@ void Endpoint::create_with_srq(Adapter& adapter, DAT_PZ_HANDLE zone, DAT_EVD_HAN
                                                  &adapter.get<Srq>(srq), attributes, 7);
   require_argument(handle != nullptr, 8);
   auto endpoint = std::make_unique<Endpoint>(adapter, configuration);
-  endpoint->set_watermarks(soft_watermark_of(configuration), DAT_WATERMARK_INFINITE);
+  endpoint->set_watermark(soft_watermark_of(configuration), DAT_WATERMARK_INFINITE);
   *handle = endpoint.release()->handle();
   adapter.count(DCNT_IA_EP_CREATE);
 }
 
+// The connection EVD stays out of it, since it gets only notices.
+void Endpoint::join_lanes(const Configuration& next) {
+  const std::array evds{next.request_evd.get(), next.receive_evd.get()};
+  for (Evd* const evd : evds) {
+    if (evd != nullptr) evd->leave_lane_if_unused();
+  }
+  for (Evd* const evd : evds) {
+    if (evd != nullptr) lane().merge(evd->lane());
+  }
+  if (next.srq) lane().merge(next.srq->lane());
+}
+
 void Endpoint::configure(const Configuration& next) {
   const QueuePairSpec spec = next.queue_pair_spec();
-  if (spec != spec_) {
-    // A queue pair cannot be reshaped, and a new one would lose what is posted: receives, or datagrams.
-    require_state(receives_.idle() && requests_.idle());
+  const bool reshaped = spec != spec_;
+  const Suspended no_posts(*this);
+  OperationQueue::Block requests;
+  OperationQueue::Block receives;
+  std::unique_ptr<QueuePair> queue_pair;
+  std::unique_ptr<Datagrams> datagrams;
+  if (reshaped) {
     const bool usable = spec.domain != nullptr;
-    WorkQueue::Block requests = requests_.prepare(usable ? spec.request_depth : 0);
-    WorkQueue::Block receives = receives_.prepare(usable ? spec.receive_depth : 0);
-    replace_queue_pair(spec);
+    {
+      // A queue pair cannot be reshaped, and a new one would lose what is posted: receives, or datagrams.
+      const Guard guard(lane());
+      connection_.require_state(receives_.idle() && requests_.idle());
+      requests = requests_.prepare(usable ? spec.request_depth : 0);
+      receives = receives_.prepare(usable ? spec.receive_depth : 0);
+    }
+    join_lanes(next);
+    if (usable && spec.datagram) datagrams = std::make_unique<Datagrams>(*this);
+    queue_pair = make_successor(spec);
+  }
+
+  // What this replaces is destroyed after the lane has been released.
+  const Guard guard(lane());
+  if (reshaped) {
     detach_events(true);
     requests_.clear();
     requests_.add(std::move(requests));
     receives_.clear();
     receives_.add(std::move(receives));
+    queue_pair_.swap(queue_pair);
+    datagrams_.swap(datagrams);
     spec_ = spec;
   }
-  count_as_source(-1);
+  count_as_user(-1);
   configuration_ = next;
-  count_as_source(+1);
+  count_as_user(+1);
+  if (next.srq && !srq_share_) next.srq->add_share(srq_share_.emplace(*this));
 }
 
-void Endpoint::replace_queue_pair(const QueuePairSpec& spec) {
-  require_state(!datagrams_ || !datagrams_->resolving());
-  std::unique_ptr<QueuePair> fresh;
-  if (spec.domain != nullptr) fresh = adapter().device().create_queue_pair(spec, *this);
+// Makes a queue pair, and has the device give up the present one.
+std::unique_ptr<QueuePair> Endpoint::make_successor(const QueuePairSpec& spec) {
+  connection_.require_state(!datagrams_ || !datagrams_->resolving());
+  std::unique_ptr<QueuePair> successor;
+  if (spec.domain != nullptr) successor = adapter().device().create_queue_pair(spec, lane(), *this);
   discard_windows();
   if (queue_pair_) queue_pair_->destroy();
-  datagrams_.reset();
-  queue_pair_ = std::move(fresh);
+  return successor;
 }
 
 void Endpoint::discard_windows() noexcept {
@@ -121,35 +135,30 @@ void Endpoint::discard_windows() noexcept {
 void Endpoint::detach_events(bool keep_all) noexcept {
   if (configuration_.request_evd) configuration_.request_evd->detach(requests_, handle(), keep_all);
   if (configuration_.receive_evd) configuration_.receive_evd->detach(receives_, handle(), keep_all);
-  if (held_receives_ != 0)
+  if (srq_share_ && srq_share_->held() != 0)
     configuration_.receive_evd->detach(configuration_.srq->records(), handle(), keep_all);
 }
 
-void Endpoint::count_as_source(int change) noexcept {
-  if (configuration_.request_evd) configuration_.request_evd->add_source(false, change);
+void Endpoint::count_as_user(int change) noexcept {
+  if (configuration_.request_evd) configuration_.request_evd->poller().add_source(false, change);
   if (configuration_.receive_evd)
-    configuration_.receive_evd->add_source(configuration_.solicited_only(), change);
-}
-
-void Endpoint::require_state(bool acceptable) const {
-  require(acceptable, failure(DAT_INVALID_STATE, subtype_for(state_)));
-}
-
-void Endpoint::set_state(DAT_EP_STATE state) noexcept {
-  state_ = state;
-  streaming_ = state == DAT_EP_STATE_CONNECTED && !spec_.datagram;
+    configuration_.receive_evd->poller().add_source(configuration_.solicited_only(), change);
+  if (configuration_.connection_evd) configuration_.connection_evd->keep_room(change * kConnectionEvents);
+  if (configuration_.srq) adapter().async_evd().keep_room(change);
 }
 
 void Endpoint::query(DAT_EP_PARAM_MASK mask, DAT_EP_PARAM* parameters) {
   require_query(mask, DAT_EP_FIELD_ALL, parameters);
+  connection_.catch_up();
+  const bool active = connection_.active();
   *parameters = {
       .ia_handle = adapter().consumer_handle(),
-      .ep_state = state_,
+      .ep_state = dat_state_of(connection_.state()),
       .comm = {adapter().manager().info().address.family(), spec_.datagram ? SOCK_DGRAM : SOCK_STREAM, 0},
       .local_ia_address_ptr = &local_address_.any,
-      .local_port_qual = local_port_,
-      .remote_ia_address_ptr = &remote_address_.any,
-      .remote_port_qual = remote_port_,
+      .local_port_qual = active ? connection_.active_port() : connection_.qualifier(),
+      .remote_ia_address_ptr = &connection_.remote_address().any,
+      .remote_port_qual = active ? connection_.qualifier() : connection_.active_port(),
       .pz_handle = configuration_.zone.handle(),
       .recv_evd_handle = configuration_.receive_evd.handle(),
       .request_evd_handle = configuration_.request_evd.handle(),
@@ -161,66 +170,81 @@ void Endpoint::query(DAT_EP_PARAM_MASK mask, DAT_EP_PARAM* parameters) {
 void Endpoint::modify(DAT_EP_PARAM_MASK mask, const DAT_EP_PARAM* parameters) {
   require_argument(parameters != nullptr, 3);
   const Configuration next = configuration_.modified(adapter(), mask, *parameters);
-  collect();
+  catch_up();
+  const ConnectionState state = connection_.state();
   const bool zone_may_change =
-      state_ == DAT_EP_STATE_UNCONNECTED || state_ == DAT_EP_STATE_TENTATIVE_CONNECTION_PENDING;
-  require_state(zone_may_change || (held_by_provider(state_) && next.zone.get() == zone()));
-  require(!watching_receives_ || next.receive_evd.get() == configuration_.receive_evd.get(),
+      state == ConnectionState::Unconnected || state == ConnectionState::TentativePending;
+  connection_.require_state(zone_may_change ||
+                            (is_held_by_listener(state) && next.zone.get() == configuration_.zone.get()));
+  // Only control calls set watermarks, so this may look.
+  const bool watermarks = srq_share_ && srq_share_->has_watermarks();
+  require(!watermarks || next.receive_evd.get() == configuration_.receive_evd.get(),
           failure(DAT_INVALID_STATE, DAT_INVALID_STATE_EP_RECV_WATERMARK));
   configure(next);
-  if (next.srq && (mask & DAT_EP_FIELD_EP_ATTR_SRQ_SOFT_HW) != 0)
-    set_watermarks(soft_watermark_of(next), hard_watermark_);
+  if (srq_share_ && (mask & DAT_EP_FIELD_EP_ATTR_SRQ_SOFT_HW) != 0)
+    set_watermark(soft_watermark_of(next), srq_share_->hard_watermark());
 }
 
-void Endpoint::collect() noexcept {
-  if (!requests_.idle()) configuration_.request_evd->collect();
-  if (!receives_.idle() || configuration_.srq) configuration_.receive_evd->collect();
-  adapter().lock().settle();
+void Endpoint::collect_requests() noexcept {
+  if (!requests_.idle()) configuration_.request_evd->poller().collect();
+}
+
+// Brings the counts and the state up to date with what the device has done.
+void Endpoint::catch_up() noexcept {
+  {
+    const Guard guard(lane());
+    collect_requests();
+    if (!receives_.idle() || srq_share_) configuration_.receive_evd->poller().collect();
+  }
+  connection_.catch_up();
 }
 
 void Endpoint::get_status(DAT_EP_STATE* state, DAT_BOOLEAN* receives_idle, DAT_BOOLEAN* requests_idle) {
-  collect();
-  store_if_wanted(state, state_);
+  catch_up();
+  const Guard guard(lane());
+  const ConnectionState now = connection_.state();
+  if (requests_idle != nullptr && !requests_.idle() && !is_ending(now)) queue_pair_->report_all_requests();
+  store_if_wanted(state, dat_state_of(now));
   store_if_wanted(receives_idle, receives_.idle() ? DAT_TRUE : DAT_FALSE);
   store_if_wanted(requests_idle, requests_.idle() ? DAT_TRUE : DAT_FALSE);
 }
 
-void Endpoint::query_receives(DAT_COUNT* allocated, DAT_COUNT* span) {
-  collect();
-  const DAT_COUNT count = configuration_.srq ? held_receives_ : static_cast<DAT_COUNT>(receives_.posted());
-  store_if_wanted(allocated, count);
-  store_if_wanted(span, count);  // messages arrive in order, so there are no gaps
+void Endpoint::recv_query(DAT_COUNT* allocated, DAT_COUNT* span) {
+  catch_up();
+  const Guard guard(lane());
+  const DAT_COUNT buffers =
+      srq_share_ ? srq_share_->held() : static_cast<DAT_COUNT>(receives_.posted().count);
+  store_if_wanted(allocated, buffers);
+  store_if_wanted(span, buffers);  // messages arrive in order, so there are no gaps
 }
 
-void Endpoint::set_watermarks(DAT_COUNT soft, DAT_COUNT hard) {
+void Endpoint::set_watermark(DAT_COUNT soft, DAT_COUNT hard) {
   require_argument(soft >= DAT_WATERMARK_INFINITE, 2);
   require_argument(hard >= DAT_WATERMARK_INFINITE, 3);
-  require(static_cast<bool>(configuration_.srq), kNotSupported);
-  watch_receives(soft != DAT_WATERMARK_INFINITE || hard != DAT_WATERMARK_INFINITE);
-  configuration_.attributes.srq_soft_hw = soft_watermark_ = soft;
-  hard_watermark_ = hard;
-  check_watermarks();
-}
-
-// A watermark is about a consumer that is not dequeuing, so someone else has to look.
-void Endpoint::watch_receives(bool wanted) {
-  if (wanted == watching_receives_) return;
-  wanted ? configuration_.receive_evd->observe() : configuration_.receive_evd->stop_observing();
-  watching_receives_ = wanted;
+  require(srq_share_.has_value(), kNotSupported);
+  const Guard guard(lane());
+  srq_share_->set_watermarks(soft, hard);
+  configuration_.attributes.srq_soft_hw = soft;
+  configuration_.receive_evd->poller().collect();
 }
 
 void Endpoint::reset() {
-  if (state_ == DAT_EP_STATE_UNCONNECTED) return;
-  require_state(state_ == DAT_EP_STATE_DISCONNECTED);
-  replace_queue_pair(spec_);
-  ending_.reset();
-  set_state(DAT_EP_STATE_UNCONNECTED);
+  connection_.catch_up();
+  if (connection_.state() == ConnectionState::Unconnected) return;
+  connection_.require_state(connection_.state() == ConnectionState::Disconnected);
+  std::unique_ptr<Datagrams> datagrams = spec_.datagram ? std::make_unique<Datagrams>(*this) : nullptr;
+  std::unique_ptr<QueuePair> queue_pair = make_successor(spec_);
+  // What this replaces is destroyed after the lane has been released.
+  const Guard guard(lane());
+  queue_pair_.swap(queue_pair);
+  datagrams_.swap(datagrams);
+  connection_.reset();
 }
 
 void Endpoint::free() {
-  require_state(!held_by_provider(state_));
+  connection_.require_state(!is_held_by_listener(connection_.state()));
   if (queue_pair_) {
-    end_now();
+    connection_.end_now();
     discard_windows();
     queue_pair_->destroy();
   }
@@ -229,9 +253,19 @@ void Endpoint::free() {
 }
 
 Datagrams& Endpoint::datagrams() {
-  require(spec_.datagram, kInvalidHandle<Endpoint>);
-  if (!datagrams_) datagrams_ = std::make_unique<Datagrams>(*this);
+  require(datagrams_ != nullptr, kInvalidHandle<Endpoint>);
   return *datagrams_;
+}
+
+LocalEnd Endpoint::local_end(ConnectionEvents& events) const {
+  return {*queue_pair_, events, static_cast<uint32_t>(configuration_.attributes.max_rdma_read_in),
+          static_cast<uint32_t>(configuration_.attributes.max_rdma_read_out), spec_.datagram};
+}
+
+void Endpoint::post_connection_event(std::unique_ptr<PrivateDataNotice> notice) noexcept {
+  notice->event.event_data.connect_event_data.ep_handle = handle();
+  if (configuration_.connection_evd && !adapter().closing())
+    configuration_.connection_evd->post(std::move(notice));
 }
 
 }  // namespace dapl

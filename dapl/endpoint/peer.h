@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <array>
 #include <cstddef>
+#include <memory>
 
+#include "dapl/event/entry.h"
 #include "dapl/seam/connection_manager.h"
 
 namespace dapl {
@@ -25,9 +27,23 @@ class StoredData {
   size_t size_ = 0;
 };
 
+// A connection event. The private data belongs to the endpoint, which the consumer may free, or connect anew,
+// before it reads the event; the event then has none.
+struct PrivateDataNotice final : Notice {
+  void read(DAT_EVENT& out) noexcept override {
+    out = event;
+    if (const std::shared_ptr<StoredData> alive = data.lock()) {
+      out.event_data.connect_event_data.private_data_size = alive->size();
+      out.event_data.connect_event_data.private_data = alive->pointer();
+    }
+  }
+
+  std::weak_ptr<StoredData> data;
+};
+
 // A request that nobody has answered yet.
 struct PendingRequest {
-  std::unique_ptr<Connection> connection;
+  std::unique_ptr<IncomingConnection> connection;
   Address peer;
   DAT_CONN_QUAL qualifier = 0;
   StoredData data;

@@ -10,11 +10,20 @@ constexpr uint32_t kAtomicSize = 8;
 
 }  // namespace
 
-// DAT_SUCCESS if the request is taken all the same: flushed, or a datagram through another endpoint's route.
-DAT_RETURN Endpoint::why_no_request(uint8_t operation) const noexcept {
-  if (spec_.datagram != (operation == DAT_IB_DTO_SEND_UD)) return kInvalidHandle<Endpoint>;
-  if (state_ == DAT_EP_STATE_DISCONNECTED || (spec_.datagram && queue_pair_)) return DAT_SUCCESS;
-  return failure(DAT_INVALID_STATE, DAT_INVALID_STATE_EP_UNCONNECTED);
+// For a request that finds the endpoint in another state than its usual one, or no vacant record. Gives the
+// result of the post, or nothing if the request can go to the device after all.
+std::optional<DAT_RETURN> Endpoint::intercept_request(Posting posting) noexcept {
+  if (spec_.datagram != (posting.kind == DAT_IB_DTO_SEND_UD)) return kInvalidHandle<Endpoint>;
+  const ConnectionState state = connection_.state();
+  // A datagram may go to a peer that another endpoint has resolved.
+  const bool open = spec_.datagram ? queue_pair_ != nullptr : state == ConnectionState::Connected;
+  if (!open && !is_ending(state)) return failure(DAT_INVALID_STATE, DAT_INVALID_STATE_EP_UNCONNECTED);
+  // A consumer that suppresses completions has no reason to poll, so their records are fetched here.
+  if (!requests_.make_room()) collect_requests();
+  if (!requests_.has_room()) return kNoRoom;
+  if (!is_ending(state)) return std::nullopt;
+  record_request(posting);
+  return accept_to_flush();
 }
 
 DAT_RETURN Endpoint::why_no_receive() const noexcept {
@@ -22,16 +31,16 @@ DAT_RETURN Endpoint::why_no_receive() const noexcept {
   return queue_pair_ ? kNoRoom : failure(DAT_INVALID_STATE, DAT_INVALID_STATE_EP_PZ);
 }
 
-// A consumer that suppresses completions has no reason to poll, so their records are fetched here.
-bool Endpoint::reclaim_request() noexcept {
-  if (requests_.make_room()) return true;
-  if (!requests_.idle()) configuration_.request_evd->collect();
-  return requests_.has_room();
+// The operation has been recorded, and the device will not see it. If the connection is still ending, its
+// last step does the flush.
+DAT_RETURN Endpoint::accept_to_flush() noexcept {
+  if (connection_.state() == ConnectionState::Disconnected) flush();
+  return DAT_SUCCESS;
 }
 
-DAT_RETURN Endpoint::withdraw(WorkQueue& queue, DAT_RETURN refusal) noexcept {
-  const Work& work = queue.withdraw_newest();
-  count_post(&queue == &receives_ ? uint8_t{DAT_DTO_RECEIVE} : work.operation, work.length, -1);
+DAT_RETURN Endpoint::withdraw(OperationQueue& queue, DAT_RETURN refusal) noexcept {
+  const Operation& operation = queue.withdraw_newest();
+  count_post(operation.kind, operation.length, -1);
   return refusal;
 }
 
@@ -46,13 +55,14 @@ DAT_RETURN Endpoint::post_send_with_invalidate(DAT_COUNT count, DAT_LMR_TRIPLET*
                               segments, &remote, 0);
 }
 
-DAT_RETURN Endpoint::post_read_to_rmr(const DAT_RMR_TRIPLET* local, DAT_DTO_COOKIE cookie,
-                                      const DAT_RMR_TRIPLET* remote, DAT_COMPLETION_FLAGS flags) noexcept {
+DAT_RETURN Endpoint::post_rdma_read_to_rmr(const DAT_RMR_TRIPLET* local, DAT_DTO_COOKIE cookie,
+                                           const DAT_RMR_TRIPLET* remote,
+                                           DAT_COMPLETION_FLAGS flags) noexcept {
   if (local == nullptr) return invalid_argument(2);
   if (remote == nullptr) return invalid_argument(4);
   if ((flags & ~kCompletionFlags) != 0) return invalid_argument(5);
   std::optional<DAT_LMR_TRIPLET> segment = Rmr::local_segment(adapter(), *local);
-  return segment ? post_read<QueuePair>(1, &*segment, cookie, remote, flags) : invalid_argument(2);
+  return segment ? post_rdma_read<QueuePair>(1, &*segment, cookie, remote, flags) : invalid_argument(2);
 }
 
 DAT_RETURN Endpoint::post_write_with_immediate(DAT_COUNT count, DAT_LMR_TRIPLET* segments,
@@ -98,8 +108,8 @@ DAT_RETURN Endpoint::post_datagram(DAT_COUNT count, DAT_LMR_TRIPLET* segments,
   if (!spec_.datagram) return kInvalidHandle<Endpoint>;
   uint64_t length = 0;
   if (const DAT_RETURN refusal = measure(count, segments, spec_.request_segments, length)) return refusal;
-  const AddressHandle* const route = Datagrams::find_route(adapter(), destination);
-  if (route == nullptr) return invalid_argument(4);
+  const AddressHandle* const peer = datagrams_ ? datagrams_->find(destination) : nullptr;
+  if (peer == nullptr) return invalid_argument(4);
   if ((flags & ~kCompletionFlags) != 0) return invalid_argument(6);
   if (length > adapter().device().info().datagram_size) return failure(DAT_LENGTH_ERROR);
   return submit({DAT_IB_DTO_SEND_UD, cookie, length, flags}, [&] {
@@ -108,14 +118,15 @@ DAT_RETURN Endpoint::post_datagram(DAT_COUNT count, DAT_LMR_TRIPLET* segments,
                               .segments = Segments(segments, count),
                               .length = static_cast<uint32_t>(length),
                               .remote_key = destination->qpn,
-                              .destination = route});
+                              .destination = peer});
   });
 }
 
 DAT_RETURN Endpoint::post_bind(const Binding& binding, DAT_RMR_HANDLE rmr, DAT_RMR_COOKIE cookie,
                                uint32_t& key) noexcept {
-  return submit(
-      {DAT_DTO_BIND_MW, cookie, 0, binding.flags}, [&] { return queue_pair_->bind(binding, key); }, rmr);
+  const Guard guard(lane());
+  return submit({DAT_DTO_BIND_MW, cookie, 0, binding.flags, rmr},
+                [&] { return queue_pair_->bind(binding, key); });
 }
 
 }  // namespace dapl

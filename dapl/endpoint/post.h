@@ -5,85 +5,63 @@
 
 namespace dapl {
 
-inline void Endpoint::count_post(uint8_t operation, uint32_t length, int64_t change) noexcept {
-  // The counter after `counter` counts its bytes.
-  const auto count_with_bytes = [&](DAT_EP_COUNTERS counter) {
-    counters_[counter] += change;
-    counters_[counter + 1] += change * length;
-  };
-  switch (operation) {
-    case DAT_DTO_RECEIVE: return count_with_bytes(DCNT_EP_POST_RECV);
-    case DAT_DTO_SEND: return count_with_bytes(DCNT_EP_POST_SEND);
-    case DAT_DTO_RDMA_WRITE: return count_with_bytes(DCNT_EP_POST_WRITE);
-    case DAT_DTO_RDMA_READ: return count_with_bytes(DCNT_EP_POST_READ);
-    case DAT_IB_DTO_RDMA_WRITE_IMMED: return count_with_bytes(DCNT_EP_POST_WRITE_IMM);
-    case DAT_IB_DTO_SEND_UD: return count_with_bytes(DCNT_EP_POST_SEND_UD);
+inline void Endpoint::count_post(uint8_t kind, uint32_t length, int64_t change) noexcept {
+  switch (kind) {
+    case DAT_DTO_RECEIVE: return count(DCNT_EP_POST_RECV, length, change);
+    case DAT_DTO_SEND: return count(DCNT_EP_POST_SEND, length, change);
+    case DAT_DTO_RDMA_WRITE: return count(DCNT_EP_POST_WRITE, length, change);
+    case DAT_DTO_RDMA_READ: return count(DCNT_EP_POST_READ, length, change);
+    case DAT_IB_DTO_RDMA_WRITE_IMMED: return count(DCNT_EP_POST_WRITE_IMM, length, change);
+    case DAT_IB_DTO_SEND_UD: return count(DCNT_EP_POST_SEND_UD, length, change);
     case DAT_IB_DTO_CMP_SWAP: counters_[DCNT_EP_POST_CMP_SWAP] += change; return;
     case DAT_IB_DTO_FETCH_ADD: counters_[DCNT_EP_POST_FETCH_ADD] += change; return;
     default: return;
   }
 }
 
-// Has `post` hand the queue's newest operation to the device, which may complete it at once. All else has
-// been done before, so that no register has to outlast the call.
-template <class Post>
-DAT_RETURN Endpoint::issue(WorkQueue& queue, bool flushed, Post post) noexcept {
-  if (flushed) [[unlikely]] {
-    flush();
-  } else if (const DAT_RETURN refusal = post()) [[unlikely]] {
-    return withdraw(queue, refusal);
-  }
-  return DAT_SUCCESS;
+inline void Endpoint::record_request(const Posting& posting) noexcept {
+  assert(lane().held());
+  Operation& request = requests_.append();
+  request.kind = posting.kind;
+  request.flags = static_cast<uint8_t>(posting.flags);
+  request.cookie.as_64 = posting.cookie.as_64;
+  request.length = static_cast<uint32_t>(posting.length);
+  if (posting.kind == DAT_DTO_BIND_MW) request.rmr = posting.rmr;
+  count_post(posting.kind, request.length, +1);
 }
 
+// Records a request, and has `post` hand it to the device, which may complete it at once.
 template <class Post>
-DAT_RETURN Endpoint::submit(const Posting& posting, Post post, DAT_RMR_HANDLE rmr) noexcept {
-  const bool datagram = posting.operation == DAT_IB_DTO_SEND_UD;
-  const bool open = datagram ? spec_.datagram && state_ == DAT_EP_STATE_CONNECTED : streaming_;
-  if (!open) [[unlikely]] {
-    if (const DAT_RETURN refusal = why_no_request(posting.operation)) return refusal;
+DAT_RETURN Endpoint::submit(const Posting& posting, Post post) noexcept {
+  const ConnectionState open =
+      posting.kind == DAT_IB_DTO_SEND_UD ? ConnectionState::Resolved : ConnectionState::Connected;
+  if (connection_.state() != open || !requests_.has_room()) [[unlikely]] {
+    if (const std::optional<DAT_RETURN> result = intercept_request(posting)) return *result;
   }
-  if (!requests_.has_room() && !reclaim_request()) [[unlikely]] {
-    return kNoRoom;
-  }
-  Work& work = requests_.append();
-  work.operation = posting.operation;
-  work.flags = static_cast<uint8_t>(posting.flags);
-  work.tag.cookie.as_64 = posting.cookie.as_64;
-  work.length = static_cast<uint32_t>(posting.length);
-  if (posting.operation == DAT_DTO_BIND_MW) work.subject = rmr;
-  count_post(posting.operation, work.length, +1);
-  return issue(requests_, !open && state_ == DAT_EP_STATE_DISCONNECTED, post);
-}
-
-inline bool Endpoint::usual_receive(DAT_COUNT count, const DAT_LMR_TRIPLET* segments,
-                                    DAT_DTO_COOKIE /*cookie*/, DAT_COMPLETION_FLAGS flags) const {
-  return count == 1 && receives_.has_room() && segments != nullptr && state_ != DAT_EP_STATE_DISCONNECTED &&
-         (flags & ~kCompletionFlags) == 0;
+  record_request(posting);
+  const DAT_RETURN refusal = post();
+  return refusal == DAT_SUCCESS ? refusal : withdraw(requests_, refusal);
 }
 
 template <class Pair>
-DAT_RETURN Endpoint::post_receive(DAT_COUNT count, DAT_LMR_TRIPLET* segments, DAT_DTO_COOKIE cookie,
-                                  DAT_COMPLETION_FLAGS flags) noexcept {
+DAT_RETURN Endpoint::post_recv(DAT_COUNT count, DAT_LMR_TRIPLET* segments, DAT_DTO_COOKIE cookie,
+                               DAT_COMPLETION_FLAGS flags) noexcept {
   uint64_t length = 0;
   if (const DAT_RETURN refusal = measure(count, segments, spec_.receive_segments, length)) return refusal;
   if ((flags & ~kCompletionFlags) != 0) return invalid_argument(5);
   if (!receives_.make_room()) [[unlikely]] {
     return why_no_receive();
   }
-  const bool flushed = state_ == DAT_EP_STATE_DISCONNECTED;
-  Work& work = receives_.append();
-  work.tag.cookie = cookie;
-  work.length = static_cast<uint32_t>(length);
-  count_post(DAT_DTO_RECEIVE, work.length, +1);
-  return issue(receives_, flushed,
-               [&] { return static_cast<Pair&>(*queue_pair_).receive(Segments(segments, count)); });
-}
-
-inline bool Endpoint::usual_send(DAT_COUNT count, const DAT_LMR_TRIPLET* segments, DAT_DTO_COOKIE /*cookie*/,
-                                 DAT_COMPLETION_FLAGS flags) const {
-  return count == 1 && streaming_ && segments != nullptr && segments->segment_length <= longest_send_ &&
-         requests_.has_room() && (flags & ~uint32_t{DAT_COMPLETION_SUPPRESS_FLAG}) == 0;
+  Operation& receive = receives_.append();
+  receive.kind = DAT_DTO_RECEIVE;
+  receive.cookie = cookie;
+  receive.length = static_cast<uint32_t>(length);
+  count_post(DAT_DTO_RECEIVE, receive.length, +1);
+  if (is_ending(connection_.state())) [[unlikely]] {
+    return accept_to_flush();
+  }
+  const DAT_RETURN refusal = static_cast<Pair&>(*queue_pair_).receive(Segments(segments, count));
+  return refusal == DAT_SUCCESS ? refusal : withdraw(receives_, refusal);
 }
 
 template <class Pair>
@@ -122,15 +100,15 @@ DAT_RETURN Endpoint::post_rdma(Request::Opcode opcode, Posting posting, DAT_COUN
 }
 
 template <class Pair>
-DAT_RETURN Endpoint::post_write(DAT_COUNT count, DAT_LMR_TRIPLET* segments, DAT_DTO_COOKIE cookie,
-                                const DAT_RMR_TRIPLET* remote, DAT_COMPLETION_FLAGS flags) noexcept {
+DAT_RETURN Endpoint::post_rdma_write(DAT_COUNT count, DAT_LMR_TRIPLET* segments, DAT_DTO_COOKIE cookie,
+                                     const DAT_RMR_TRIPLET* remote, DAT_COMPLETION_FLAGS flags) noexcept {
   return post_rdma<Pair>(Request::Opcode::Write, {DAT_DTO_RDMA_WRITE, cookie, 0, flags}, count, segments,
                          remote, 0);
 }
 
 template <class Pair>
-DAT_RETURN Endpoint::post_read(DAT_COUNT count, DAT_LMR_TRIPLET* segments, DAT_DTO_COOKIE cookie,
-                               const DAT_RMR_TRIPLET* remote, DAT_COMPLETION_FLAGS flags) noexcept {
+DAT_RETURN Endpoint::post_rdma_read(DAT_COUNT count, DAT_LMR_TRIPLET* segments, DAT_DTO_COOKIE cookie,
+                                    const DAT_RMR_TRIPLET* remote, DAT_COMPLETION_FLAGS flags) noexcept {
   return post_rdma<Pair>(Request::Opcode::Read, {DAT_DTO_RDMA_READ, cookie, 0, flags}, count, segments,
                          remote, 0);
 }

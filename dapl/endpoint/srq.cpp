@@ -4,8 +4,11 @@
 
 #include "dapl/adapter/adapter.h"
 #include "dapl/base/log.h"
+#include "dapl/endpoint/endpoint.h"
 
 namespace dapl {
+
+static_assert(alignof(Operation) >= 8, "the seam promises three free bits in a SharedReceive");
 
 Srq::Srq(Zone& zone, const DAT_SRQ_ATTR& attributes)
     : Object(zone.adapter(), kType, this),
@@ -15,7 +18,7 @@ Srq::Srq(Zone& zone, const DAT_SRQ_ATTR& attributes)
       segments_(std::max(attributes.max_recv_iov, 1)),
       low_watermark_(attributes.low_watermark) {
   records_.add(records_.prepare(depth_));
-  queue_ = adapter().device().create_shared_queue(zone.domain(), depth_, segments_, *this);
+  queue_ = adapter().device().create_shared_queue(zone.domain(), depth_, segments_, lane(), *this);
   // A new queue is empty, so only an arrival reports this watermark.
   if (low_watermark_ != DAT_SRQ_LW_DEFAULT) queue_->set_limit(low_watermark_);
 }
@@ -36,28 +39,41 @@ void Srq::create(Adapter& adapter, DAT_PZ_HANDLE zone_handle, DAT_SRQ_ATTR* attr
   adapter.count(DCNT_IA_SRQ_CREATE);
 }
 
-DAT_RETURN Srq::post_receive(DAT_COUNT count, DAT_LMR_TRIPLET* segments, DAT_DTO_COOKIE cookie) noexcept {
+DAT_RETURN Srq::post_recv(DAT_COUNT count, DAT_LMR_TRIPLET* segments, DAT_DTO_COOKIE cookie) noexcept {
   uint64_t length = 0;
   if (const DAT_RETURN refusal = measure(count, segments, segments_, length)) return refusal;
   if (outstanding_ >= depth_ || !records_.make_room()) return kNoRoom;
   records_.append();
-  Work& work = records_.pop_oldest();
-  work.tag.cookie = cookie;
+  Operation& receive = records_.pop_oldest();
+  receive.kind = DAT_DTO_RECEIVE;
+  receive.cookie = cookie;
   ++available_;
   ++outstanding_;
-  const DAT_RETURN status = queue_->post(Segments(segments, count), reinterpret_cast<SharedReceive*>(&work));
+  const DAT_RETURN status =
+      queue_->post(Segments(segments, count), reinterpret_cast<SharedReceive*>(&receive));
   if (status != DAT_SUCCESS) {
     --available_;
     --outstanding_;
-    work.release();
+    records_.give_back(receive);
   }
   return status;
 }
 
+// Brings the counts up to date with what the device has completed.
+void Srq::collect() noexcept {
+  const Evd* previous = nullptr;
+  for (const SrqShare& share : shares_) {
+    Evd* const evd = share.endpoint().configuration().receive_evd.get();
+    if (std::exchange(previous, evd) != evd) evd->poller().collect();
+  }
+}
+
 void Srq::query(DAT_SRQ_PARAM_MASK mask, DAT_SRQ_PARAM* parameters) {
   require_query(mask, DAT_SRQ_FIELD_ALL, parameters);
-  adapter().collect_completions();
-  *parameters = {.ia_handle = adapter().consumer_handle(),
+  const DAT_IA_HANDLE adapter_handle = adapter().consumer_handle();
+  const Guard guard(lane());
+  collect();
+  *parameters = {.ia_handle = adapter_handle,
                  .srq_state = failed_ ? DAT_SRQ_STATE_ERROR : DAT_SRQ_STATE_OPERATIONAL,
                  .pz_handle = zone_.handle(),
                  .max_recv_dtos = depth_,
@@ -69,20 +85,30 @@ void Srq::query(DAT_SRQ_PARAM_MASK mask, DAT_SRQ_PARAM* parameters) {
 
 void Srq::resize(DAT_COUNT depth) {
   require_argument(depth > 0 && depth <= adapter().limits().max_recv_per_srq, 2);
-  require(depth >= outstanding_ && depth >= low_watermark_, failure(DAT_INVALID_STATE));
-  if (depth > capacity_) {
-    WorkQueue::Block block = records_.prepare(depth - capacity_);
-    queue_->resize(depth);
-    records_.add(std::move(block));
-    capacity_ = depth;
+  if (depth <= capacity_) {
+    const Guard guard(lane());
+    require(depth >= outstanding_ && depth >= low_watermark_, failure(DAT_INVALID_STATE));
+    depth_ = depth;
+    return;
   }
-  depth_ = depth;
+  OperationQueue::Block block;
+  {
+    const Guard guard(lane());
+    block = records_.prepare(depth - capacity_);
+  }
+  queue_->resize(depth);
+  const Guard guard(lane());
+  records_.add(std::move(block));
+  depth_ = capacity_ = depth;
 }
 
-void Srq::set_low_watermark(DAT_COUNT watermark) {
+void Srq::set_lw(DAT_COUNT watermark) {
   require_argument(watermark >= 0 && watermark <= depth_, 2);
-  adapter().collect_completions();
-  const bool already_below = available_ < watermark;
+  const bool already_below = [&] {
+    const Guard guard(lane());
+    collect();
+    return available_ < watermark;
+  }();
   queue_->set_limit(already_below ? 0 : watermark);
   low_watermark_ = watermark;
   if (already_below) limit_reached();
@@ -90,7 +116,11 @@ void Srq::set_low_watermark(DAT_COUNT watermark) {
 
 void Srq::free() {
   require_unused(DAT_INVALID_STATE_SRQ_IN_USE);
-  queue_->destroy();
+  {
+    const Suspended no_posts(*this);
+    queue_->destroy();
+    retire();
+  }
   adapter().count(DCNT_IA_SRQ_FREE);
   delete this;
 }
@@ -101,7 +131,7 @@ void Srq::limit_reached() noexcept {
 }
 
 void Srq::failed() noexcept {
-  if (std::exchange(failed_, true)) return;
+  if (failed_.exchange(true)) return;
   log(Log::Error, "%s: a shared receive queue has failed; free it and its endpoints", adapter().name());
   adapter().post_async(DAT_ASYNC_ERROR_EP_BROKEN, handle(), DAT_SRQ_OTHER_ERROR);
 }

@@ -2,22 +2,25 @@
 
 #include "dapl/adapter/adapter.h"
 #include "dapl/event/evd.h"
-#include "dapl/event/running_agent.h"
 #include "dapl/object/arguments.h"
 
 namespace dapl {
 
 Cno::Cno(Adapter& adapter)
     : Object(adapter, kType, this),
-      publish_(adapter.lock(), [this] { publish(); }),
-      agent_call_(adapter.loop(), [this] { run_agent(); }) {}
+      agent_(adapter.handle(), handle()),
+      publish_(lane(), [this] { publish(); }) {}
 
-Cno::~Cno() { release_waiters_if_unattached(); }
+Cno::~Cno() {
+  retire();
+  const Guard guard(lane());
+  release_waiters_if_unattached();
+}
 
 void Cno::create(Adapter& adapter, DAT_OS_WAIT_PROXY_AGENT agent, DAT_CNO_HANDLE* handle) {
   require_argument(handle != nullptr, 3);
   auto* cno = new Cno(adapter);
-  cno->agent_ = agent;
+  cno->modify_agent(agent);
   *handle = cno->handle();
 }
 
@@ -25,7 +28,7 @@ void Cno::create_with_descriptor(Adapter& adapter, DAT_FD* descriptor, DAT_CNO_H
   require_argument(descriptor != nullptr, 2);
   require_argument(handle != nullptr, 3);
   std::unique_ptr<Cno> cno(new Cno(adapter));
-  *descriptor = cno->doorbell_.emplace().descriptor();
+  *descriptor = cno->descriptor_.emplace().descriptor();
   *handle = cno.release()->handle();
 }
 
@@ -33,23 +36,28 @@ void Cno::query(DAT_CNO_PARAM_MASK mask, DAT_CNO_PARAM* parameters) {
   // DAT_CNO_FIELD_ALL is a bit of its own, not the sum of the others.
   require_query(mask, DAT_CNO_FIELD_PROXY | DAT_CNO_FIELD_ALL, parameters);
   *parameters = {.ia_handle = adapter().consumer_handle(), .proxy_type = DAT_PROXY_TYPE_NONE};
-  if (doorbell_) {
+  if (descriptor_) {
     parameters->proxy_type = DAT_PROXY_TYPE_FD;
-    parameters->proxy.fd = doorbell_->descriptor();
-  } else if (agent_.proxy_agent_func != nullptr) {
+    parameters->proxy.fd = descriptor_->descriptor();
+  } else if (const DAT_OS_WAIT_PROXY_AGENT agent = agent_.get(); agent.proxy_agent_func != nullptr) {
     parameters->proxy_type = DAT_PROXY_TYPE_AGENT;
-    parameters->proxy.agent = agent_;
+    parameters->proxy.agent = agent;
   }
 }
 
 void Cno::modify_agent(DAT_OS_WAIT_PROXY_AGENT agent) {
-  agent_ = agent;
+  const Guard guard(lane());
+  agent_.set(agent);
+  may_have_agent_ = true;
   publish_.schedule();
 }
 
 void Cno::free() {
   require_unused(DAT_INVALID_STATE_CNO_IN_USE);
-  require(waiters_.empty(), failure(DAT_INVALID_STATE, DAT_INVALID_STATE_CNO_IN_USE));
+  {
+    const Guard guard(lane());
+    require(waiters_.empty(), failure(DAT_INVALID_STATE, DAT_INVALID_STATE_CNO_IN_USE));
+  }
   delete this;
 }
 
@@ -62,14 +70,18 @@ DAT_RETURN Cno::take_trigger(DAT_EVD_HANDLE* evd) {
   return DAT_SUCCESS;
 }
 
-DAT_RETURN Cno::wait(int cancel_state, DAT_TIMEOUT timeout, DAT_EVD_HANDLE* evd) {
+DAT_RETURN Cno::wait(Guard& guard, int cancel_state, DAT_TIMEOUT timeout, DAT_EVD_HANDLE* evd) {
   require_argument(evd != nullptr, 3);
   *evd = DAT_HANDLE_NULL;
-  Waiter waiter(adapter().loop(), timeout, cancel_state);
+  Waiter waiter(guard, adapter().loop(), timeout, cancel_state, Waiter::Signals::NotRestarting);
   waiters_.push_back(waiter);
   while (triggered_.empty()) {
-    for (Evd& source : attached_) source.hand_over();
-    if (!triggered_.empty() || timeout == 0) break;
+    if (!polled_.empty()) {
+      polled_.front().poller().hand_over();
+      polled_.pop_front();
+      continue;
+    }
+    if (timeout == 0) break;
     const Waiter::Outcome outcome = waiter.sleep();
     if (waiter.aborted()) return failure(DAT_ABORT);
     if (outcome == Waiter::Outcome::Interrupted) return failure(DAT_INTERRUPTED_CALL);
@@ -78,49 +90,42 @@ DAT_RETURN Cno::wait(int cancel_state, DAT_TIMEOUT timeout, DAT_EVD_HANDLE* evd)
   return take_trigger(evd);
 }
 
-void Cno::attach(Evd& evd) noexcept { attached_.push_back(evd); }
-
 void Cno::detach(Evd& evd) noexcept {
   withdraw(evd);
-  evd.ListHook<AttachedToCno>::unlink();
+  evd.ListHook<PolledSinceCnoWait>::unlink();
+  --attached_;
 }
 
 void Cno::release_waiters_if_unattached() noexcept {
-  while (attached_.empty() && !waiters_.empty()) waiters_.front().abort();
+  while (attached_ == 0 && !waiters_.empty()) waiters_.front().abort();
+}
+
+void Cno::note_polled(Evd& evd) noexcept {
+  if (!evd.ListHook<PolledSinceCnoWait>::is_linked()) polled_.push_back(evd);
 }
 
 void Cno::trigger(Evd& evd) noexcept {
+  assert(lane().held());
   if (!evd.ListHook<TriggeredCno>::is_linked()) triggered_.push_back(evd);
-  news_for_agent_ = true;
-  publish_.schedule();
+  ++triggers_;
+  if (descriptor_ || may_have_agent_ || !waiters_.empty()) publish_.schedule();
 }
 
 void Cno::withdraw(Evd& evd) noexcept {
   if (!evd.ListHook<TriggeredCno>::is_linked()) return;
   evd.ListHook<TriggeredCno>::unlink();
-  if (doorbell_rung_) publish_.schedule();
+  if (descriptor_set_ || may_have_agent_) publish_.schedule();
 }
 
 void Cno::publish() noexcept {
   const bool triggered = !triggered_.empty();
-  if (doorbell_ && std::exchange(doorbell_rung_, triggered) != triggered) {
-    triggered ? doorbell_->ring() : doorbell_->clear();
+  if (descriptor_ && std::exchange(descriptor_set_, triggered) != triggered) {
+    triggered ? descriptor_->set() : descriptor_->clear();
   }
+  if (may_have_agent_)
+    may_have_agent_ = agent_.update(triggered ? triggered_.back().handle() : DAT_HANDLE_NULL, triggers_);
   if (!triggered) return;
   for (Waiter& waiter : waiters_) waiter.wake();
-  if (news_for_agent_ && agent_.proxy_agent_func != nullptr && !agent_call_.running()) agent_call_.start({});
-}
-
-void Cno::run_agent() {
-  const bool closing = adapter().find<Cno>(handle()) == nullptr;
-  if (closing || triggered_.empty() || agent_.proxy_agent_func == nullptr) return;
-  news_for_agent_ = false;
-  const DAT_OS_WAIT_PROXY_AGENT agent = std::exchange(agent_, {});  // an agent fires once
-  DAT_EVD_HANDLE evd = triggered_.back().handle();
-  const RunningAgent running(adapter().handle(), handle(), evd);
-  // The agent may free this CNO or close the adapter.
-  const Unlocked unlocked(adapter().lock());
-  agent.proxy_agent_func(agent.instance_data, evd);
 }
 
 }  // namespace dapl

@@ -10,17 +10,31 @@
 
 namespace dapl {
 
-struct Entry : boost::intrusive::list_base_hook<boost::intrusive::link_mode<boost::intrusive::normal_link>> {
+struct EvdEntry
+    : boost::intrusive::list_base_hook<boost::intrusive::link_mode<boost::intrusive::normal_link>> {
   enum class Form : uint8_t {
     Unqueued,
-    Work,    // a completed operation, still in its queue's memory
-    Notice,  // any other event; the EVD owns it
+    Operation,  // a completed one, still in its queue's memory
+    Notice,
   };
   Form form = Form::Unqueued;
 };
 
-struct Notice : Entry {
+// An event that has memory of its own, which the EVD owns: anything but the completion of an operation.
+struct Notice : EvdEntry {
+  Notice() = default;
+  Notice(const Notice&) = delete;
+  Notice& operator=(const Notice&) = delete;
+  virtual ~Notice() = default;
+
+  // Gives the event to the consumer, under the EVD's lane.
+  virtual void read(DAT_EVENT& out) noexcept { out = event; }
+  // The EVD is being freed, under the control lock, and nobody has read this.
+  virtual void discard() noexcept {}
+
   DAT_EVENT event{};
+  // The endpoint that it is about, if the EVD keeps room for it: see Evd::keep_room().
+  DAT_EP_HANDLE room_kept_for = DAT_HANDLE_NULL;
 };
 
 inline void set_extension(DAT_EVENT& event, const DAT_IB_EXTENSION_EVENT_DATA& data) {

@@ -5,8 +5,6 @@
 
 #include "dapl/adapter/adapter.h"
 #include "dapl/base/log.h"
-#include "dapl/endpoint/endpoint.h"
-#include "dapl/listener/connection_request.h"
 #include "dapl/object/arguments.h"
 
 namespace dapl {
@@ -20,6 +18,11 @@ bool valid_length(const Adapter& adapter, DAT_COUNT length) {
   return length > 0 && length <= adapter.limits().max_evd_qlen;
 }
 
+const char* purpose(uint32_t streams) {
+  if ((streams & DAT_EVD_ASYNC_FLAG) != 0) return "asynchronous";
+  return (streams & DAT_EVD_CR_FLAG) != 0 ? "connection request" : "connection";
+}
+
 }  // namespace
 
 Evd::Evd(Adapter& adapter, DAT_COUNT length, uint32_t streams)
@@ -29,22 +32,27 @@ Evd::Evd(Adapter& adapter, DAT_COUNT length, uint32_t streams)
       empty_status_((streams & kTransferStreams) != 0 ? DAT_RETURN{DAT_QUEUE_EMPTY}
                                                       : failure(DAT_QUEUE_EMPTY)),
       length_(length),
-      channel_(adapter.loop(), [this] { serve_channel(); }),
-      collect_more_(adapter.loop(), [this] { collect_for_observers(); }) {
-  if ((streams & kTransferStreams) != 0) queue_ = adapter.device().create_completion_queue(length, *this);
-  set_waiter(nullptr);
+      empty_inbox_(lane(), [this] { empty_inbox(); }),
+      poller_(adapter.loop(), lane(), [this] { overrun(); }) {
+  if ((streams & kTransferStreams) != 0) poller_.open(adapter.device(), length);
 }
 
 Evd::~Evd() {
-  if (waiter_ != nullptr) waiter_->abort();
-  if (cno_) {
-    cno_->detach(*this);
-    cno_->release_waiters_if_unattached();
+  retire();
+  {
+    const Guard guard(lane());
+    if (Waiter* const waiter = poller_.waiter()) waiter->abort();
+    poller_.set_waiter(nullptr);
+    if (cno_) {
+      cno_->detach(*this);
+      cno_->release_waiters_if_unattached();
+    }
   }
   // No endpoint uses it any more, so only notices are left.
-  entries_.clear_and_dispose([this](Entry* entry) {
+  entries_.clear_and_dispose([](EvdEntry* entry) {
+    assert(entry->form == EvdEntry::Form::Notice);
     const std::unique_ptr<Notice> notice(static_cast<Notice*>(entry));
-    ConnectionRequest::refuse_unread(adapter(), notice->event);
+    notice->discard();
   });
 }
 
@@ -70,25 +78,18 @@ Evd* Evd::get(Adapter& adapter, DAT_EVD_HANDLE handle, uint32_t streams, DAT_RET
 void Evd::free() {
   require_unused(DAT_INVALID_STATE_EVD_IN_USE);
   require(this != &adapter().async_evd(), failure(DAT_INVALID_STATE, DAT_INVALID_STATE_EVD_IN_USE));
-  if (queue_) {
-    const bool watched = channel_.running();
-    channel_.stop();  // the descriptor closes with the queue
-    try {
-      queue_->destroy();
-    } catch (...) {
-      if (watched) channel_.start(queue_->descriptor());
-      throw;
-    }
-  }
+  poller_.close();
   adapter().count(DCNT_IA_EVD_FREE);
   delete this;
 }
 
 void Evd::query(DAT_EVD_PARAM_MASK mask, DAT_EVD_PARAM* parameters) {
   require_query(mask, DAT_EVD_FIELD_ALL, parameters);
-  const uint32_t state = (enabled_ ? DAT_EVD_STATE_ENABLED : DAT_EVD_STATE_DISABLED) |
-                         (waitable_ ? DAT_EVD_STATE_WAITABLE : DAT_EVD_STATE_UNWAITABLE) |
-                         (solicited_only() ? DAT_EVD_STATE_CONFIG_SOLICITED : DAT_EVD_STATE_CONFIG_THRESHOLD);
+  const Guard guard(lane());
+  const uint32_t state =
+      (enabled_ ? DAT_EVD_STATE_ENABLED : DAT_EVD_STATE_DISABLED) |
+      (waitable_ ? DAT_EVD_STATE_WAITABLE : DAT_EVD_STATE_UNWAITABLE) |
+      (poller_.solicited_only() ? DAT_EVD_STATE_CONFIG_SOLICITED : DAT_EVD_STATE_CONFIG_THRESHOLD);
   *parameters = {.ia_handle = adapter().consumer_handle(),
                  .evd_qlen = static_cast<DAT_COUNT>(length_),
                  .evd_state = static_cast<DAT_EVD_STATE>(state),
@@ -97,15 +98,16 @@ void Evd::query(DAT_EVD_PARAM_MASK mask, DAT_EVD_PARAM* parameters) {
 }
 
 Evd::Counters& Evd::counters() noexcept {
-  counters_[DCNT_EVD_DEQUEUE] += full_dequeues_ + empty_dequeues_;
-  counters_[DCNT_EVD_DEQUEUE_FOUND] += std::exchange(full_dequeues_, 0);
-  counters_[DCNT_EVD_DEQUEUE_NOT_FOUND] += std::exchange(empty_dequeues_, 0);
+  const CompletionPoller::Tally tally = poller_.take_tally();
+  counters_[DCNT_EVD_WAIT_BLOCKED] += tally.sleeps;
+  counters_[DCNT_EVD_WAIT_NOTIFY] += tally.waiter_wake_ups;
+  counters_[DCNT_EVD_DTO_CALLBACK] += tally.handler_calls;
   return counters_;
 }
 
 void Evd::resize(DAT_COUNT length) {
   require_argument(valid_length(adapter(), length), 2);
-  require(waiter_ == nullptr, failure(DAT_INVALID_STATE, DAT_INVALID_STATE_EVD_WAITER));
+  require(poller_.waiter() == nullptr, failure(DAT_INVALID_STATE, DAT_INVALID_STATE_EVD_WAITER));
   const auto wanted = static_cast<size_t>(length);
   if (wanted < length_) {
     gather(wanted + 1);
@@ -114,17 +116,31 @@ void Evd::resize(DAT_COUNT length) {
   length_ = wanted;
 }
 
+Polled Evd::gather(size_t wanted) noexcept {
+  return poller_.poll_until([&] { return entries_.size() >= wanted; });
+}
+
+// Sources are counted only by control calls, so this can read them.
+void Evd::leave_lane_if_unused() {
+  if (!poller_.has_sources() && !cno_) separate_lane();
+}
+
 void Evd::modify_cno(DAT_CNO_HANDLE cno) { set_cno(adapter().get_unless_null<Cno>(cno)); }
 
 void Evd::set_cno(Cno* cno) {
-  if (cno != nullptr) observe();
+  if (cno != nullptr) {
+    leave_lane_if_unused();
+    lane().merge(cno->lane());
+  }
+  const Guard guard(lane());
+  if (cno != nullptr) poller_.observe();
   if (cno_) {
-    stop_observing();
+    poller_.stop_observing();
     cno_->detach(*this);
   }
   cno_ = cno;
-  if (cno_) cno_->attach(*this);
-  set_waiter(waiter_);
+  if (!cno_) return;
+  cno_->attach();
   update_cno();
 }
 
@@ -141,7 +157,8 @@ void Evd::disable() {
 // Events that are left over trigger the CNO again, so a consumer that takes one per wake-up misses none.
 void Evd::update_cno() noexcept {
   if (!cno_) return;
-  if (enabled_ && waiter_ == nullptr && !entries_.empty()) {
+  cno_->note_polled(*this);
+  if (enabled_ && poller_.waiter() == nullptr && !entries_.empty()) {
     cno_->trigger(*this);
   } else {
     cno_->withdraw(*this);
@@ -149,97 +166,109 @@ void Evd::update_cno() noexcept {
 }
 
 void Evd::announce(bool notifies) noexcept {
-  notified_ = notified_ || notifies || !solicited_only();
-  if (waiter_ != nullptr) {
-    if (notified_ && entries_.size() >= threshold_) waiter_->wake();
-  } else if (notifies || !solicited_only()) {
-    update_cno();
+  notifies = notifies || !poller_.solicited_only();
+  notified_ = notified_ || notifies;
+  if (Waiter* const waiter = poller_.waiter()) {
+    if (notified_ && entries_.size() >= threshold_) waiter->wake();
+  } else if (notifies && enabled_) {
+    cno_->trigger(*this);
   }
 }
 
-void Evd::push(std::unique_ptr<Notice> notice) noexcept {
-  notice->form = Entry::Form::Notice;
-  ++notices_;
-  append(*notice.release(), true);
+void Evd::post(std::unique_ptr<Notice> notice) noexcept {
+  notice->form = EvdEntry::Form::Notice;
+  if (notice->room_kept_for == DAT_HANDLE_NULL) ++plain_notices_;
+  {
+    const std::lock_guard hold(inbox_mutex_);
+    inbox_.push_back(*notice.release());
+  }
+  empty_inbox_.schedule();
 }
 
-void Evd::take_unusual(Entry& entry, DAT_EVENT& event) noexcept {
-  if (entry.form == Entry::Form::Work) {
-    static_cast<Work&>(entry).turn_into(event);
-    return;
+void Evd::empty_inbox() noexcept {
+  boost::intrusive::list<EvdEntry> arrived;
+  {
+    const std::lock_guard hold(inbox_mutex_);
+    arrived.swap(inbox_);
   }
+  arrived.clear_and_dispose([this](EvdEntry* entry) {
+    std::unique_ptr<Notice> notice(static_cast<Notice*>(entry));
+    if (notice->room_kept_for != DAT_HANDLE_NULL) {
+      if (!make_kept_room()) return;
+      ++kept_notices_;
+      if ((streams_ & DAT_EVD_CONNECTION_FLAG) != 0) ++counters_[DCNT_EVD_CONN_CALLBACK];
+    }
+    append(*notice.release(), true);
+  });
+}
+
+// The kept room runs out only if endpoints come and go, or connect again and again, while nobody reads. The
+// oldest notice of a freed endpoint then gives way.
+bool Evd::make_kept_room() noexcept {
+  if (kept_notices_ < length_ + kept_room_) return true;
+  report_overflow();
+  const auto orphan = std::ranges::find_if(entries_, [](const EvdEntry& entry) {
+    if (entry.form != EvdEntry::Form::Notice) return false;
+    const DAT_EP_HANDLE endpoint = static_cast<const Notice&>(entry).room_kept_for;
+    return endpoint != DAT_HANDLE_NULL && Slot::live_tag(endpoint) != Slot::tag_of(DAT_HANDLE_TYPE_EP);
+  });
+  if (orphan == entries_.end()) return false;
+  entries_.erase_and_dispose(orphan, [](EvdEntry* entry) { delete static_cast<Notice*>(entry); });
+  --kept_notices_;
+  return true;
+}
+
+void Evd::read_notice(EvdEntry& entry, DAT_EVENT& event) noexcept {
   const std::unique_ptr<Notice> notice(static_cast<Notice*>(&entry));
-  event = notice->event;
-  // Filled in only now, because the registry gives an adapter its handle after the open has returned.
-  if (event.event_number == DAT_ASYNC_ERROR_IA_CATASTROPHIC) {
-    event.event_data.asynch_error_event_data.dat_handle = adapter().consumer_handle();
+  notice->read(event);
+  if (notice->room_kept_for != DAT_HANDLE_NULL) {
+    --kept_notices_;
+  } else {
+    --plain_notices_;
   }
-  if (--notices_ == 0) overflow_reported_ = false;
+  if (kept_notices_ + plain_notices_ == 0) overflow_reported_ = false;
 }
 
 DAT_RETURN Evd::post_software_event(const DAT_EVENT* event) {
   require((streams_ & DAT_EVD_SOFTWARE_FLAG) != 0, kInvalidHandle<Evd>);
   require_argument(event != nullptr && event->event_number == DAT_SOFTWARE_EVENT, 2);
-  if (notices_ >= length_) return failure(DAT_QUEUE_FULL);
+  if (plain_notices_ >= length_) return failure(DAT_QUEUE_FULL);
   auto notice = std::make_unique<Notice>();
   notice->event.event_number = DAT_SOFTWARE_EVENT;
   notice->event.event_data.software_event_data = event->event_data.software_event_data;
-  push(std::move(notice));
+  post(std::move(notice));
   return DAT_SUCCESS;
 }
 
-bool Evd::has_room(size_t extra) noexcept {
-  if (notices_ < length_ + extra) return true;
-  // Once until it has been emptied, or a storm would overflow the asynchronous EVD too.
-  if (!std::exchange(overflow_reported_, true)) {
-    log(Log::Warning,
-        "%s: an EVD of length %zu is full, so events are refused; read it sooner or make it longer",
-        adapter().name(), length_);
-    adapter().post_async(DAT_ASYNC_ERROR_EVD_OVERFLOW, handle(), DAT_EVD_OVERFLOW_ERROR);
-  }
+bool Evd::has_room() noexcept {
+  if (plain_notices_ < length_) return true;
+  report_overflow();
   return false;
 }
 
-bool Evd::drop_event_of_freed_endpoint() noexcept {
-  const auto orphan = std::ranges::find_if(entries_, [this](const Entry& entry) {
-    if (entry.form != Entry::Form::Notice) return false;
-    const DAT_EVENT& event = static_cast<const Notice&>(entry).event;
-    return event.event_number >= DAT_CONNECTION_EVENT_ESTABLISHED &&
-           event.event_number <= DAT_CONNECTION_EVENT_UNREACHABLE &&
-           adapter().find<Endpoint>(event.event_data.connect_event_data.ep_handle) == nullptr;
-  });
-  if (orphan == entries_.end()) return false;
-  entries_.erase_and_dispose(orphan, [](Entry* entry) { delete static_cast<Notice*>(entry); });
-  --notices_;
-  return true;
+// Once until it has been emptied, or a storm would overflow the asynchronous EVD too.
+void Evd::report_overflow() noexcept {
+  if (overflow_reported_.exchange(true)) return;
+  log(Log::Warning,
+      "%s: the %s EVD %p, of length %zu, is full, so events are lost; read it sooner or make it longer",
+      adapter().name(), purpose(streams_), handle(), length_.load());
+  adapter().post_async(DAT_ASYNC_ERROR_EVD_OVERFLOW, handle(), DAT_EVD_OVERFLOW_ERROR);
 }
 
-void Evd::post_async(DAT_EVENT_NUMBER number, DAT_HANDLE about, DAT_COUNT reason) noexcept {
-  const bool own_overflow = about == handle();
-  if (!own_overflow && !has_room()) return;
-  std::unique_ptr<Notice> notice(new (std::nothrow) Notice);
-  if (!notice) {
-    log(Log::Error, "%s: out of memory, so asynchronous event %#x is lost", adapter().name(), number);
-    return;
-  }
-  notice->event.event_number = number;
-  notice->event.event_data.asynch_error_event_data = {about, reason};
-  push(std::move(notice));
-}
-
-void Evd::detach(WorkQueue& records, DAT_EP_HANDLE endpoint, bool keep_all) noexcept {
-  if (entries_.size() == notices_) return;
-  const bool keep = keep_all || notices_ < length_;
-  records.for_each_record([&](Work& work) {
-    if (work.form != Entry::Form::Work || work.tag.endpoint != endpoint) return;
-    const auto place = entries_.erase(entries_.iterator_to(work));
+void Evd::detach(OperationQueue& records, DAT_EP_HANDLE endpoint, bool keep_all) noexcept {
+  assert(lane().held());
+  if (entries_.empty()) return;
+  const bool keep = keep_all || plain_notices_ < length_;
+  records.for_each_record([&](Operation& operation) {
+    if (operation.form != EvdEntry::Form::Operation || operation.endpoint != endpoint) return;
+    const auto place = entries_.erase(entries_.iterator_to(operation));
     Notice* const notice = keep ? new (std::nothrow) Notice : nullptr;
     DAT_EVENT dropped;
-    work.turn_into(notice != nullptr ? notice->event : dropped);
+    operation.turn_into(notice != nullptr ? notice->event : dropped);
     if (notice == nullptr) return;
-    notice->form = Entry::Form::Notice;
+    notice->form = EvdEntry::Form::Notice;
     entries_.insert(place, *notice);
-    ++notices_;
+    ++plain_notices_;
   });
   if (entries_.empty()) update_cno();
 }

@@ -1,88 +1,105 @@
 #include "dapl/event/waiter.h"
 
+#include <linux/futex.h>
 #include <poll.h>
 #include <pthread.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
 #include <cerrno>
+#include <csignal>
 
 namespace dapl {
 namespace {
 
+// A sleep without a deadline is restarted after a handler that has SA_RESTART, and one with a deadline never
+// is. So a wait that every signal must end has a deadline, however distant.
+constexpr std::chrono::years kDistant{20};
+
 timespec to_timespec(Clock::duration duration) {
   const auto seconds = std::chrono::duration_cast<std::chrono::seconds>(duration);
-  return {.tv_sec = seconds.count(), .tv_nsec = std::chrono::nanoseconds(duration - seconds).count()};
+  return {.tv_sec = static_cast<time_t>(seconds.count()),
+          .tv_nsec = static_cast<long>(std::chrono::nanoseconds(duration - seconds).count())};
+}
+
+// The kernel does not say which signal ended a timed sleep, so ask whether any could be meant to.
+bool all_handlers_restart() {
+  constexpr std::array kFaults{SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGABRT, SIGSYS};
+  for (int number = 1; number < NSIG; ++number) {
+    struct sigaction action {};
+    if (std::ranges::count(kFaults, number) != 0 || sigaction(number, nullptr, &action) != 0) continue;
+    const bool handled = action.sa_handler != SIG_DFL && action.sa_handler != SIG_IGN;
+    if (handled && (action.sa_flags & SA_RESTART) == 0) return false;
+  }
+  return true;
+}
+
+// A cancellation point, which syscall() is not. Cancellation can strike at any instruction here, so this
+// frame has nothing to clean up. Returns the errno, or 0.
+[[gnu::noinline]] int sleep_on_futex(std::atomic<uint32_t>& asleep, const timespec* deadline) {
+  // NOLINTNEXTLINE(concurrency-thread-canceltype-asynchronous,cert-pos47-c): only round the system call
+  pthread_setcanceltype(PTHREAD_CANCEL_ASYNCHRONOUS, nullptr);
+  const long result =
+      syscall(SYS_futex, &asleep, FUTEX_WAIT_BITSET_PRIVATE, 1, deadline, nullptr, FUTEX_BITSET_MATCH_ANY);
+  pthread_setcanceltype(PTHREAD_CANCEL_DEFERRED, nullptr);
+  return result == 0 ? 0 : errno;
 }
 
 }  // namespace
 
-Waiter::Waiter(Loop& loop, DAT_TIMEOUT timeout, int cancel_state)
-    : lock_(loop.lock()),
-      timeout_(timeout),
+Waiter::Waiter(Guard& guard, const Loop& loop, DAT_TIMEOUT timeout, int cancel_state, Signals signals)
+    : guard_(guard),
+      endless_(timeout == DAT_TIMEOUT_INFINITE),
+      deadline_(Clock::now() + (endless_ ? Clock::duration(kDistant) : std::chrono::microseconds(timeout))),
       cancel_state_(cancel_state),
-      on_event_thread_(loop.on_event_thread()) {
-  sem_init(&semaphore_, 0, 0);
-}
-
-Waiter::~Waiter() { sem_destroy(&semaphore_); }
-
-// An endless wait gets a distant deadline too: only a timed sleep reports a signal whose handler has
-// SA_RESTART.
-Clock::time_point Waiter::deadline() {
-  if (!deadline_) {
-    if (timeout_ == DAT_TIMEOUT_INFINITE && on_event_thread_) {
-      throw Error(failure(DAT_INVALID_STATE),
-                  "a proxy agent runs on the event thread, so it cannot wait without a timeout");
-    }
-    constexpr std::chrono::years kForever{20};
-    const Clock::duration span =
-        timeout_ == DAT_TIMEOUT_INFINITE ? Clock::duration(kForever) : std::chrono::microseconds(timeout_);
-    deadline_ = Clock::now() + span;
-  }
-  return *deadline_;
-}
+      signals_(signals),
+      on_event_thread_(loop.on_event_thread()) {}
 
 // Returns the call's errno, or 0.
 template <class Call>
-int Waiter::doze(Call call) {
-  asleep_ = true;
+int Waiter::sleep_in(Call call) {
+  if (endless_ && on_event_thread_) {
+    throw Error(failure(DAT_INVALID_STATE),
+                "a proxy agent runs on the event thread, so it cannot wait without a timeout");
+  }
+  asleep_.store(1, std::memory_order_relaxed);
   int error = 0;
   {
-    const Unlocked unlocked(lock_);
+    const Unlocked unlocked(guard_);
     pthread_setcancelstate(cancel_state_, nullptr);
     error = call();
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, nullptr);
   }
-  asleep_ = false;
+  asleep_.store(0, std::memory_order_relaxed);
   return error;
 }
 
-Waiter::Outcome Waiter::yield() {
-  const Clock::time_point until = deadline();
-  let_others_in();
-  return Clock::now() < until ? Outcome::Woken : Outcome::TimedOut;
+Waiter::Outcome Waiter::pause(Clock::time_point now) noexcept {
+  guard_.let_others_in();
+  return now < deadline_ ? Outcome::Woken : Outcome::TimedOut;
 }
 
 Waiter::Outcome Waiter::sleep() {
-  const timespec until = to_timespec(deadline().time_since_epoch());
-  doorbell_.reset();
-  const int error =
-      doze([&] { return sem_clockwait(&semaphore_, CLOCK_MONOTONIC, &until) == 0 ? 0 : errno; });
-  if (error == EINTR) return Outcome::Interrupted;
-  return error == ETIMEDOUT ? Outcome::TimedOut : Outcome::Woken;
+  const timespec until = to_timespec(deadline_.time_since_epoch());
+  const bool timed = !endless_ || signals_ == Signals::Any;
+  wake_up_.reset();
+  const int error = sleep_in([&] { return sleep_on_futex(asleep_, timed ? &until : nullptr); });
+  if (error == EINTR && (!timed || signals_ == Signals::Any || !all_handlers_restart()))
+    return Outcome::Interrupted;
+  return Clock::now() < deadline_ ? Outcome::Woken : Outcome::TimedOut;
 }
 
-Waiter::Outcome Waiter::sleep(int descriptor, std::shared_ptr<Doorbell> doorbell) {
-  const Clock::time_point until = deadline();
-  const timespec left = to_timespec(std::max(until - Clock::now(), Clock::duration::zero()));
-  doorbell_ = std::move(doorbell);
-  std::array<pollfd, 2> watched{{{descriptor, POLLIN, 0}, {doorbell_->descriptor(), POLLIN, 0}}};
-  const int error = doze([&] {
+Waiter::Outcome Waiter::sleep(int descriptor, std::shared_ptr<EventFd> wake_up) {
+  const timespec left = to_timespec(std::max(deadline_ - Clock::now(), Clock::duration::zero()));
+  wake_up_ = std::move(wake_up);
+  std::array<pollfd, 2> watched{{{descriptor, POLLIN, 0}, {wake_up_->descriptor(), POLLIN, 0}}};
+  const int error = sleep_in([&] {
     const int ready = ppoll(watched.data(), watched.size(), &left, nullptr);
     return ready > 0 ? 0 : ready == 0 ? ETIMEDOUT : errno;
   });
-  if (watched[1].revents != 0) doorbell_->clear();
+  if (watched[1].revents != 0) wake_up_->clear();
   if (error == EINTR) return Outcome::Interrupted;
   // A descriptor that stays readable, as on a removed device, must not hold off the deadline.
   if (error == ETIMEDOUT || (left.tv_sec == 0 && left.tv_nsec == 0)) return Outcome::TimedOut;
@@ -90,11 +107,12 @@ Waiter::Outcome Waiter::sleep(int descriptor, std::shared_ptr<Doorbell> doorbell
 }
 
 void Waiter::wake() noexcept {
-  if (!std::exchange(asleep_, false)) return;
-  if (doorbell_) {
-    doorbell_->ring();
+  if (asleep_.load(std::memory_order_relaxed) == 0) return;
+  asleep_.store(0, std::memory_order_relaxed);
+  if (wake_up_) {
+    wake_up_->set();
   } else {
-    sem_post(&semaphore_);
+    guard_.lane().wake_after_unlock(asleep_);
   }
 }
 

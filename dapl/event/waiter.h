@@ -1,9 +1,7 @@
 #pragma once
 
-#include <semaphore.h>
-
+#include <atomic>
 #include <memory>
-#include <optional>
 
 #include "dapl/base/descriptor.h"
 #include "dapl/loop/loop.h"
@@ -12,23 +10,24 @@
 namespace dapl {
 
 // A consumer thread inside dat_evd_wait or dat_cno_wait. It lives on that thread's stack, so that what it
-// waits for can be freed under it. Guarded by the adapter's lock.
+// waits for can be freed under it. Guarded by the lane of that EVD or CNO.
 class Waiter : public ListHook<> {
  public:
   enum class Outcome { Woken, Readable, TimedOut, Interrupted };
+  // Which handled signals end a sleep: any, or those whose handler was installed without SA_RESTART.
+  enum class Signals { Any, NotRestarting };
 
   // `cancel_state` is the thread's own, which holds only while it sleeps.
-  Waiter(Loop& loop, DAT_TIMEOUT timeout, int cancel_state);
-  ~Waiter();
+  Waiter(Guard& guard, const Loop& loop, DAT_TIMEOUT timeout, int cancel_state, Signals signals);
   Waiter(const Waiter&) = delete;
   Waiter& operator=(const Waiter&) = delete;
 
-  // These release the lock meanwhile. Check aborted() before touching anything else afterwards.
+  // These release the lane meanwhile. Check aborted() before touching anything else afterwards.
   // A cancellation unwinds from sleep(), so no frame above it may be noexcept.
-  void let_others_in() noexcept { const Unlocked unlocked(lock_); }
-  Outcome yield();
+  Outcome pause(Clock::time_point now) noexcept;
   Outcome sleep();
-  Outcome sleep(int descriptor, std::shared_ptr<Doorbell> doorbell);
+  // Until `descriptor` is readable, too. wake() then sets `wake_up`.
+  Outcome sleep(int descriptor, std::shared_ptr<EventFd> wake_up);
 
   void wake() noexcept;
   // The EVD, CNO or adapter is gone.
@@ -37,17 +36,16 @@ class Waiter : public ListHook<> {
 
  private:
   template <class Call>
-  int doze(Call call);
-  Clock::time_point deadline();
+  int sleep_in(Call call);
 
-  AdapterLock& lock_;
-  const DAT_TIMEOUT timeout_;
+  Guard& guard_;
+  const bool endless_;
+  const Clock::time_point deadline_;
   const int cancel_state_;
+  const Signals signals_;
   const bool on_event_thread_;
-  std::optional<Clock::time_point> deadline_;  // from the first sleep, so that a short wait reads no clock
-  sem_t semaphore_;
-  std::shared_ptr<Doorbell> doorbell_;  // takes the semaphore's place while a descriptor is watched too
-  bool asleep_ = false;
+  std::atomic<uint32_t> asleep_{0};   // a futex
+  std::shared_ptr<EventFd> wake_up_;  // takes the futex's place while a descriptor is watched too
   bool aborted_ = false;
 };
 

@@ -1,6 +1,7 @@
 #include "dapl/listener/connection_request.h"
 
 #include "dapl/adapter/adapter.h"
+#include "dapl/endpoint/connect_calls.h"
 #include "dapl/listener/service_point.h"
 
 namespace dapl {
@@ -12,17 +13,16 @@ void ConnectionRequest::take(PendingRequest& request, Endpoint* endpoint) noexce
 
 ConnectionRequest::~ConnectionRequest() {
   if (endpoint_ == nullptr) return;
-  if (endpoint_->state() == DAT_EP_STATE_TENTATIVE_CONNECTION_PENDING) {
+  const ConnectionState state = endpoint_->connection().state();
+  if (state == ConnectionState::TentativePending) {
     delete endpoint_;
   } else {
-    endpoint_->set_state(DAT_EP_STATE_UNCONNECTED);
+    endpoint_->connection().change(ConnectionState::PassivePending, ConnectionState::Unconnected);
   }
 }
 
-void ConnectionRequest::refuse_unread(Adapter& adapter, const DAT_EVENT& event) noexcept {
-  const int number = event.event_number;
-  if (number != DAT_CONNECTION_REQUEST_EVENT && number != DAT_IB_UD_CONNECTION_REQUEST_EVENT) return;
-  delete adapter.find<ConnectionRequest>(event.event_data.cr_arrival_event_data.cr_handle);
+void RequestNotice::discard() noexcept {
+  delete adapter_.find<ConnectionRequest>(event.event_data.cr_arrival_event_data.cr_handle);
 }
 
 void ConnectionRequest::query(DAT_CR_PARAM_MASK mask, DAT_CR_PARAM* parameters) {
@@ -39,9 +39,11 @@ void ConnectionRequest::accept(DAT_EP_HANDLE endpoint_handle, DAT_COUNT data_siz
   Endpoint& endpoint = endpoint_ != nullptr ? *endpoint_ : adapter().get<Endpoint>(endpoint_handle);
   const PrivateData reply =
       private_data_argument(data_size, data, adapter().manager().info().accept_data_limit, 3);
-  endpoint.require_state(endpoint_ != nullptr || endpoint.state() == DAT_EP_STATE_UNCONNECTED ||
-                         (request_.datagram && endpoint.state() == DAT_EP_STATE_CONNECTED));
-  endpoint.accept(request_, reply);
+  endpoint.connection().catch_up();
+  const ConnectionState state = endpoint.connection().state();
+  endpoint.connection().require_state(endpoint_ != nullptr || state == ConnectionState::Unconnected ||
+                                      (request_.datagram && state == ConnectionState::Resolved));
+  ep_accept(endpoint, request_, reply);
   endpoint_ = nullptr;
   adapter().count(DCNT_IA_SP_CR_ACCEPTED);
   delete this;
@@ -55,7 +57,7 @@ void ConnectionRequest::reject(DAT_COUNT data_size, DAT_PVOID data) {
   delete this;
 }
 
-void ConnectionRequest::hand_off(DAT_CONN_QUAL qualifier) {
+void ConnectionRequest::handoff(DAT_CONN_QUAL qualifier) {
   const auto& service_points = adapter().directory().service_point_by_qualifier;
   const auto target = service_points.find(qualifier);
   require_argument(target != service_points.end(), 2);

@@ -16,17 +16,25 @@ class ConnectionRequest final : public Object {
   // `endpoint` is the reserved or provider-made one that it must be accepted on, if any.
   void take(PendingRequest& request, Endpoint* endpoint) noexcept;
 
-  // If this event, which no consumer will read, announces a request: nobody could answer that any more.
-  static void refuse_unread(Adapter& adapter, const DAT_EVENT& event) noexcept;
-
   void query(DAT_CR_PARAM_MASK mask, DAT_CR_PARAM* parameters);
   void accept(DAT_EP_HANDLE endpoint, DAT_COUNT data_size, DAT_PVOID data);
   void reject(DAT_COUNT data_size, DAT_PVOID data);
-  void hand_off(DAT_CONN_QUAL qualifier);
+  void handoff(DAT_CONN_QUAL qualifier);
 
  private:
   PendingRequest request_;
   Endpoint* endpoint_ = nullptr;  // its state keeps the consumer from freeing it
+};
+
+// The event that announces a request. If its EVD goes before it is read, nobody could answer the request any
+// more, so it is refused.
+class RequestNotice final : public Notice {
+ public:
+  explicit RequestNotice(Adapter& adapter) : adapter_(adapter) {}
+  void discard() noexcept override;
+
+ private:
+  Adapter& adapter_;
 };
 
 }  // namespace dapl

@@ -54,7 +54,7 @@ void ServicePoint::requested(IncomingRequest incoming) noexcept {
 
 bool ServicePoint::admit(PendingRequest& request) {
   if (!open() || !evd_->has_room()) return false;
-  auto notice = std::make_unique<Notice>();
+  auto notice = std::make_unique<RequestNotice>(adapter());
   auto admitted = std::make_unique<ConnectionRequest>(adapter());
   Endpoint* const endpoint = claim_endpoint();
 
@@ -67,7 +67,7 @@ bool ServicePoint::admit(PendingRequest& request) {
   }
   request.qualifier = qualifier_;
   admitted.release()->take(request, endpoint);
-  evd_->push(std::move(notice));
+  evd_->post(std::move(notice));
   adapter().count(DCNT_IA_SP_CR);
   return true;
 }
@@ -108,7 +108,7 @@ Endpoint* Psp::claim_endpoint() {
   if (flags_ == DAT_PSP_CONSUMER_FLAG) return nullptr;
   auto* endpoint = new Endpoint(
       adapter(), Configuration::make(adapter(), nullptr, nullptr, nullptr, nullptr, nullptr, nullptr, 0));
-  endpoint->set_state(DAT_EP_STATE_TENTATIVE_CONNECTION_PENDING);
+  endpoint->connection().change(ConnectionState::Unconnected, ConnectionState::TentativePending);
   return endpoint;
 }
 
@@ -126,7 +126,8 @@ Rsp::Rsp(Adapter& adapter, DAT_EVD_HANDLE evd, DAT_EP_HANDLE endpoint)
     : ServicePoint(adapter, kType, this, evd), endpoint_handle_(endpoint) {}
 
 Rsp::~Rsp() {
-  if (reserved_ != nullptr) reserved_->set_state(DAT_EP_STATE_UNCONNECTED);
+  if (reserved_ != nullptr)
+    reserved_->connection().change(ConnectionState::Reserved, ConnectionState::Unconnected);
 }
 
 void Rsp::create(Adapter& adapter, DAT_CONN_QUAL qualifier, DAT_EP_HANDLE endpoint_handle, DAT_EVD_HANDLE evd,
@@ -134,16 +135,17 @@ void Rsp::create(Adapter& adapter, DAT_CONN_QUAL qualifier, DAT_EP_HANDLE endpoi
   auto& endpoint = adapter.get<Endpoint>(endpoint_handle);
   std::unique_ptr<Rsp> rsp(new Rsp(adapter, evd, endpoint_handle));
   require_argument(handle != nullptr, 5);
-  endpoint.require_state(endpoint.state() == DAT_EP_STATE_UNCONNECTED);
+  EndpointConnection& connection = endpoint.connection();
+  connection.require_state(connection.state() == ConnectionState::Unconnected);
   require(rsp->listen(qualifier), kQualifierInUse);
-  endpoint.set_state(DAT_EP_STATE_RESERVED);
+  connection.require_state(connection.change(ConnectionState::Unconnected, ConnectionState::Reserved));
   rsp->reserved_ = &endpoint;
   *handle = rsp.release()->handle();
   adapter.count(DCNT_IA_RSP_CREATE);
 }
 
 Endpoint* Rsp::claim_endpoint() {
-  reserved_->set_state(DAT_EP_STATE_PASSIVE_CONNECTION_PENDING);
+  reserved_->connection().change(ConnectionState::Reserved, ConnectionState::PassivePending);
   return std::exchange(reserved_, nullptr);
 }
 

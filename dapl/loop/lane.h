@@ -55,6 +55,10 @@ class Lane : public ListHook<Lane> {
     lock()->word_.fetch_or(Lock::kYield, std::memory_order_relaxed);
   }
 
+  // For the holder: wakes a thread that sleeps on a futex, but not so soon that it finds the lock held. The
+  // word may be gone by then.
+  void wake_after_unlock(std::atomic<uint32_t>& futex) const noexcept { lock()->wake_after_unlock(futex); }
+
  private:
   void move_to(Lock& lock) noexcept;
   template <class Move>
@@ -70,6 +74,10 @@ class Guard {
   ~Guard() { lock_->unlock(); }
   Guard(const Guard&) = delete;
   Guard& operator=(const Guard&) = delete;
+
+  const Lane& lane() const { return lane_; }
+  // False if the Lane has been given to another object, which can happen to the holder of a stale handle.
+  bool is_current() const noexcept { return lock_ == lane_.lock(); }
 
   // Releases the lock for a moment, if anything is waiting for that.
   void let_others_in() noexcept {

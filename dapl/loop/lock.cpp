@@ -24,6 +24,8 @@ constexpr std::chrono::microseconds kLongestSpin{20};
 // Bounds what a post or a poll can be made to do for the event thread.
 constexpr int kHandlersPerRelease = 4;
 
+void wake_one(std::atomic<uint32_t>* futex) { syscall(SYS_futex, futex, FUTEX_WAKE_PRIVATE, 1); }
+
 }  // namespace
 
 void Lock::wait_and_lock() noexcept {
@@ -66,6 +68,7 @@ void Lock::run_tasks_and_unlock() noexcept {
   const int saved_errno = errno;
   int handler_budget = kHandlersPerRelease;
   uint32_t word = word_.load(std::memory_order_relaxed);
+  std::atomic<uint32_t>* sleeper = nullptr;
   do {
     while ((word & kTasks) != 0) {
       word_.fetch_and(~kTasks, std::memory_order_acquire);
@@ -74,9 +77,11 @@ void Lock::run_tasks_and_unlock() noexcept {
       note_holder({});
       word = word_.load(std::memory_order_relaxed);
     }
+    sleeper = sleeper_;
   } while (!word_.compare_exchange_weak(word, word & kClaimed, std::memory_order_release,
                                         std::memory_order_relaxed));
-  if ((word & kSleepers) != 0) syscall(SYS_futex, &word_, FUTEX_WAKE_PRIVATE, 1);
+  if ((word & kSleepers) != 0) wake_one(&word_);
+  if ((word & kWake) != 0) wake_one(sleeper);
   if ((word & kYield) != 0) sched_yield();
   errno = saved_errno;
 }
@@ -112,6 +117,12 @@ Task* Lock::next_task(bool handlers_too) noexcept {
   hold.unlock();
   if (left_over) set(Clock::now());
   return nullptr;
+}
+
+void Lock::wake_after_unlock(std::atomic<uint32_t>& futex) noexcept {
+  assert(held());
+  if ((word_.fetch_or(kWake, std::memory_order_relaxed) & kWake) != 0) wake_one(sleeper_);
+  sleeper_ = &futex;
 }
 
 Lock* Lock::announce_task() noexcept {

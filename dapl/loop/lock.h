@@ -66,6 +66,7 @@ class Lock final : public CacheAligned, private Alarm {
   static constexpr uint32_t kClaimed = 4;   // by a spinning thread
   static constexpr uint32_t kSleepers = 8;  // some thread may be asleep on the word
   static constexpr uint32_t kYield = 16;    // the holder gives up its processor after the lock
+  static constexpr uint32_t kWake = 32;     // `sleeper_` is set
 
   void note_holder([[maybe_unused]] pthread_t thread) noexcept {
 #ifndef NDEBUG
@@ -77,6 +78,7 @@ class Lock final : public CacheAligned, private Alarm {
   [[gnu::cold]] void run_tasks_and_unlock() noexcept;
   void run_tasks(int& handler_budget) noexcept;
   void run_deferred() noexcept;
+  void wake_after_unlock(std::atomic<uint32_t>& futex) noexcept;
   Task* next_task(bool handlers_too) noexcept;
   // Tells the holder of a new task. If there is none, the caller becomes the holder and gets `this`.
   Lock* announce_task() noexcept;
@@ -84,6 +86,7 @@ class Lock final : public CacheAligned, private Alarm {
 
   std::atomic<uint32_t> word_{0};  // a futex
   std::atomic<pthread_t> holder_{};
+  std::atomic<uint32_t>* sleeper_ = nullptr;  // guarded by the lock itself
 
   std::mutex queue_mutex_;  // guards these three; only the schedule's mutex and a Watch's come before it
   List<Task, Task> deferred_;

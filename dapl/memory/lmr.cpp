@@ -21,6 +21,7 @@ Lmr::Lmr(Zone& zone, std::unique_ptr<MemoryRegion> region, const DAT_LMR_PARAM& 
 }
 
 Lmr::~Lmr() {
+  const std::lock_guard hold(adapter().directory().mutex);
   forget(adapter().directory().lmr_by_local_key, parameters_.lmr_context, this);
   forget(adapter().directory().lmr_by_remote_key, parameters_.rmr_context, this);
 }
@@ -63,8 +64,11 @@ void Lmr::create(Adapter& adapter, DAT_MEM_TYPE type, DAT_REGION_DESCRIPTION des
                .registered_address = start}));
   // The adapter may have begun to close while the device worked.
   require(adapter.find<Zone>(zone_handle) != nullptr, kInvalidHandle<Adapter>);
-  adapter.directory().lmr_by_local_key[lmr->parameters_.lmr_context] = lmr.get();
-  adapter.directory().lmr_by_remote_key[lmr->parameters_.rmr_context] = lmr.get();
+  {
+    const std::lock_guard hold(adapter.directory().mutex);
+    adapter.directory().lmr_by_local_key[lmr->parameters_.lmr_context] = lmr.get();
+    adapter.directory().lmr_by_remote_key[lmr->parameters_.rmr_context] = lmr.get();
+  }
 
   store_if_wanted(local_key, lmr->parameters_.lmr_context);
   store_if_wanted(remote_key, lmr->parameters_.rmr_context);

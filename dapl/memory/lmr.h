@@ -35,7 +35,7 @@ class Lmr final : public Object {
   Privileges privileges() const { return parameters_.mem_priv; }
   DAT_LMR_CONTEXT local_key() const { return parameters_.lmr_context; }
   bool contains(DAT_VADDR address, DAT_VLEN length) const;
-  // Another thread is freeing it and has let go of the lock.
+  // Another thread is freeing it and has let go of the control lock.
   bool dying() const { return dying_; }
 
  private:

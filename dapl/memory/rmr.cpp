@@ -11,8 +11,10 @@ constexpr Privileges kRemoteChange =
     Privileges{DAT_MEM_PRIV_REMOTE_WRITE_FLAG} | DAT_IB_MEM_PRIV_REMOTE_ATOMIC;
 
 // A directory entry made in advance, so that nothing can fail once the bind has been posted.
-auto spare_entry(std::unordered_map<uint32_t, Rmr*>& directory, Rmr* rmr) {
-  directory.reserve(directory.size() + 1);
+auto spare_entry(Adapter::Directory& directory, Rmr* rmr) {
+  const std::lock_guard hold(directory.mutex);
+  auto& rmrs = directory.rmr_by_key;
+  if (rmrs.size() >= rmrs.bucket_count() - 1) rmrs.reserve(2 * rmrs.size() + 1);
   std::unordered_map<uint32_t, Rmr*> scratch{{0, rmr}};
   return scratch.extract(scratch.begin());
 }
@@ -24,7 +26,13 @@ Rmr::Rmr(Zone& zone, WindowScope scope)
       zone_(&zone),
       scope_(scope),
       window_(adapter().device().create_window(zone.domain(), scope)),
-      discard_(adapter().lock(), [this] { discard_window(); }) {}
+      invalidated_(adapter().control(), [this] { forget_binding(); }),
+      bind_failed_(adapter().control(), [this] { discard_window(); }) {}
+
+Rmr::~Rmr() {
+  retire();
+  forget_binding();  // takes the directory's mutex, after which no lane can reach this
+}
 
 void Rmr::create_with_scope(Zone& zone, WindowScope scope, DAT_RMR_HANDLE* handle) {
   const DeviceInfo& device = zone.adapter().device().info();
@@ -52,7 +60,10 @@ void Rmr::query(DAT_RMR_PARAM_MASK mask, DAT_RMR_PARAM* parameters) {
 }
 
 Lmr& Rmr::bindable_region(DAT_LMR_HANDLE handle, const DAT_LMR_TRIPLET& range, Privileges privileges) const {
-  Lmr& lmr = adapter().get<Lmr>(handle);
+  // DAT 1.2 names the region by its key alone.
+  const auto& by_key = adapter().directory().lmr_by_local_key;
+  const auto found = handle == DAT_HANDLE_NULL ? by_key.find(range.lmr_context) : by_key.end();
+  Lmr& lmr = found != by_key.end() ? *found->second : adapter().get<Lmr>(handle);
   require(!lmr.dying(), kInvalidHandle<Lmr>);
   require(&lmr.zone() == zone_.get(), failure(DAT_PROTECTION_VIOLATION));
   require_argument(lmr.contains(range.virtual_address, range.segment_length), 3);
@@ -74,11 +85,11 @@ void Rmr::bind(DAT_LMR_HANDLE lmr_handle, const DAT_LMR_TRIPLET* range, DAT_MEM_
   require_argument(address_type == DAT_VA_TYPE_VA, 5);
   auto& endpoint = adapter().get<Endpoint>(endpoint_handle);
   require_argument((flags & ~kCompletionFlags) == 0, 8);
-  require(endpoint.zone() == zone_.get(), failure(DAT_PROTECTION_VIOLATION));
+  require(endpoint.configuration().zone.get() == zone_.get(), failure(DAT_PROTECTION_VIOLATION));
   Lmr* const lmr = range->segment_length == 0 ? nullptr : &bindable_region(lmr_handle, *range, privileges);
 
   if (!window_) window_ = adapter().device().create_window(zone_->domain(), scope_);
-  auto entry = spare_entry(adapter().directory().rmr_by_key, this);
+  auto entry = spare_entry(adapter().directory(), this);
   const Binding binding{*window_,
                         lmr != nullptr ? &lmr->region() : nullptr,
                         range->virtual_address,
@@ -100,11 +111,16 @@ void Rmr::bind(DAT_LMR_HANDLE lmr_handle, const DAT_LMR_TRIPLET* range, DAT_MEM_
   range_ = *range;
   privileges_ = privileges;
   key_ = entry.key();
+  const std::lock_guard hold(adapter().directory().mutex);
   adapter().directory().rmr_by_key.insert(std::move(entry));
 }
 
 void Rmr::forget_binding() noexcept {
-  if (lmr_) adapter().directory().rmr_by_key.erase(key_);
+  {
+    const std::lock_guard hold(adapter().directory().mutex);
+    if (lmr_) adapter().directory().rmr_by_key.erase(key_);
+  }
+  invalidated_.cancel();
   lmr_ = nullptr;
   range_ = {};
   privileges_ = DAT_MEM_PRIV_NONE_FLAG;
@@ -117,6 +133,18 @@ void Rmr::discard_window() noexcept {
   ListHook<Rmr>::unlink();
 }
 
+void Rmr::note_invalidated(Adapter& adapter, DAT_RMR_CONTEXT key) noexcept {
+  Adapter::Directory& directory = adapter.directory();
+  const std::lock_guard hold(directory.mutex);
+  if (const auto found = directory.rmr_by_key.find(key); found != directory.rmr_by_key.end())
+    found->second->invalidated_.schedule();
+}
+
+void Rmr::note_failed_bind(Adapter& adapter, DAT_RMR_HANDLE handle) noexcept {
+  const std::lock_guard hold(adapter.directory().mutex);
+  if (Rmr* const rmr = adapter.find<Rmr>(handle)) rmr->bind_failed_.schedule();
+}
+
 void Rmr::free() {
   if (window_) window_->destroy();
   adapter().count(DCNT_IA_RMR_FREE);
@@ -124,7 +152,8 @@ void Rmr::free() {
 }
 
 std::optional<DAT_LMR_TRIPLET> Rmr::local_segment(Adapter& adapter, const DAT_RMR_TRIPLET& memory) noexcept {
-  const Adapter::Directory& directory = adapter.directory();
+  Adapter::Directory& directory = adapter.directory();
+  const std::lock_guard hold(directory.mutex);
   const Lmr* lmr = nullptr;
   if (const auto window = directory.rmr_by_key.find(memory.rmr_context);
       window != directory.rmr_by_key.end()) {

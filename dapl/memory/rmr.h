@@ -15,7 +15,7 @@ class Rmr final : public Object, public ListHook<Rmr> {
 
   static void create(Zone& zone, DAT_RMR_HANDLE* handle);
   static void create_for_endpoint(Zone& zone, DAT_RMR_HANDLE* handle);
-  ~Rmr() override { forget_binding(); }
+  ~Rmr() override;
 
   void query(DAT_RMR_PARAM_MASK mask, DAT_RMR_PARAM* parameters);
   void bind(DAT_LMR_HANDLE lmr, const DAT_LMR_TRIPLET* range, DAT_MEM_PRIV_FLAGS privileges,
@@ -23,13 +23,13 @@ class Rmr final : public Object, public ListHook<Rmr> {
             DAT_COMPLETION_FLAGS flags, DAT_RMR_CONTEXT* key);
   void free();
 
-  // The peer has invalidated the key.
-  void forget_binding() noexcept;
   // After a failed bind, or when its endpoint goes, the device's window is in doubt: the next bind makes a
   // new one.
   void discard_window() noexcept;
-  void discard_window_soon() noexcept { discard_.schedule(); }
 
+  // These three are called under a lane. The RMR may have been freed, or bound anew.
+  static void note_invalidated(Adapter& adapter, DAT_RMR_CONTEXT key) noexcept;
+  static void note_failed_bind(Adapter& adapter, DAT_RMR_HANDLE handle) noexcept;
   // The local segment for memory that is named by a remote key of this adapter, an RMR's or an LMR's.
   static std::optional<DAT_LMR_TRIPLET> local_segment(Adapter& adapter,
                                                       const DAT_RMR_TRIPLET& memory) noexcept;
@@ -37,16 +37,19 @@ class Rmr final : public Object, public ListHook<Rmr> {
  private:
   Rmr(Zone& zone, WindowScope scope);
   static void create_with_scope(Zone& zone, WindowScope scope, DAT_RMR_HANDLE* handle);
+  void forget_binding() noexcept;
   Lmr& bindable_region(DAT_LMR_HANDLE handle, const DAT_LMR_TRIPLET& range, Privileges privileges) const;
 
   Use<Zone> zone_;
   const WindowScope scope_;
-  Use<Lmr> lmr_;  // null while unbound
   std::unique_ptr<MemoryWindow> window_;
+  // The binding. It changes only while the RMR is not in the directory, where lanes find it.
+  Use<Lmr> lmr_;  // null while unbound
   DAT_LMR_TRIPLET range_{};
   DAT_MEM_PRIV_FLAGS privileges_ = DAT_MEM_PRIV_NONE_FLAG;
   DAT_RMR_CONTEXT key_ = 0;
-  Deferred discard_;
+  Deferred invalidated_;
+  Deferred bind_failed_;
 };
 
 }  // namespace dapl

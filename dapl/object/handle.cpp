@@ -13,7 +13,7 @@ namespace {
 constexpr size_t kQuarantine = 2048;
 
 struct SlotTable {
-  using Chunk = std::array<Slot, 2 * kQuarantine>;
+  using Chunk = std::array<Slot, 256>;
 
   std::vector<std::unique_ptr<Chunk>> chunks;
   size_t unused = 0;  // at the end of the last chunk
@@ -41,47 +41,55 @@ struct SlotTable {
   // A child has no event thread and none of the descriptors, so it must not use its parent's objects.
   void forget_parent() {
     for (const auto& chunk : chunks) {
-      for (Slot& slot : *chunk) slot.owner = 0;
+      for (Slot& slot : *chunk) slot.tag = Slot::kFree;
     }
   }
 };
 
-struct LockPool {
-  std::vector<std::unique_ptr<AdapterLock>> all;
-  std::vector<AdapterLock*> spare;
-
-  // A thread that no longer exists may have held any of them.
-  void forget_parent() { spare.clear(); }
-};
+bool takes_part_in_transfers(DAT_HANDLE_TYPE type) {
+  return type == DAT_HANDLE_TYPE_EP || type == DAT_HANDLE_TYPE_EVD || type == DAT_HANDLE_TYPE_CNO ||
+         type == DAT_HANDLE_TYPE_SRQ;
+}
 
 }  // namespace
 
-Handle::Handle(const DAT_PROVIDER& table, const AdapterLock& lock, DAT_HANDLE_TYPE type, void* object)
-    : slot_(ProcessState<SlotTable>()->take()) {
+Handle::Handle(const DAT_PROVIDER& table, const Lane& control, DAT_HANDLE_TYPE type, void* object) {
+  const Lane lane = takes_part_in_transfers(type) ? Lane(Lane::Kind::Transfer) : Lane(control);
+  slot_ = ProcessState<SlotTable>()->take();
   slot_->table = &table;
   slot_->object = object;
   slot_->context = {};
-  slot_->owner.store(Slot::owner_for(lock, type), std::memory_order_release);
+  slot_->lane.join(lane);
+  slot_->control.join(control);
+  slot_->tag.store(Slot::tag_of(type), std::memory_order_release);
 }
 
 Handle::~Handle() {
   retire();
+  slot_->lane.leave();
+  slot_->control.leave();
   ProcessState<SlotTable>()->give_back(slot_);
 }
 
-BorrowedLock borrow_lock() {
-  const ProcessState<LockPool> pool;
-  if (pool->spare.empty()) {
-    pool->spare.reserve(pool->all.size() + 1);  // so that returning one cannot fail
-    return BorrowedLock(pool->all.emplace_back(std::make_unique<AdapterLock>()).get());
-  }
-  BorrowedLock lock(pool->spare.back());
-  pool->spare.pop_back();
-  return lock;
+void Handle::retire() noexcept {
+  assert(slot_->control.held());
+  if (slot_->tag == Slot::kFree) return;
+  std::optional<Guard> guard;
+  if (slot_->lane.lock() != slot_->control.lock()) guard.emplace(slot_->lane);
+  slot_->tag.store(Slot::kFree, std::memory_order_release);
 }
 
-void LockReturner::operator()(AdapterLock* lock) const noexcept {
-  ProcessState<LockPool>()->spare.push_back(lock);
+void LockedSlot::acquire(DAT_HANDLE handle, Side side, uint32_t tag) noexcept {
+  if (tag == Slot::kFree) return;
+  slot_ = static_cast<Slot*>(handle);
+  for (;;) {
+    guard_.emplace(side == Side::Control ? slot_->control : slot_->lane);
+    const uint32_t found = slot_->tag.load(std::memory_order_acquire);
+    if (found == tag && guard_->is_current()) return;
+    guard_.reset();
+    if (found != (tag | Slot::kSuspended)) return;
+    const Guard after_the_control_call(slot_->control);
+  }
 }
 
 }  // namespace dapl

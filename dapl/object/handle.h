@@ -7,108 +7,82 @@
 
 #include <atomic>
 #include <cstdint>
-#include <memory>
+#include <optional>
 
 #include "dapl/base/error.h"
-#include "dapl/loop/adapter_lock.h"
+#include "dapl/loop/lane.h"
 
 namespace dapl {
 
 // What open-query hands out: an adapter that no ordinary call accepts.
 inline constexpr DAT_HANDLE_TYPE kQueryHandleType = DAT_HANDLE_TYPE_EXTENSION_BASE;
 
+// A call reads `tag`, takes one of the two locks, and reads `tag` and that Lane again. An object is retired
+// with both locks held, so if neither has changed, the object lives until the call lets go.
 struct Slot {
-  const DAT_PROVIDER* table = nullptr;  // first, because the registry dispatches through it
-  // The adapter's lock with the type in its low bits, or 0 when free. Written under that lock; read before
-  // taking it, to find it, and again after.
-  std::atomic<uintptr_t> owner{0};
-  void* object = nullptr;  // guarded by the owner's lock, like `context`
-  DAT_CONTEXT context{};
-  Slot* next_free = nullptr;
+  static constexpr uint32_t kFree = 0;
+  // Added to the tag while a control call rebuilds the object. Calls on its lane wait for that one to end.
+  static constexpr uint32_t kSuspended = 0x100;
+  static constexpr uint32_t tag_of(DAT_HANDLE_TYPE type) { return static_cast<uint32_t>(type) + 1; }
 
-  static constexpr uintptr_t kTypeBits = alignof(AdapterLock) - 1;
-  static constexpr uintptr_t tag(DAT_HANDLE_TYPE type) { return static_cast<uintptr_t>(type) + 1; }
-  static uintptr_t owner_for(const AdapterLock& lock, DAT_HANDLE_TYPE type) {
-    return reinterpret_cast<uintptr_t>(&lock) | tag(type);
-  }
-
-  // 0 also for NULL, and for an adapter's small index passed in the place of another handle.
-  static uintptr_t owner_of(DAT_HANDLE handle) {
+  // kFree also for NULL, and for an adapter's small index passed in the place of another handle.
+  static uint32_t live_tag(DAT_HANDLE handle) {
     constexpr uintptr_t kLowestAddress = 0x10000;
-    if (reinterpret_cast<uintptr_t>(handle) < kLowestAddress) return 0;
-    return static_cast<const Slot*>(handle)->owner.load(std::memory_order_acquire);
+    if (reinterpret_cast<uintptr_t>(handle) < kLowestAddress) return kFree;
+    return static_cast<const Slot*>(handle)->tag.load(std::memory_order_acquire) & ~kSuspended;
   }
 
-  // Null unless `owner` is that of a live handle of this type.
-  static AdapterLock* lock_of(uintptr_t owner, DAT_HANDLE_TYPE type) {
-    const uintptr_t address = owner - tag(type);
-    if (address == 0) __builtin_unreachable();
-    return (address & kTypeBits) == 0 ? reinterpret_cast<AdapterLock*>(address) : nullptr;
-  }
+  const DAT_PROVIDER* table = nullptr;  // first, because the registry dispatches through it
+  std::atomic<uint32_t> tag{kFree};
+  void* object = nullptr;
+  Lane lane;  // the control lock again, for an object that transfers do not touch
+  Lane control;
+  DAT_CONTEXT context{};  // guarded by `lane`
+  Slot* next_free = nullptr;
 };
-static_assert(Slot::tag(kQueryHandleType) <= Slot::kTypeBits);
 
-// Owns a slot. Make it with the adapter's lock held.
+// Owns a slot. Make and destroy it with the control lock held.
 class Handle {
  public:
-  Handle(const DAT_PROVIDER& table, const AdapterLock& lock, DAT_HANDLE_TYPE type, void* object);
+  // Endpoints, EVDs, CNOs and SRQs begin in a lane of their own.
+  Handle(const DAT_PROVIDER& table, const Lane& control, DAT_HANDLE_TYPE type, void* object);
   ~Handle();
   Handle(const Handle&) = delete;
   Handle& operator=(const Handle&) = delete;
 
   DAT_HANDLE get() const { return slot_; }
-  // From now on calls are refused, though the object lives a little longer.
-  void retire() { slot_->owner.store(0, std::memory_order_release); }
+  Slot& slot() const { return *slot_; }
+  // From now on calls are refused, though the object lives a little longer. Hold no lane.
+  void retire() noexcept;
 
  private:
   Slot* slot_;
 };
 
-// Borrows a lock from those that are recycled.
-struct LockReturner {
-  void operator()(AdapterLock* lock) const noexcept;
-};
-using BorrowedLock = std::unique_ptr<AdapterLock, LockReturner>;
-BorrowedLock borrow_lock();
-
-// Holds the lock of a handle's adapter, if the handle is live.
+// Holds one of a handle's two locks, if the handle is live.
 class LockedSlot {
  public:
-  explicit LockedSlot(DAT_HANDLE handle) noexcept : slot_(static_cast<Slot*>(handle)) {
-    const uintptr_t owner = Slot::owner_of(handle);
-    if (owner != 0) acquire(owner);
-  }
-  LockedSlot(DAT_HANDLE handle, DAT_HANDLE_TYPE type) noexcept : slot_(static_cast<Slot*>(handle)) {
-    const uintptr_t owner = Slot::owner_of(handle);
-    if (Slot::lock_of(owner, type) != nullptr) acquire(owner);
-  }
-  ~LockedSlot() {
-    if (lock_ != nullptr) lock_->unlock();
-  }
-  LockedSlot(const LockedSlot&) = delete;
-  LockedSlot& operator=(const LockedSlot&) = delete;
+  enum class Side { Control, Lane };
 
-  explicit operator bool() const { return lock_ != nullptr; }
+  LockedSlot(DAT_HANDLE handle, Side side) noexcept { acquire(handle, side, Slot::live_tag(handle)); }
+  LockedSlot(DAT_HANDLE handle, Side side, DAT_HANDLE_TYPE type) noexcept {
+    if (Slot::live_tag(handle) == Slot::tag_of(type)) acquire(handle, side, Slot::tag_of(type));
+  }
+
+  explicit operator bool() const { return guard_.has_value(); }
+  Guard& guard() { return *guard_; }
   Slot& slot() const { return *slot_; }
-  DAT_HANDLE_TYPE type() const { return static_cast<DAT_HANDLE_TYPE>((slot_->owner & Slot::kTypeBits) - 1); }
+  DAT_HANDLE_TYPE type() const { return static_cast<DAT_HANDLE_TYPE>(slot_->tag - 1); }
   template <class T>
   T& as() const {
     return *static_cast<T*>(slot_->object);
   }
 
  private:
-  void acquire(uintptr_t owner) noexcept {
-    auto* lock = reinterpret_cast<AdapterLock*>(owner & ~Slot::kTypeBits);
-    lock->lock();
-    if (slot_->owner.load(std::memory_order_relaxed) == owner) [[likely]] {
-      lock_ = lock;
-    } else {
-      lock->unlock();
-    }
-  }
+  void acquire(DAT_HANDLE handle, Side side, uint32_t tag) noexcept;
 
-  Slot* slot_;
-  AdapterLock* lock_ = nullptr;
+  Slot* slot_ = nullptr;
+  std::optional<Guard> guard_;
 };
 
 // The subtype of DAT_INVALID_HANDLE for a call's first argument, as the registry gives it for a null one.

@@ -11,7 +11,8 @@ namespace dapl {
 class Adapter;
 
 // Anything a consumer creates on an adapter. The adapter owns it from construction until it is freed or the
-// adapter closes, and the adapter's lock guards all of it.
+// adapter closes. It is made and destroyed with the control lock held and no lane, and the control lock
+// guards whatever its class does not assign to its lane.
 class Object : public ListHook<Object> {
  public:
   Object(const Object&) = delete;
@@ -19,30 +20,46 @@ class Object : public ListHook<Object> {
   virtual ~Object() = default;
 
   Adapter& adapter() const { return adapter_; }
-  AdapterLock& lock() const { return lock_; }
+  const Lane& lane() const { return handle_.slot().lane; }
   DAT_HANDLE handle() const { return handle_.get(); }
   void retire() { handle_.retire(); }
-  uint32_t users() const { return users_; }
 
  protected:
   // `self` is the most derived object, which is what the handle leads to.
   Object(Adapter& adapter, DAT_HANDLE_TYPE type, void* self);
 
+  void separate_lane() { handle_.slot().lane.separate(); }
+
   void require_unused(DAT_RETURN_SUBTYPE subtype) const {
     if (users_ != 0) throw Error(failure(DAT_INVALID_STATE, subtype));
   }
+
+  // For a control call that must keep posts off this one object, but not off its whole lane.
+  class Suspended {
+   public:
+    explicit Suspended(Object& object) : slot_(object.handle_.slot()) {
+      const Guard guard(slot_.lane);
+      slot_.tag |= Slot::kSuspended;
+    }
+    ~Suspended() { slot_.tag &= ~Slot::kSuspended; }
+    Suspended(const Suspended&) = delete;
+    Suspended& operator=(const Suspended&) = delete;
+
+   private:
+    Slot& slot_;
+  };
 
  private:
   template <class T>
   friend class Use;
 
   Adapter& adapter_;
-  AdapterLock& lock_;
   Handle handle_;
   uint32_t users_ = 0;
 };
 
-// A pointer, perhaps null, that keeps the consumer from freeing what it points at.
+// A pointer, perhaps null, that keeps the consumer from freeing what it points at. Copy, assign and destroy
+// it with the control lock held.
 template <class T>
 class Use {
  public:

@@ -22,13 +22,15 @@ enum class Ending {
   NonPeerRejected,  // by the remote provider
   NoListener,       // the core tries again for a while, on the same queue pair; under the control lock only
   Unreachable,
+  TimedOut,  // only the core decides this
 };
 
 // At most one established(), then at most one ended(). The core ignores anything more, picks the DAT event
 // that fits the endpoint's state, and logs a failure once, with the peer and `cause`.
 class ConnectionEvents {
  public:
-  // The queue pair is ready. The active side passes the data of the accept, the passive side none.
+  // The queue pair is ready. The active side passes the data of the accept, the passive side none. The active
+  // side reports this before it confirms to the peer, so that no data can come earlier.
   virtual void established(PrivateData data) noexcept = 0;
   // `cause` is "what happened; remedy". `data` is that of a reject. The core destroys the Connection as soon
   // as it has the control lock, perhaps before it has halted the queue pair.

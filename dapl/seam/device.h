@@ -102,6 +102,8 @@ class CompletionQueue : public Resource, public CacheAligned {
   // [lane] Nobody is going to poll: make descriptor() readable at the next completion, or at the next
   // solicited or failed one. If there is a descriptor, the core polls once more after arming.
   virtual void arm(bool solicited_only) noexcept = 0;
+  // [lane] Nobody waits any more. For a device whose arming lasts beyond one completion.
+  virtual void disarm() noexcept {}
 
   // [lane] -1 if the device's own handlers report completions whenever nobody polls, or once it is gone.
   virtual int descriptor() const noexcept = 0;
@@ -217,7 +219,7 @@ class QueuePair : public Resource, public CacheAligned {
 
   // [lane] For a graceful disconnect, which gives up on a queue that makes no progress. A number that changes
   // whenever bytes of a request move, if the device can see that; and, if it cannot, how long a healthy
-  // connection may take to complete a request of this length.
+  // connection may take to complete requests of this many bytes.
   virtual uint64_t bytes_moved() const noexcept { return 0; }
   virtual Clock::duration time_to_complete(uint32_t /*length*/) const noexcept { return {}; }
 

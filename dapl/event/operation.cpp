@@ -1,12 +1,12 @@
-#include "dapl/endpoint/work.h"
+#include "dapl/event/operation.h"
 
-#include "dapl/endpoint/endpoint.h"
+#include <cstring>
 
 namespace dapl {
 namespace {
 
-DAT_IB_EXT_TYPE extension_type(uint8_t operation) {
-  switch (operation) {
+DAT_IB_EXT_TYPE extension_type(uint8_t kind) {
+  switch (kind) {
     case DAT_IB_DTO_RDMA_WRITE_IMMED: return DAT_IB_RDMA_WRITE_IMMED;
     case DAT_IB_DTO_RECV_IMMED: return DAT_IB_RDMA_WRITE_IMMED_DATA;
     case DAT_IB_DTO_FETCH_ADD: return DAT_IB_FETCH_AND_ADD;
@@ -19,51 +19,53 @@ DAT_IB_EXT_TYPE extension_type(uint8_t operation) {
 
 }  // namespace
 
-void Work::turn_into(DAT_EVENT& event) {
-  describe_transfer(event);
-  if (operation == DAT_DTO_BIND_MW) {
+void Operation::add_rare_details(DAT_EVENT& event) const noexcept {
+  if (kind == DAT_DTO_BIND_MW) {
     event.event_number = DAT_RMR_BIND_COMPLETION_EVENT;
-    event.event_data.rmr_completion_event_data = {subject, tag.cookie, static_cast<Status>(status)};
-  } else if (operation == DAT_DTO_RECEIVE_WITH_INVALIDATE) {
+    event.event_data.rmr_completion_event_data = {rmr, cookie, static_cast<Status>(status)};
+  } else if (kind == DAT_DTO_RECEIVE_WITH_INVALIDATE) {
     event.event_data.dto_completion_event_data.rmr_context = value;
-  } else if (operation >= DAT_DTO_EXTENSION_BASE) {
+  } else if (kind >= DAT_DTO_EXTENSION_BASE) {
     event.event_number = static_cast<DAT_EVENT_NUMBER>(DAT_IB_DTO_EVENT);
     DAT_IB_EXTENSION_EVENT_DATA extension{};
-    extension.type = extension_type(operation);
+    extension.type = extension_type(kind);
     // As in OFA dapl, this holds the transfer's status, which its enumeration has no room for.
     const uint32_t transfer_status = status;
     std::memcpy(&extension.status, &transfer_status, sizeof extension.status);
     extension.val.immed.data = value;
     set_extension(event, extension);
   }
-  if (shared) static_cast<Endpoint*>(subject)->shared_receive_seen();
-  release();
+  if (holder != nullptr) holder->receive_seen();
 }
 
-WorkQueue::WorkQueue(DAT_EP_HANDLE endpoint) noexcept : endpoint_(endpoint) { clear(); }
+OperationQueue::OperationQueue(DAT_EP_HANDLE endpoint) noexcept : endpoint_(endpoint) {
+  enrol(spare_);
+  spare_.next = first_vacant_ = last_vacant_ = &spare_;
+}
 
-WorkQueue::Block WorkQueue::prepare(uint32_t count) {
+OperationQueue::Block OperationQueue::prepare(uint32_t count) {
   blocks_.reserve(blocks_.size() + 1);
   Block block;
   block.reserve(count);
   return block;
 }
 
-void WorkQueue::add(Block block) noexcept { blocks_.push_back(std::move(block)); }
+void OperationQueue::add(Block block) noexcept { blocks_.push_back(std::move(block)); }
 
-void WorkQueue::clear() noexcept {
+void OperationQueue::clear() noexcept {
+  assert(idle());
+  for_each_record(
+      []([[maybe_unused]] const Operation& record) { assert(record.form == EvdEntry::Form::Unqueued); });
   blocks_.clear();
-  enrol(first_);
-  first_.next = vacant_ = retired_ = &first_;
+  spare_.next = first_vacant_ = last_vacant_ = &spare_;
 }
 
-void WorkQueue::enrol(Work& work) noexcept {
-  work.queue = this;
-  work.tag.endpoint = endpoint_;
-  work.shared = endpoint_ == DAT_HANDLE_NULL;
+void OperationQueue::enrol(Operation& operation) noexcept {
+  operation.queue = this;
+  operation.endpoint = endpoint_;
 }
 
-bool WorkQueue::grow() noexcept {
+bool OperationQueue::grow() noexcept {
   for (Block& block : blocks_) {
     if (block.size() == block.capacity()) continue;
     enrol(block.emplace_back());
@@ -73,21 +75,25 @@ bool WorkQueue::grow() noexcept {
   return false;
 }
 
-const Work& WorkQueue::withdraw_newest() noexcept {
-  Work* newest = &oldest();
-  while (newest->next != vacant_) newest = newest->next;
-  vacant_ = newest;
+const Operation& OperationQueue::withdraw_newest() noexcept {
+  assert(!idle());
+  Operation* newest = last_vacant_->next;
+  while (newest->next != first_vacant_) newest = newest->next;
+  first_vacant_ = newest;
   return *newest;
 }
 
-uint32_t WorkQueue::posted() const {
-  uint32_t count = 0;
-  for (const Work* work = &oldest(); work != vacant_; work = work->next) ++count;
-  return count;
+OperationQueue::Totals OperationQueue::posted() const {
+  Totals totals;
+  for (const Operation* each = last_vacant_->next; each != first_vacant_; each = each->next) {
+    ++totals.count;
+    totals.bytes += each->length;
+  }
+  return totals;
 }
 
-const char* operation_name(uint8_t operation) {
-  switch (operation) {
+const char* operation_name(uint8_t kind) {
+  switch (kind) {
     case DAT_DTO_SEND: return "send";
     case DAT_DTO_RDMA_WRITE: return "RDMA write";
     case DAT_DTO_RDMA_READ: return "RDMA read";

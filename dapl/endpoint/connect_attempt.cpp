@@ -1,0 +1,76 @@
+#include "dapl/endpoint/connect_attempt.h"
+
+#include <algorithm>
+
+#include "dapl/adapter/adapter.h"
+
+namespace dapl {
+namespace {
+
+constexpr Clock::duration kLongestWaitForListener = std::chrono::milliseconds(500);
+// Each pause is as long as all before it together, within these bounds.
+constexpr Clock::duration kShortestPause = std::chrono::milliseconds(4);
+constexpr Clock::duration kLongestPause = std::chrono::milliseconds(64);
+
+}  // namespace
+
+ConnectAttempt::ConnectAttempt(Adapter& adapter, const LocalEnd& local,
+                               std::unique_ptr<Connection>& connection)
+    : adapter_(adapter),
+      local_(local),
+      connection_(connection),
+      timer_(adapter.loop(), [this] { timer_expired(); }),
+      refused_(adapter.control(), [this] { prepare_next_request(); }) {}
+
+void ConnectAttempt::start(const Address& peer, DAT_CONN_QUAL qualifier, DAT_TIMEOUT timeout,
+                           PrivateData data) {
+  peer_ = peer;
+  qualifier_ = qualifier;
+  data_.assign(data);
+  // Only a datagram endpoint may ask with a timeout of 0.
+  const bool endless = timeout == DAT_TIMEOUT_INFINITE || timeout == 0;
+  deadline_ = endless ? Clock::time_point::max() : Clock::now() + std::chrono::microseconds(timeout);
+  request();
+}
+
+void ConnectAttempt::stop() noexcept {
+  timer_.stop();
+  refused_.cancel();
+}
+
+void ConnectAttempt::request() {
+  const LocalEnd through_us{local_.queue_pair, *this, local_.reads_in, local_.reads_out, local_.datagram};
+  connection_ = adapter_.manager().connect(peer_, qualifier_, through_us, data_.view());
+  if (deadline_ != Clock::time_point::max()) timer_.start_at(deadline_);
+}
+
+void ConnectAttempt::ended(Ending ending, const char* cause, PrivateData data) noexcept {
+  if (ending != Ending::NoListener) return local_.events.ended(ending, cause, data);
+  assert(adapter_.control().held());
+  const Clock::duration pause = std::clamp(waited_for_listener_, kShortestPause, kLongestPause);
+  next_request_ = Clock::now() + pause;
+  // The last request needs time for its answer, or the consumer would be told of a timeout instead.
+  if (waited_for_listener_ >= kLongestWaitForListener || deadline_ - next_request_ < pause)
+    return local_.events.ended(ending, cause, data);
+  waited_for_listener_ += pause;
+  refused_.schedule();
+}
+
+void ConnectAttempt::prepare_next_request() noexcept {
+  connection_.reset();
+  adapter_.count(DCNT_IA_CM_ERR_REFUSED);
+  timer_.start_at(next_request_);
+}
+
+void ConnectAttempt::timer_expired() noexcept {
+  try {
+    if (!connection_) return request();
+    const Sentence cause =
+        formatted("timed out while %s; check that the peer is up and accepts", connection_->stage().c_str());
+    local_.events.ended(Ending::TimedOut, cause.data());
+  } catch (const std::exception& error) {
+    local_.events.ended(connection_ ? Ending::TimedOut : Ending::Broken, error.what());
+  }
+}
+
+}  // namespace dapl

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <memory>
+
+#include "dapl/endpoint/peer.h"
+#include "dapl/loop/loop.h"
+
+namespace dapl {
+
+class Adapter;
+
+// One dat_ep_connect, from the call until its outcome. It keeps the consumer's timeout, and asks again for
+// about half a second if nobody listens: the two ends of a job start together, and few programs make the one
+// that connects wait for the other's service point.
+//
+// Guarded by the control lock. The Connection reports through it, so it must outlive that.
+class ConnectAttempt final : private ConnectionEvents {
+ public:
+  // The outcome goes to `local.events`, and each Connection that is tried is put in `connection`.
+  ConnectAttempt(Adapter& adapter, const LocalEnd& local, std::unique_ptr<Connection>& connection);
+
+  void start(const Address& peer, DAT_CONN_QUAL qualifier, DAT_TIMEOUT timeout, PrivateData data);
+  // The outcome is known, or no longer wanted.
+  void stop() noexcept;
+
+ private:
+  void request();
+  void prepare_next_request() noexcept;
+  void timer_expired() noexcept;
+  void established(PrivateData data) noexcept override { local_.events.established(data); }
+  void ended(Ending ending, const char* cause, PrivateData data) noexcept override;
+
+  Adapter& adapter_;
+  const LocalEnd local_;
+  std::unique_ptr<Connection>& connection_;
+  Address peer_;
+  DAT_CONN_QUAL qualifier_ = 0;
+  StoredData data_;
+  Clock::time_point deadline_;
+  Clock::duration waited_for_listener_{};
+  Clock::time_point next_request_;
+  Timer timer_;  // for the deadline while there is a Connection, else for the next request
+  Deferred refused_;
+};
+
+}  // namespace dapl

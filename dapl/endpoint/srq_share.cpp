@@ -1,0 +1,50 @@
+#include "dapl/endpoint/srq_share.h"
+
+#include "dapl/adapter/adapter.h"
+#include "dapl/base/log.h"
+#include "dapl/endpoint/endpoint.h"
+
+namespace dapl {
+
+// A watermark is about a consumer that is not dequeuing, so someone else has to look.
+void SrqShare::set_watermarks(DAT_COUNT soft, DAT_COUNT hard) {
+  const bool wanted = soft != DAT_WATERMARK_INFINITE || hard != DAT_WATERMARK_INFINITE;
+  CompletionPoller& poller = endpoint_.configuration().receive_evd->poller();
+  if (wanted != observing_) wanted ? poller.observe() : poller.stop_observing();
+  observing_ = wanted;
+  soft_watermark_ = soft;
+  hard_watermark_ = hard;
+  check_watermarks();
+}
+
+Operation& SrqShare::take(SharedReceive* receive) noexcept {
+  Operation& operation = endpoint_.configuration().srq->take(receive);
+  operation.endpoint = endpoint_.handle();
+  operation.holder = this;
+  ++held_;
+  return operation;
+}
+
+void SrqShare::receive_seen() noexcept {
+  --held_;
+  endpoint_.configuration().srq->retire_one();
+}
+
+void SrqShare::check_watermarks() noexcept {
+  const auto above = [this](DAT_COUNT watermark) {
+    return watermark != DAT_WATERMARK_INFINITE && held_ > watermark;
+  };
+  Adapter& adapter = endpoint_.adapter();
+  EndpointConnection& connection = endpoint_.connection();
+  if (above(soft_watermark_)) {
+    soft_watermark_ = DAT_WATERMARK_INFINITE;  // it fires once
+    adapter.post_async(DAT_ASYNC_ERROR_EP_BROKEN, endpoint_.handle(), DAT_SRQ_SOFT_HIGH_WATERMARK_EVENT);
+  }
+  if (above(hard_watermark_) && connection.state() == ConnectionState::Connected && connection.fail()) {
+    log(Log::Error,
+        "%s: connection with %s broken: it holds more than its hard watermark of %d shared receives",
+        adapter.name(), connection.peer_name().data(), hard_watermark_);
+  }
+}
+
+}  // namespace dapl
