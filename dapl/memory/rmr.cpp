@@ -3,6 +3,7 @@
 #include "dapl/adapter/adapter.h"
 #include "dapl/endpoint/endpoint.h"
 #include "dapl/object/arguments.h"
+#include "dat/lmr_by_key.h"
 
 namespace dapl {
 namespace {
@@ -60,9 +61,8 @@ void Rmr::query(DAT_RMR_PARAM_MASK mask, DAT_RMR_PARAM* parameters) {
 }
 
 Lmr& Rmr::bindable_region(DAT_LMR_HANDLE handle, const DAT_LMR_TRIPLET& range, Privileges privileges) const {
-  // DAT 1.2 names the region by its key alone.
   const auto& by_key = adapter().directory().lmr_by_local_key;
-  const auto found = handle == DAT_HANDLE_NULL ? by_key.find(range.lmr_context) : by_key.end();
+  const auto found = handle == dat::lmr_named_by_key() ? by_key.find(range.lmr_context) : by_key.end();
   Lmr& lmr = found != by_key.end() ? *found->second : adapter().get<Lmr>(handle);
   require(!lmr.dying(), kInvalidHandle<Lmr>);
   require(&lmr.zone() == zone_.get(), failure(DAT_PROTECTION_VIOLATION));

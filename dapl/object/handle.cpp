@@ -1,6 +1,7 @@
 #include "dapl/object/handle.h"
 
-#include <array>
+#include <memory>
+#include <span>
 #include <utility>
 #include <vector>
 
@@ -13,10 +14,11 @@ namespace {
 constexpr size_t kQuarantine = 2048;
 
 struct SlotTable {
-  using Chunk = std::array<Slot, 256>;
+  // Room for more than the quarantine, so that a program with few objects allocates once. A slot is
+  // constructed when it is first needed, so the rest costs no pages.
+  static constexpr size_t kChunkSlots = 2 * kQuarantine;
 
-  std::vector<std::unique_ptr<Chunk>> chunks;
-  size_t unused = 0;  // at the end of the last chunk
+  std::vector<std::span<Slot>> chunks;  // the part of each that is in use; never freed
   Slot* oldest_free = nullptr;
   Slot* newest_free = nullptr;
   size_t free_count = 0;
@@ -26,11 +28,12 @@ struct SlotTable {
       --free_count;
       return std::exchange(oldest_free, oldest_free->next_free);
     }
-    if (unused == 0) {
-      chunks.push_back(std::make_unique<Chunk>());
-      unused = chunks.back()->size();
+    if (chunks.empty() || chunks.back().size() == kChunkSlots) {
+      chunks.reserve(chunks.size() + 1);
+      chunks.emplace_back(std::allocator<Slot>().allocate(kChunkSlots), size_t{0});
     }
-    return &*(chunks.back()->end() - unused--);
+    chunks.back() = {chunks.back().data(), chunks.back().size() + 1};
+    return new (&chunks.back().back()) Slot;
   }
 
   void give_back(Slot* slot) {
@@ -40,8 +43,8 @@ struct SlotTable {
 
   // A child has no event thread and none of the descriptors, so it must not use its parent's objects.
   void forget_parent() {
-    for (const auto& chunk : chunks) {
-      for (Slot& slot : *chunk) slot.tag = Slot::kFree;
+    for (const std::span<Slot> chunk : chunks) {
+      for (Slot& slot : chunk) slot.tag = Slot::kFree;
     }
   }
 };

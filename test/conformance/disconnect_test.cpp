@@ -118,8 +118,8 @@ TEST_P(Disconnecting, GracefullyDeliversPostedRequestsFirst) {
   EXPECT_EQ(active.ep.state(), DAT_EP_STATE_DISCONNECT_PENDING);
   DAT_LMR_TRIPLET segment = active.buffer.local();
   EXPECT_REFUSED(dat_ep_post_send(active.ep, 1, &segment, {}, {}), DAT_INVALID_STATE);
-  EXPECT_REFUSED(dat_ep_disconnect(active.ep, DAT_CLOSE_GRACEFUL_FLAG), DAT_INVALID_STATE,
-                 DAT_INVALID_STATE_EP_DISCPENDING);
+  active.ep.disconnect(DAT_CLOSE_GRACEFUL_FLAG);  // has no effect
+  EXPECT_EQ(active.ep.state(), DAT_EP_STATE_DISCONNECT_PENDING);
 
   post_receives(passive, 8);
   for (uint64_t i = 0; i < 8; ++i) passive.receives.expect_completion(i);

@@ -131,6 +131,26 @@ TEST_P(Rdma, AFenceHoldsAWriteUntilEarlierReadsAreDone) {
   EXPECT_TRUE(copy.holds(1));
 }
 
+// Small requests are otherwise copied during the post, before the read has landed.
+TEST_P(Rdma, AFencedRequestCarriesWhatAnEarlierReadFetched) {
+  const Buffer source(zone, 256);
+  const Buffer target(zone, source.size());
+  for (const size_t size : {8, 24, 64, 200}) {
+    source.fill(size);
+    active.buffer.clear();
+    passive.ep.receive(passive.buffer.local(), 1);
+    active.ep.read(active.buffer.local(0, size), source.remote(), 1);
+    active.ep.send(active.buffer.local(0, size), 2, DAT_COMPLETION_BARRIER_FENCE_FLAG);
+    active.ep.read(active.buffer.local(1024, size), source.remote(), 3);
+    active.ep.write(active.buffer.local(1024, size), target.remote(), 4, DAT_COMPLETION_BARRIER_FENCE_FLAG);
+    for (uint64_t i = 1; i <= 4; ++i) active.requests.expect_completion(i);
+    passive.receives.expect_completion(1);
+    EXPECT_TRUE(passive.buffer.holds(size, 0, size)) << size;
+    EXPECT_TRUE(eventually([&] { return target.byte(size - 1) == source.byte(size - 1); })) << size;
+    EXPECT_TRUE(target.holds(size, 0, size)) << size;
+  }
+}
+
 TEST_P(Rdma, ReadsBeyondEitherSidesLimitAreQueued) {
   DAT_EP_ATTR eager = endpoint_attributes(ia, 64);
   DAT_EP_ATTR modest = endpoint_attributes(ia);

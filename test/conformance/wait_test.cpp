@@ -160,6 +160,29 @@ TEST_P(Waits, AreInterruptedByASignalAndLoseNothing) {
   sigaction(SIGUSR1, &previous, nullptr);
 }
 
+// As in OFA dapl, so that an old program survives a profiler's timer.
+TEST_P(Waits, ForOtherEventsThanTransfersOutlastAHandlerThatRestarts) {
+  static std::atomic<int> handled;
+  struct sigaction handler {};
+  struct sigaction previous {};
+  handler.sa_handler = [](int) { ++handled; };
+  handler.sa_flags = SA_RESTART;
+  ASSERT_EQ(sigaction(SIGUSR1, &handler, &previous), 0);
+  for (const DAT_TIMEOUT timeout : {DAT_TIMEOUT_INFINITE, patience()}) {
+    handled = 0;
+    const EvdWaiter waiter(plain, 1, timeout);
+    waiter.call.signal(SIGUSR1);
+    pause_for(kQuietTime);
+    plain.post_software_event(1);
+    MUST(waiter.call.result());
+    EXPECT_TRUE(eventually([] { return handled == 1; }));
+  }
+  const EvdWaiter waiter(passive.receives);
+  waiter.call.signal(SIGUSR1);
+  EXPECT_REFUSED(waiter.call.result(), DAT_INTERRUPTED_CALL);
+  sigaction(SIGUSR1, &previous, nullptr);
+}
+
 TEST_P(Waits, CanBeCancelledAndLeaveTheEvdUsable) {
   for (const Evd* evd : both) {
     for (const int type : {PTHREAD_CANCEL_DEFERRED, PTHREAD_CANCEL_ASYNCHRONOUS}) {

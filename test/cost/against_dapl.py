@@ -18,21 +18,22 @@ CONNECTIONS = 20
 
 # Key, description, and the ratio above which this check fails.
 MEASURES = [
-    ("message", "instructions for an 8-byte message", 0.5),
+    ("settled", "instructions for a receive, a send and two dequeues", 0.55),
+    ("writes", "instructions for a 40-byte write, its dequeue and an empty one", 0.55),
+    ("bursts", "instructions for each send of a burst of 25", 0.55),
     ("calls", "system calls for a message with a blocking wait", 1.0),
     ("switches", "context switches for that message", 1.0),
-    ("connection", "instructions to make and end a connection", 1.0),
+    ("connections", "instructions to make and end a connection", 1.0),
 ]
 
 
 def measure(subject):
     """Maps each key of MEASURES to its parts, by function or system call."""
-    profiles = subject.profiles(settled=MESSAGES, connections=CONNECTIONS)
+    profiles = subject.profiles(settled=MESSAGES, writes=MESSAGES, bursts=MESSAGES, connections=CONNECTIONS)
     return {
-        "message": profiles["settled"].by_function,
+        **{phase: profile.by_function for phase, profile in profiles.items()},
         "calls": subject.system_calls("blocked", WAITS, all_threads=True),
         "switches": {"voluntary": subject.context_switches("blocked", WAITS)},
-        "connection": profiles["connections"].by_function,
     }
 
 

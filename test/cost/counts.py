@@ -21,6 +21,7 @@ class Profile:
 
     by_function: collections.Counter = dataclasses.field(default_factory=collections.Counter)
     allocations: float = 0  # By the calling thread.
+    callers_instructions: float = 0
 
     @property
     def instructions(self):
@@ -32,14 +33,18 @@ class Profile:
         lines = iter(text.splitlines())
         for line in lines:
             key, _, value = line.partition("=")
-            if key in ("ob", "fn", "cfn"):
+            if key in ("ob", "fn", "cfn", "cob"):
                 names[key] = value
             elif key == "calls":
-                next(lines)  # The callee's cost, which is listed again under its own name.
+                inclusive = int(next(lines).split()[1])  # It is listed again under the callee's own name.
+                callee_object = names.pop("cob", names["ob"])
+                if DEVICE_LIBRARY.search(names["ob"]) and not DEVICE_LIBRARY.search(callee_object):
+                    self.by_function["(called by the driver)"] -= inclusive / repetitions
                 if is_caller and ALLOCATOR.search(names["cfn"]) and not ALLOCATOR.search(names["fn"]):
                     self.allocations += int(value.split()[0]) / repetitions
             elif line[:1].isdigit() and names["ob"] != program and not DEVICE_LIBRARY.search(names["ob"]):
                 self.by_function[names["fn"]] += int(line.split()[1]) / repetitions
+                self.callers_instructions += is_caller * int(line.split()[1]) / repetitions
 
 
 @dataclasses.dataclass
@@ -51,7 +56,7 @@ class Subject:
     environment: dict
 
     def profiles(self, **phases):
-        """Maps each phase to its instructions in all threads, bar the program's and the device library's."""
+        """Maps each phase to its instructions in all threads, bar the program's, the driver's and its calls'."""
         profiles = {phase: Profile() for phase in phases}
         with tempfile.TemporaryDirectory() as folder:
             self._run(["valgrind", "-q", "--tool=callgrind", "--instr-atstart=no", "--separate-threads=yes",

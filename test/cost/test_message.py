@@ -38,5 +38,11 @@ class SmallSend(unittest.TestCase):
                 self.assertLess(sum(calls.values()), TRANSFER_CALLS[subject.adapter] + SELDOM, calls)
 
 
+class EmptyCnoWait(unittest.TestCase):
+    def test_costs_no_more_with_many_idle_evds(self):
+        profiles = subjects()[0].profiles(few_evds=1000, many_evds=1000)
+        self.assertLess(profiles["many_evds"].callers_instructions, 1.1 * profiles["few_evds"].callers_instructions)
+
+
 if __name__ == "__main__":
     unittest.main(argv=sys.argv[:1], verbosity=2)

@@ -8,6 +8,7 @@
 #include <unistd.h>
 #include <valgrind/callgrind.h>
 
+#include <algorithm>
 #include <atomic>
 #include <cstdio>
 #include <functional>
@@ -19,7 +20,6 @@
 
 #include "tools/datperf/adapter.h"
 #include "tools/datperf/error.h"
-#include "tools/datperf/link.h"
 
 namespace {
 
@@ -27,7 +27,9 @@ using datperf::check;
 using namespace std::chrono_literals;
 
 constexpr size_t kMessageSize = 8;
-constexpr int kDepth = 16;
+constexpr size_t kMpiMessageSize = 40;  // a header and a word
+constexpr int kBurst = 25;
+constexpr int kDepth = 32;
 constexpr int kWarmUp = 4;
 constexpr DAT_TIMEOUT kDeadline = 60'000'000;
 
@@ -114,7 +116,40 @@ class Workload {
     }
   }
 
-  // The same for consumers that poll all the time, and so mostly find nothing.
+  // The same in bursts, so that a poll finds many completions.
+  void bursts(int count) {
+    for (int left = count; left > 0; left -= kBurst) {
+      const int burst = std::min(left, kBurst);
+      for (int i = 0; i < burst; ++i) post_receive();
+      for (int i = 0; i < burst; ++i) post_send();
+      for (int i = 0; i < burst; ++i) pause_uncounted();
+      for (const End* end : {&receiver_, &sender_}) {
+        for (int i = 0; i < burst; ++i) {
+          while (!dequeue(end->transfers)) pause_uncounted();
+        }
+      }
+    }
+  }
+
+  // An MPI library's small message: a write, the dequeue of its completion, and one that finds nothing.
+  void writes(int count) {
+    DAT_LMR_TRIPLET from = sender_.adapter.segment(0, kMpiMessageSize);
+    const DAT_RMR_TRIPLET into{receiver_.message.virtual_address, kMpiMessageSize,
+                               receiver_.adapter.remote_key()};
+    for (int i = 0; i < count; ++i) {
+      check(dat_ep_post_rdma_write(pair_.active, 1, &from, {}, &into, DAT_COMPLETION_DEFAULT_FLAG),
+            "dat_ep_post_rdma_write");
+      pause_uncounted();
+      while (!dequeue(sender_.transfers)) pause_uncounted();
+      expect(!dequeue(sender_.transfers), "an unexpected event arrived");
+    }
+  }
+
+  // A wait that finds nothing, on a CNO with a few idle EVDs or with many.
+  void few_evds(int count) { wait_on_cno(few_evds_, 10, count); }
+  void many_evds(int count) { wait_on_cno(many_evds_, 1000, count); }
+
+  // As settled(), for consumers that poll all the time, and so mostly find nothing.
   void polled(int count) {
     for (int i = 0; i < count; ++i) {
       for (int j = 0; j < kDepth; ++j) expect(poll_both() == 0, "an unexpected event arrived");
@@ -188,8 +223,30 @@ class Workload {
     await(sender_.connections, number);
     await(receiver_.connections, number);
   }
-  void post_receive() { datperf::post_receive(pair_.passive, receiver_.message); }
-  void post_send() { datperf::post_send(pair_.active, sender_.message); }
+  void post_receive() {
+    check(dat_ep_post_recv(pair_.passive, 1, &receiver_.message, {}, DAT_COMPLETION_DEFAULT_FLAG),
+          "dat_ep_post_recv");
+  }
+  void post_send() {
+    check(dat_ep_post_send(pair_.active, 1, &sender_.message, {}, DAT_COMPLETION_DEFAULT_FLAG),
+          "dat_ep_post_send");
+  }
+
+  // The warm-up makes the CNO.
+  void wait_on_cno(DAT_CNO_HANDLE& cno, int evds, int count) const {
+    if (cno == DAT_HANDLE_NULL) {
+      DAT_EVD_PARAM parameters;
+      check(dat_evd_query(arrivals_, DAT_EVD_FIELD_ALL, &parameters), "dat_evd_query");
+      check(dat_cno_create(parameters.ia_handle, DAT_OS_WAIT_PROXY_AGENT{}, &cno), "dat_cno_create");
+      for (int i = 0; i < evds; ++i)
+        check(dat_evd_modify_cno(receiver_.adapter.create_evd(1, DAT_EVD_DTO_FLAG), cno),
+              "dat_evd_modify_cno");
+      for (int i = 0; i < 100; ++i) pause_uncounted();  // for the event thread to take them on
+    }
+    DAT_EVD_HANDLE evd = DAT_HANDLE_NULL;
+    for (int i = 0; i < count; ++i)
+      expect(dat_cno_wait(cno, 0, &evd) == DAT_QUEUE_EMPTY, "the CNO was triggered");
+  }
   int poll_both() const { return int{dequeue(receiver_.transfers)} + int{dequeue(sender_.transfers)}; }
 
   End sender_;
@@ -197,13 +254,18 @@ class Workload {
   DAT_EVD_HANDLE arrivals_ = receiver_.adapter.create_evd(kDepth, DAT_EVD_CR_FLAG);
   DAT_CONN_QUAL qualifier_ = receiver_.adapter.listen(arrivals_);
   Pair pair_;
+  DAT_CNO_HANDLE few_evds_ = DAT_HANDLE_NULL;
+  DAT_CNO_HANDLE many_evds_ = DAT_HANDLE_NULL;
   long own_switches_ = 0;  // Written by the sender thread before it is joined.
 };
 
 void run_phase(Workload& workload, const char* name, int count) {
   static const std::map<std::string_view, void (Workload::*)(int)> kPhases{
-      {"settled", &Workload::settled},         {"polled", &Workload::polled}, {"blocked", &Workload::blocked},
-      {"connections", &Workload::connections}, {"crowd", &Workload::crowd},
+      {"settled", &Workload::settled},     {"polled", &Workload::polled},
+      {"blocked", &Workload::blocked},     {"connections", &Workload::connections},
+      {"crowd", &Workload::crowd},         {"bursts", &Workload::bursts},
+      {"writes", &Workload::writes},       {"few_evds", &Workload::few_evds},
+      {"many_evds", &Workload::many_evds},
   };
   const auto phase = kPhases.find(name);
   expect(phase != kPhases.end(), "no such phase");

@@ -23,6 +23,12 @@ uint64_t microseconds_since(Clock::time_point start);
 // Whether the condition comes true within patience(). Makes no DAT call of its own.
 bool eventually(const std::function<bool()>& condition);
 
+#ifdef __SANITIZE_THREAD__
+constexpr bool kThreadSanitizer = true;
+#else
+constexpr bool kThreadSanitizer = false;
+#endif
+
 // `full` if DAT_TEST_FULL is set to anything but 0, else `quick`.
 int scaled(int quick, int full);
 
