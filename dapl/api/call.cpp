@@ -1,5 +1,6 @@
 #include "dapl/api/call.h"
 
+#include <cerrno>
 #include <new>
 
 #include "dapl/base/log.h"
@@ -13,7 +14,11 @@ DAT_RETURN code_of(const std::exception& error) noexcept {
 }
 
 DAT_RETURN report(const std::exception& error) noexcept {
-  if (*error.what() != '\0') log(Log::Error, "%s", error.what());
+  if (dynamic_cast<const std::bad_alloc*>(&error) != nullptr) {
+    log(Log::Error, "%s", system_error("malloc", ENOMEM).what());
+  } else if (*error.what() != '\0') {
+    log(Log::Error, "%s", error.what());
+  }
   return code_of(error);
 }
 

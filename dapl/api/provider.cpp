@@ -11,6 +11,7 @@
 #include "dapl/base/process_state.h"
 #include "dapl/base/settings.h"
 #include "dapl/event/evd.h"
+#include "dapl/loop/last_thread.h"
 
 namespace dapl {
 namespace {
@@ -72,6 +73,8 @@ template <class Open>
 DAT_RETURN probing(const char* name, Open open) {
   return shielded_catching([&] {
     configure_log();
+    note_program_thread();
+    const StandardNumbersTaken no_standard_numbers;
     try {
       const auto [registration, parameters] = entry_named(name);
       open(registration, parameters);

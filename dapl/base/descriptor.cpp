@@ -5,6 +5,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <array>
+#include <cerrno>
 #include <cstdint>
 #include <vector>
 
@@ -21,8 +23,28 @@ void close_now(int fd) {
   close(fd);
 }
 
+constexpr int kStandardStreams = 3;
+
+// Passes on a failure, with its errno.
+int above_standard_streams(int fd) {
+  if (fd < 0 || fd >= kStandardStreams) return fd;
+  const int moved = fcntl(fd, F_DUPFD_CLOEXEC, kStandardStreams);
+  const int error = errno;
+  close_now(fd);
+  errno = error;
+  return moved;
+}
+
 struct OpenDescriptors {
   std::vector<bool> open;  // by number
+  int standard_number_takers = 0;
+  std::array<bool, kStandardStreams> placeholders{};
+
+  void close_placeholders() {
+    for (int fd = 0; fd < kStandardStreams; ++fd) {
+      if (std::exchange(placeholders[fd], false)) close_now(fd);
+    }
+  }
 
   void add(size_t fd) {
     if (fd >= open.size()) open.resize(2 * fd + 64);
@@ -45,6 +67,8 @@ struct OpenDescriptors {
       if (open[fd]) close_now(static_cast<int>(fd));
       open[fd] = false;
     }
+    standard_number_takers = 0;
+    close_placeholders();
   }
 };
 
@@ -52,14 +76,15 @@ using Descriptors = ProcessState<OpenDescriptors>;
 
 }  // namespace
 
-Descriptor::Descriptor(int result, const char* operation) : fd_(checked(result, operation)) {
+Descriptor::Descriptor(int result, const char* operation)
+    : fd_(checked(above_standard_streams(result), operation)) {
   Descriptors()->add_or_close(fd_);
 }
 
 Descriptor Descriptor::open_between_forks(const std::function<int()>& open) {
   Descriptor made;
   const Descriptors descriptors;
-  if (const int fd = open(); fd >= 0) made.fd_ = descriptors->add_or_close(fd);
+  if (const int fd = above_standard_streams(open()); fd >= 0) made.fd_ = descriptors->add_or_close(fd);
   return made;
 }
 
@@ -77,6 +102,22 @@ BorrowedDescriptor::BorrowedDescriptor(int fd) : fd_(fd) {
 }
 
 BorrowedDescriptor::~BorrowedDescriptor() { Descriptors()->open[fd_] = false; }
+
+StandardNumbersTaken::StandardNumbersTaken() noexcept {
+  const Descriptors descriptors;
+  ++descriptors->standard_number_takers;
+  for (int number = 0; number < kStandardStreams; ++number) {
+    if (fcntl(number, F_GETFD) >= 0) continue;
+    const int placeholder = open("/", O_PATH | O_CLOEXEC);
+    if (placeholder >= kStandardStreams) close_now(placeholder);
+    if (placeholder >= 0 && placeholder < kStandardStreams) descriptors->placeholders[placeholder] = true;
+  }
+}
+
+StandardNumbersTaken::~StandardNumbersTaken() {
+  const Descriptors descriptors;
+  if (--descriptors->standard_number_takers == 0) descriptors->close_placeholders();
+}
 
 EventFd::EventFd() : fd_(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "eventfd") {}
 

@@ -6,7 +6,8 @@
 
 namespace dapl {
 
-// Owns a descriptor. Create descriptors close-on-exec.
+// Owns a descriptor. Create descriptors close-on-exec. One that has got the number of a closed standard
+// stream is moved, or what the program prints would go into it.
 class Descriptor {
  public:
   Descriptor() = default;
@@ -44,6 +45,16 @@ class BorrowedDescriptor {
 
  private:
   int fd_;
+};
+
+// Occupies the numbers of standard streams that are closed, for a scope in which another library makes
+// descriptors. Reading and writing them fail as before.
+class StandardNumbersTaken {
+ public:
+  StandardNumbersTaken() noexcept;
+  ~StandardNumbersTaken();
+  StandardNumbersTaken(const StandardNumbersTaken&) = delete;
+  StandardNumbersTaken& operator=(const StandardNumbersTaken&) = delete;
 };
 
 // A non-blocking eventfd. Setting and clearing it are not cancellation points.

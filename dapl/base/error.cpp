@@ -1,11 +1,11 @@
 #include "dapl/base/error.h"
 
-#include <sys/resource.h>
-
 #include <cerrno>
 #include <cstdarg>
 #include <cstdio>
 #include <cstring>
+
+#include "dapl/base/limits.h"
 
 namespace dapl {
 namespace {
@@ -18,6 +18,8 @@ DAT_RETURN code_for(int error_number) {
     case EAGAIN:
     case EMFILE:
     case ENFILE:
+    case EFBIG:
+    case ETOOMANYREFS:
     case ENOSPC: return failure(DAT_INSUFFICIENT_RESOURCES, DAT_RESOURCE_DEVICE);
     case EOVERFLOW:
     case EMSGSIZE: return failure(DAT_LENGTH_ERROR);
@@ -55,13 +57,9 @@ Error::Error(DAT_RETURN code, const char* format, ...) noexcept : code_(code) {
 }
 
 Error system_error(const char* operation, int error_number) noexcept {
-  rlimit limit{};
-  if (error_number == EMFILE && getrlimit(RLIMIT_NOFILE, &limit) == 0) {
-    return {code_for(error_number),
-            "%s: out of file descriptors, RLIMIT_NOFILE is %llu; raise it with ulimit -n", operation,
-            static_cast<unsigned long long>(limit.rlim_cur)};
-  }
-  return {code_for(error_number), "%s: %s", operation, error_text(error_number)};
+  const Sentence limit = limit_behind(operation, error_number);
+  const char* const cause = error_number == EMFILE ? "out of file descriptors" : error_text(error_number);
+  return {code_for(error_number), "%s: %s%s%s", operation, cause, limit[0] != '\0' ? ", " : "", limit.data()};
 }
 
 int checked(int result, const char* operation) {

@@ -31,7 +31,7 @@ class Error : public std::exception {
   Sentence text_{};
 };
 
-// The error for a failed system or verbs call. Running out of descriptors names the limit.
+// The error for a failed system or verbs call. It names the limit that may be the cause.
 Error system_error(const char* operation, int error_number) noexcept;
 
 // Returns `result`, or throws system_error(operation, errno) if it is negative.

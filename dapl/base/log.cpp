@@ -12,6 +12,7 @@
 
 #include "dapl/base/cancellation.h"
 #include "dapl/base/settings.h"
+#include "dapl/base/write_signals.h"
 
 namespace dapl {
 namespace {
@@ -34,6 +35,7 @@ std::atomic<uint32_t> destinations{kToStandardError};
   if ((where & kToStandardError) != 0) {
     // One write, so that lines from many ranks do not interleave.
     line[end] = '\n';
+    const NoWriteSignals no_signals;
     [[maybe_unused]] const ssize_t written = write(STDERR_FILENO, line.data(), end + 1);
   }
   errno = saved_errno;

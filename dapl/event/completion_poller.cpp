@@ -15,6 +15,7 @@ CompletionPoller::CompletionPoller(Loop& loop, const Lane& lane, std::function<v
 CompletionPoller::~CompletionPoller() { take_queue().reset(); }
 
 void CompletionPoller::open(Device& device, uint32_t expected_depth) {
+  const StandardNumbersTaken no_standard_numbers;  // for the completion channel
   queue_ = device.create_completion_queue(expected_depth, lane_, *this);
 }
 

@@ -51,7 +51,7 @@ bool ProxyAgent::update(DAT_EVD_HANDLE evd, uint64_t triggers) noexcept {
     if (!due || is_linked()) return true;
     agents->due.push_back(*this);
   }
-  call_on_event_thread(call_next);
+  call_on_event_thread<call_next>();
   return true;
 }
 
@@ -69,7 +69,7 @@ void ProxyAgent::call_next() {
   agents->thread = std::this_thread::get_id();
 
   agents.unlocked([&, evd = next.evd_] {
-    if (more) call_on_event_thread(call_next);
+    if (more) call_on_event_thread<call_next>();
     try {
       if (!closing) agent.proxy_agent_func(agent.instance_data, evd);
     } catch (const std::exception& error) {

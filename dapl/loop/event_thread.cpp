@@ -4,19 +4,22 @@
 #include <boost/asio/basic_waitable_timer.hpp>
 #include <boost/asio/executor_work_guard.hpp>
 #include <cerrno>
-#include <csignal>
+#include <optional>
 
 #include "dapl/base/cancellation.h"
+#include "dapl/base/descriptor.h"
 #include "dapl/base/error.h"
 #include "dapl/base/log.h"
 #include "dapl/base/process_state.h"
+#include "dapl/loop/asio_descriptors.h"
+#include "dapl/loop/last_thread.h"
 #include "dapl/loop/lock.h"
+#include "dapl/loop/thread_start.h"
 
 namespace dapl {
 
 struct Schedule {
   boost::intrusive::multiset<Alarm, boost::intrusive::constant_time_size<false>> alarms;
-  void (*call)() = nullptr;
   std::weak_ptr<EventThread> thread;
   AlarmClock* clock = nullptr;  // that thread's
 
@@ -28,12 +31,16 @@ struct Schedule {
     alarm.due_ = due;
     alarms.insert(alarm);
   }
-  Clock::time_point next_due() const {
-    if (call != nullptr) return {};
-    return alarms.empty() ? Clock::time_point::max() : alarms.begin()->due();
+
+  // Their order stays.
+  void postpone_all(Clock::duration delay) {
+    for (Alarm& alarm : alarms) alarm.due_ += delay;
   }
 
-  void forget_parent() { new (this) Schedule; }
+  void forget_parent() {
+    alarms.clear();
+    new (this) Schedule;
+  }
 };
 
 // The whole schedule behind one Asio timer, which is always waiting. To move it forward, any thread cancels
@@ -44,15 +51,24 @@ class AlarmClock : public std::enable_shared_from_this<AlarmClock> {
   explicit AlarmClock(boost::asio::io_context& context) : timer_(context) {}
 
   void wait(const Schedule& schedule) {
-    due_ = schedule.next_due();
+    due_ = schedule.alarms.empty() ? Clock::time_point::max()
+                                   : std::min(schedule.alarms.begin()->due(), Clock::now() + kLongestSleep);
+    expected_ = due_;
     timer_.expires_at(due_);
     timer_.async_wait(storage_.hold([self = shared_from_this()] { self->ring(); }));
+  }
+
+  // Before the schedule is read or added to.
+  void allow_for_suspension(Schedule& schedule, Clock::time_point now) noexcept {
+    if (expected_ >= now - kSuspension) return;
+    schedule.postpone_all(now - std::exchange(expected_, now));
   }
 
   void advance_to(Clock::time_point due) noexcept {
     if (due >= due_) return;
     const NoCancellation no_cancellation;
     due_ = Clock::time_point::min();
+    expected_ = Clock::now();
     try {
       timer_.cancel();
     } catch (const std::exception&) {
@@ -62,48 +78,74 @@ class AlarmClock : public std::enable_shared_from_this<AlarmClock> {
 
  private:
   static constexpr int kBatch = 64;
+  // Nothing tells a process that it has been suspended, but it then wakes far too late. To know for how long,
+  // it never sleeps much longer than this while an alarm is set.
+  static constexpr std::chrono::seconds kLongestSleep{2};
+  static constexpr std::chrono::seconds kSuspension{1};
 
   void ring() {
     ProcessState<Schedule> schedule;
     due_ = Clock::time_point::min();
     const Clock::time_point now = Clock::now();
+    allow_for_suspension(*schedule, now);
+    expected_ = now;
     for (int i = 0; i < kBatch && !schedule->alarms.empty() && schedule->alarms.begin()->due() <= now; ++i) {
       Alarm& alarm = *schedule->alarms.begin();
       schedule->remove(alarm);
-      if (Lock* const taken = alarm.expire()) schedule.unlocked([taken] { taken->unlock(); });
+      if (const Alarm::Action action = alarm.expire(); action.run != nullptr)
+        schedule.unlocked([&] { action.run(action.argument); });
     }
-    if (const auto call = std::exchange(schedule->call, nullptr)) schedule.unlocked(call);
     wait(*schedule);
   }
 
   boost::asio::basic_waitable_timer<Clock, boost::asio::wait_traits<Clock>,
                                     boost::asio::io_context::executor_type>
       timer_;
-  Clock::time_point due_;  // the minimum while the event thread is about to look anyway
+  Clock::time_point due_;       // the minimum while the event thread is about to look anyway
+  Clock::time_point expected_;  // when it should next wake
   WaitStorage storage_;
 };
 
 void Alarm::set(Clock::time_point due) noexcept {
   const ProcessState<Schedule> schedule;
+  if (schedule->clock != nullptr) schedule->clock->allow_for_suspension(*schedule, Clock::now());
   schedule->add(*this, due);
   if (schedule->clock != nullptr) schedule->clock->advance_to(due);
 }
 
 void Alarm::clear() noexcept { ProcessState<Schedule>()->remove(*this); }
 
-void call_on_event_thread(void (*function)()) noexcept {
-  const ProcessState<Schedule> schedule;
-  schedule->call = function;
-  if (schedule->clock != nullptr) schedule->clock->advance_to({});
+Alarm::Action Alarm::release(Lock* taken) noexcept {
+  if (taken == nullptr) return {};
+  return {[](void* lock) { static_cast<Lock*>(lock)->unlock(); }, taken};
 }
 
 namespace {
 
 using Context = std::shared_ptr<boost::asio::io_context>;
 
+struct ContextClosedInChild {
+  boost::asio::io_context context;
+  std::array<std::optional<BorrowedDescriptor>, 3> descriptors;
+};
+
+// Asio does not check that its own wake-up descriptors got into its epoll set. Without them the thread could
+// not be woken, even to stop.
+Context make_context() {
+  const auto made = std::make_shared<ContextClosedInChild>();
+  errno = 0;
+  auto& reactor = boost::asio::use_service<boost::asio::detail::epoll_reactor>(made->context);
+  if (errno == ENOSPC) throw system_error("epoll_ctl", ENOSPC);
+  auto place = made->descriptors.begin();
+  for (const int descriptor : descriptors_of(reactor)) {
+    if (descriptor >= 0) (place++)->emplace(descriptor);
+  }
+  return {made, &made->context};
+}
+
 void* run(void* argument) {
   const std::unique_ptr<Context> context(static_cast<Context*>(argument));
-  pthread_setname_np(pthread_self(), "dapl-events");
+  pthread_setname_np(pthread_self(), kEventThreadName);
   const auto work = boost::asio::make_work_guard(**context);
   while (!(*context)->stopped()) {
     try {
@@ -115,36 +157,22 @@ void* run(void* argument) {
   return nullptr;
 }
 
-// Asio makes its epoll set for the first timer, and does not check that its own wake-up descriptors got in.
-// Without them the thread could not be woken, even to stop.
-std::shared_ptr<AlarmClock> make_alarm_clock(boost::asio::io_context& context) {
-  errno = 0;
-  auto clock = std::make_shared<AlarmClock>(context);
-  if (errno == ENOSPC) throw system_error("epoll_ctl", ENOSPC);
-  return clock;
-}
-
 }  // namespace
 
 std::shared_ptr<EventThread> EventThread::acquire() {
+  // It also takes the descriptors' mutex first, so that a fork takes the two in the order that this does.
+  const StandardNumbersTaken no_standard_numbers;
   const ProcessState<Schedule> schedule;
   std::shared_ptr<EventThread> thread = schedule->thread.lock();
   if (!thread) schedule->thread = thread = std::make_shared<EventThread>(*schedule);
   return thread;
 }
 
-EventThread::EventThread(Schedule& schedule) : context_(std::make_shared<boost::asio::io_context>()) {
-  const std::shared_ptr<AlarmClock> clock = make_alarm_clock(*context_);
+EventThread::EventThread(Schedule& schedule) : context_(make_context()) {
+  const auto clock = std::make_shared<AlarmClock>(*context_);
   clock->wait(schedule);
-  // The thread inherits this mask, so no signal can reach it even for a moment.
-  sigset_t all;
-  sigset_t previous;
-  sigfillset(&all);
   auto argument = std::make_unique<Context>(context_);
-  pthread_sigmask(SIG_SETMASK, &all, &previous);
-  const int error = pthread_create(&thread_, nullptr, run, argument.get());
-  pthread_sigmask(SIG_SETMASK, &previous, nullptr);
-  if (error != 0) throw system_error("pthread_create", error);
+  thread_ = start_thread(run, argument.get());
   [[maybe_unused]] const Context* owned_by_thread = argument.release();
   alarm_clock_ = clock;
   schedule.clock = clock.get();

@@ -82,7 +82,7 @@ class Lock final : public CacheAligned, private Alarm {
   Task* next_task(bool handlers_too) noexcept;
   // Tells the holder of a new task. If there is none, the caller becomes the holder and gets `this`.
   Lock* announce_task() noexcept;
-  Lock* expire() noexcept override { return announce_task(); }
+  Action expire() noexcept override { return release(announce_task()); }
 
   std::atomic<uint32_t> word_{0};  // a futex
   std::atomic<pthread_t> holder_{};

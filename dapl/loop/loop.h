@@ -54,7 +54,7 @@ class Timer final : private Alarm {
   bool running() const noexcept { return running_; }
 
  private:
-  Lock* expire() noexcept override { return task_.enqueue(); }
+  Action expire() noexcept override { return release(task_.enqueue()); }
 
   std::function<void()> handler_;
   Task task_;

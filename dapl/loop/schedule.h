@@ -3,6 +3,7 @@
 #pragma once
 
 #include <boost/intrusive/set.hpp>
+#include <new>
 
 #include "dapl/base/clock.h"
 
@@ -10,12 +11,17 @@ namespace dapl {
 
 class Lock;
 
-// An entry of the schedule.
+// An entry of the schedule. Time during which the process is stopped or frozen does not count towards it, so
+// a job that is resumed finds no deadline passed.
 class Alarm : public boost::intrusive::set_base_hook<> {
  public:
-  // Called once for each set(), on the event thread, with the schedule's mutex held. If it takes a lock it
-  // returns that, and the event thread runs the lock's tasks by releasing it.
-  virtual Lock* expire() noexcept = 0;
+  // What the event thread is to do, holding no mutex.
+  struct Action {
+    void (*run)(void* argument) = nullptr;
+    void* argument = nullptr;
+  };
+  // Called once for each set(), on the event thread, with the schedule's mutex held.
+  virtual Action expire() noexcept = 0;
 
   Clock::time_point due() const { return due_; }
   friend bool operator<(const Alarm& a, const Alarm& b) { return a.due_ < b.due_; }
@@ -25,13 +31,27 @@ class Alarm : public boost::intrusive::set_base_hook<> {
 
   void set(Clock::time_point due) noexcept;
   void clear() noexcept;
+  // Runs the tasks of a lock that expire() has taken, if it has.
+  static Action release(Lock* taken) noexcept;
 
  private:
   friend struct Schedule;
   Clock::time_point due_;
 };
 
-// Has the event thread call `function` soon, holding no lock. There is room for one function.
-void call_on_event_thread(void (*function)()) noexcept;
+// Has the event thread call `Function` after `delay`, holding no lock. Asking again moves that one call.
+template <void (*Function)()>
+void call_on_event_thread(Clock::duration delay = {}) noexcept {
+  struct Call final : Alarm {
+    using Alarm::set;
+    Action expire() noexcept override {
+      return {[](void* /*argument*/) { Function(); }};
+    }
+  };
+  // Never destroyed, since the event thread may run while the process exits.
+  alignas(Call) static unsigned char storage[sizeof(Call)];
+  static Call* const call = new (storage) Call;
+  call->set(Clock::now() + delay);
+}
 
 }  // namespace dapl

@@ -28,6 +28,11 @@ constexpr bool kThreadSanitizer = true;
 #else
 constexpr bool kThreadSanitizer = false;
 #endif
+#ifdef __SANITIZE_ADDRESS__
+constexpr bool kSanitized = true;
+#else
+constexpr bool kSanitized = kThreadSanitizer;
+#endif
 
 // `full` if DAT_TEST_FULL is set to anything but 0, else `quick`.
 int scaled(int quick, int full);
