@@ -1,7 +1,7 @@
 // The software device, and the entry point of the provider.
 #include <cstdio>
 
-#include "soft/adapter.h"
+#include "soft/adapter_state.h"
 #include "soft/cm/manager.h"
 #include "soft/memory/objects.h"
 #include "soft/queue_pair.h"
@@ -9,7 +9,7 @@
 namespace dapl::soft {
 namespace {
 
-constexpr DAT_COUNT kMaxObjects = BellPage::kBells;
+constexpr DAT_COUNT kMaxObjects = 32768;
 constexpr DAT_COUNT kMaxDepth = 65536;
 constexpr uint32_t kMtu = 4096;  // no limit here; programs size their messages by it
 
@@ -45,21 +45,6 @@ std::string gid_groups(const Address& address, size_t first) {
   return text.substr(1);
 }
 
-// Completions are reported as they happen, so all that a queue does is lend its caller to the adapter.
-class SoftCompletionQueue final : public CompletionQueue {
- public:
-  explicit SoftCompletionQueue(Progress& progress) : progress_(progress) {}
-
-  bool poll() noexcept override { return progress_.poll(); }
-  void arm(bool /*solicited_only*/) noexcept override { progress_.hand_over(); }
-  int descriptor() const noexcept override { return -1; }
-  void acknowledge() noexcept override {}
-  int polls_before_sleep() const noexcept override { return progress_.polls_before_sleep(); }
-
- private:
-  Progress& progress_;
-};
-
 class SoftDevice final : public Device {
  public:
   explicit SoftDevice(const BackendContext& context)
@@ -76,10 +61,10 @@ class SoftDevice final : public Device {
               .mtu = kMtu,
               .data_in_order = true} {}
 
-  Adapter& adapter() { return adapter_; }
+  AdapterState& adapter() { return adapter_; }
 
   const DeviceInfo& info() const override { return info_; }
-  void start() override { adapter_.progress.start(); }
+  void start() override {}
 
   std::unique_ptr<ProtectionDomain> create_domain() override {
     return std::make_unique<Domain>(next_number());
@@ -87,33 +72,34 @@ class SoftDevice final : public Device {
 
   std::unique_ptr<MemoryRegion> register_memory(ProtectionDomain& domain, void* address, size_t length,
                                                 Privileges privileges) override {
-    return std::make_unique<Region>(adapter_.keys, adapter_.gates, Domain::zone_of(domain), address, length,
-                                    privileges);
+    return std::make_unique<Region>(adapter_, Domain::zone_of(domain), address, length, privileges);
   }
 
   std::unique_ptr<MemoryWindow> create_window(ProtectionDomain& domain, WindowScope scope) override {
-    return std::make_unique<Window>(adapter_.keys, Domain::zone_of(domain), scope);
+    return std::make_unique<Window>(adapter_, Domain::zone_of(domain), scope);
   }
 
-  std::unique_ptr<CompletionQueue> create_completion_queue(uint32_t /*expected_depth*/,
+  std::unique_ptr<CompletionQueue> create_completion_queue(uint32_t /*expected_depth*/, const Lane& /*lane*/,
                                                            CompletionQueueEvents& /*events*/) override {
-    return std::make_unique<SoftCompletionQueue>(adapter_.progress);
+    return std::make_unique<SoftCompletionQueue>();
   }
 
   std::unique_ptr<SharedQueue> create_shared_queue(ProtectionDomain& domain, uint32_t depth,
-                                                   uint32_t segments, SharedQueueEvents& events) override {
-    return std::make_unique<SharedReceives>(Domain::zone_of(domain), depth, segments, events);
+                                                   uint32_t segments, const Lane& lane,
+                                                   SharedQueueEvents& events) override {
+    return std::make_unique<SharedReceives>(Domain::zone_of(domain), depth, segments, lane, events);
   }
 
-  std::unique_ptr<QueuePair> create_queue_pair(const QueuePairSpec& spec, QueuePairEvents& events) override {
-    return std::make_unique<SoftQueuePair>(adapter_.keys, adapter_.progress, next_number(), spec, events);
+  std::unique_ptr<QueuePair> create_queue_pair(const QueuePairSpec& spec, const Lane& lane,
+                                               QueuePairEvents& events) override {
+    return std::make_unique<SoftQueuePair>(adapter_, next_number(), spec, lane, events);
   }
 
  private:
   // For zones and queue pairs; never 0.
   uint32_t next_number() { return last_number_ = last_number_ % UINT32_MAX + 1; }
 
-  Adapter adapter_;
+  AdapterState adapter_;
   DeviceInfo info_;
   uint32_t last_number_ = 0;
 };
@@ -123,6 +109,6 @@ class SoftDevice final : public Device {
 
 dapl::Backend dapl::open_backend(const BackendContext& context) {
   auto device = std::make_unique<soft::SoftDevice>(context);
-  auto manager = std::make_unique<soft::Manager>(device->adapter());
+  auto manager = std::make_unique<soft::SoftManager>(device->adapter());
   return {std::move(device), std::move(manager)};
 }

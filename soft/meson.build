@@ -3,33 +3,35 @@
 soft_protocol_sources = files(
   'memory/key_table.cpp',
   'memory/mapping.cpp',
-  'protocol/link.cpp',
-  'protocol/offer.cpp',
   'protocol/receives.cpp',
   'protocol/requester.cpp',
   'protocol/responder.cpp',
-  'protocol/segments.cpp')
+  'protocol/segments.cpp',
+  'protocol/transport.cpp')
 soft_ring_sources = files(
-  'progress.cpp',
-  'shm/bells.cpp',
-  'shm/copier.cpp',
-  'shm/gate.cpp',
-  'shm/ring_channel.cpp',
-  'shm/sweeper.cpp',
-  'tcp/socket_set.cpp')
+  'shm/cross_process_reader.cpp',
+  'shm/page_reclaimer.cpp',
+  'shm/poller_table.cpp',
+  'shm/ring_channel.cpp')
 
 # With these, a test can play the peer.
 soft_greeting_sources = files('cm/greeting.cpp', 'cm/local_socket.cpp')
 
 libdaplsoft = shared_library('daplsoft', soft_protocol_sources, soft_ring_sources, soft_greeting_sources,
-  'adapter.cpp',
-  'cm/attempt.cpp',
-  'cm/caller.cpp',
-  'cm/handshake.cpp',
+  'adapter_state.cpp',
+  'cm/active_connection.cpp',
+  'cm/connection.cpp',
+  'cm/listener.cpp',
   'cm/manager.cpp',
+  'cm/passive_connection.cpp',
   'device.cpp',
   'memory/objects.cpp',
+  'progress.cpp',
+  'progress_rings.cpp',
+  'progress_sockets.cpp',
   'queue_pair.cpp',
+  'tcp/silence_check.cpp',
+  'tcp/socket_set.cpp',
   'tcp/tcp_channel.cpp',
   dependencies: [dapl_core, dat_dep],
   cpp_args: transfer_args,

@@ -1,126 +1,317 @@
 #include "soft/progress.h"
 
+#include <algorithm>
+
+#include "dapl/base/log.h"
+
 namespace dapl::soft {
 namespace {
 
-// This many polls, in a row or between two checks, are polling.
-constexpr uint32_t kPollingThreshold = 8;
-// The event thread takes over after one or two of these.
-constexpr std::chrono::microseconds kCheckInterval{500};
+// A consumer that dequeues once or twice and then watches memory is not polling.
+constexpr uint32_t kPollsThatBeginASession = 8;
+constexpr int kVisitsPerPass = 64;
+constexpr std::chrono::milliseconds kTick{1};
+// A consumer that polls sockets and has not done so for this long has stopped.
+constexpr std::chrono::microseconds kSilentPoller{100};
 
-constexpr int kQueuePairsPerPass = 64;
-// While some queue pair is hot, parked sockets get a system call only in every so many passes.
-constexpr uint32_t kPassesPerSocketCheck = 16;
-
-constexpr int kMemoryPollsBeforeSleep = 1500;
-constexpr int kSocketPollsBeforeSleep = 150;
+constexpr std::chrono::microseconds kRingSpinTime{30};
+constexpr std::chrono::microseconds kSocketSpinTime{60};
 
 }  // namespace
 
-Progress::Progress(Loop& loop)
-    : loop_(loop),
-      socket_watch_(loop,
-                    [this] {
-                      check_sockets();
-                      serve_all();
-                    }),
-      next_pass_(loop, [this] { serve_all(); }),
-      next_check_(loop, [this] { check_on_consumer(); }) {}
-
-void Progress::start() { socket_watch_.start(sockets_.descriptor()); }
-
-inline void Progress::heat(Pollable& pollable) noexcept {
-  pollable.last_active_ = looks_;
-  if (!pollable.is_linked()) hot_.push_back(pollable);
+Progress::Progress(Loop& loop, const Lane& lane, PollerTable& pollers)
+    : lane_(lane),
+      sockets_(loop, lane_, [this] { serve(); }),
+      tick_(lane_, [this] { tick(); }),
+      continuation_(lane_, [this] { continue_now(); }),
+      loop_(loop),
+      pollers_(pollers),
+      poller_number_(pollers.take()) {
+  poller_ = &pollers[poller_number_];
 }
 
-void Progress::answer_bells() noexcept {
-  bells_.answer([this](Pollable& pollable) { heat(pollable); });
+Progress::~Progress() {
+  assert(size() == 0 && session_ == 0);
+  pollers_.give_back(poller_number_);
 }
 
-void Progress::check_sockets() noexcept {
-  sockets_.check([this](Pollable& pollable) { heat(pollable); });
+void Progress::join(Member& member, Queue* requests, Queue* receives) {
+  assert(lane_.held());
+  if (free_numbers_.empty()) {
+    free_numbers_.reserve(std::bit_ceil(members_.size() + 1));
+    members_.push_back(nullptr);
+    free_numbers_.push_back(members_.size() - 1);
+  }
+  member.progress_ = this;
+  member.number_ = free_numbers_.back();
+  member.queues_ = {requests, receives};
+  free_numbers_.pop_back();
+  members_[member.number_] = &member;
+  for (Queue* queue : member.queues_) {
+    if (queue == nullptr || queue->users++ != 0) continue;
+    queue->progress = this;
+    if (queue->armed) ++armed_;
+  }
 }
 
-inline bool Progress::pass(bool patient) noexcept {
-  bool moved = false;
-  auto next = hot_.begin();
-  for (int i = 0; i < kQueuePairsPerPass && next != hot_.end(); ++i) {
-    Pollable& pollable = *next++;
-    if (pollable.advance(patient)) {
-      moved = true;
-      pollable.last_active_ = looks_;
+void Progress::leave(Member& member) noexcept {
+  assert(lane_.held() && member.channel_ == nullptr);
+  for (Queue* queue : member.queues_) {
+    if (queue == nullptr || --queue->users != 0) continue;
+    queue->progress = nullptr;
+    if (queue->armed) --armed_;
+  }
+  members_[member.number_] = nullptr;
+  free_numbers_.push_back(member.number_);
+  if (size() == 0) stop();
+}
+
+void Progress::stop() noexcept {
+  if (session_ != 0) poller_->session = session_ = 0;
+  tick_.stop();
+  continuation_.stop();
+}
+
+// The peers of the members that move may still mark the old Poller, so each is visited and parked afresh.
+void Progress::absorb(Progress& other) {
+  members_.reserve(members_.size() + other.size());
+  free_numbers_.reserve(members_.capacity());
+  sockets_.absorb(other.sockets_);
+
+  other.stop();
+  other.active_.clear();
+  for (Member* member : other.members_) {
+    if (member == nullptr) continue;
+    member->progress_ = this;
+    member->number_ = members_.size();
+    members_.push_back(member);
+    for (Queue* queue : member->queues_) {
+      if (queue != nullptr) queue->progress = this;
     }
-    const bool cooled = !patient || ++looks_ - pollable.last_active_ > pollable.polls_before_parking_;
-    if (cooled && pollable.is_linked() && pollable.park()) pollable.unlink();
+    if (member->ring_ != nullptr) member->ring_->set_poller(poller_number_);
+    if (member->running()) activate(*member);
   }
+  armed_ += other.armed_;
+  other.members_.clear();
+  other.free_numbers_.clear();
+  watch_sockets();
+  if (active_.empty()) return;
+  need_tick();
+  end_session();
+}
+
+void Progress::connect(Member& member, RingChannel* ring, TcpChannel* tcp) {
+  assert(lane_.held() && (ring == nullptr) != (tcp == nullptr));
+  if (ring != nullptr) {
+    ring->start([&member] { member.progress_->ring_woken(member); });
+    ring->set_poller(poller_number_);
+    member.channel_ = member.ring_ = ring;
+  } else {
+    sockets_.add(member, tcp->socket());
+    member.channel_ = member.tcp_ = tcp;
+    watch_sockets();
+  }
+  member.transport_.attach(*member.channel_);
+  // The peer may have written before we were there to be woken, and the consumer may have posted.
+  activate(member);
+  in_handler_ = true;
+  visit(member);
+  in_handler_ = false;
+}
+
+void Progress::disconnect(Member& member) noexcept {
+  assert(lane_.held());
+  if (member.channel_ == nullptr) return;
+  deactivate(member);
+  if (member.tcp_ != nullptr) sockets_.remove(member);
+  member.transport_.close();
+  member.channel_ = nullptr;
+  member.ring_ = nullptr;
+  member.tcp_ = nullptr;
+}
+
+void Progress::find_marked_rings() noexcept {
+  poller_->take_marks([this](size_t number) {
+    for (; number < members_.size(); number += Poller::kBits) {
+      Member* const member = members_[number];
+      if (member != nullptr && member->ring_ != nullptr && !member->ring_->parked()) activate(*member);
+    }
+  });
+}
+
+bool Progress::has_work(const Member& member) noexcept {
+  const Transport& transport = member.transport_;
+  if (transport.output_unfinished()) return true;
+  if (transport.held() != Responder::Obstacle::None) return transport.hold_is_over();
+  return transport.input_waits() ||
+         (member.ring_ != nullptr ? member.ring_->has_input() : member.tcp_->has_input());
+}
+
+// Whether a member that a pass has not reached can be left as it is, with no poll to follow.
+bool Progress::needs_visit(const Member& member) const noexcept {
+  if (has_work(member) || (armed_ != 0 && member.transport_.unasked())) return true;
+  return member.ring_ != nullptr && session_ == 0 && (!member.ring_->parked() || member.ring_->stalled());
+}
+
+void Progress::report_end(Member& member) noexcept {
+  if (member.transport_.failed()) return;
+  member.channel_ended(member.channel_->end());
+  disconnect(member);
+}
+
+inline bool Progress::pass() noexcept {
+  bool moved = false;
+  uint32_t bytes = 0;
+  auto next = active_.begin();
+  for (int i = 0; i < kVisitsPerPass && bytes < Transport::kBatchBytes && next != active_.end(); ++i) {
+    Member& member = *next++;
+    const uint32_t before = member.transport_.bytes_handled();
+    if (member.transport_.failed()) [[unlikely]] {
+      deactivate(member);
+    } else if (visit(member)) {
+      moved = true;
+      bytes += member.transport_.bytes_handled() - before;
+    }
+  }
+  if (next == active_.end()) [[likely]] {
+    return moved;
+  }
+  const auto needs = [this](const Member& member) { return needs_visit(member); };
+  if ((session_ == 0 || in_handler_) && std::any_of(next, active_.end(), needs)) continue_later();
   // Those that were not reached go first next time.
-  if (next != hot_.end() && next != hot_.begin()) hot_.splice(hot_.begin(), hot_, next, hot_.end());
+  if (next != active_.begin()) active_.splice(active_.begin(), active_, next, active_.end());
   return moved;
 }
 
-bool Progress::poll() noexcept {
-  if (!polling_) [[unlikely]] {
-    if (++empty_polls_ < kPollingThreshold) return false;
-    begin_polling();
+Polled Progress::poll() noexcept {
+  assert(lane_.held());
+  ++polls_;
+  if (session_ == 0 || !sockets_.empty() || poller_->any_marked()) prepare_poll();
+  return pass() ? Polled::Moving : Polled::Drained;
+}
+
+[[gnu::noinline]] void Progress::prepare_poll() noexcept {
+  if (session_ == 0 && polls_ - polls_at_session_end_ >= kPollsThatBeginASession &&
+      poller_number_ != PollerTable::kSpare) {
+    poller_->session = session_ = last_session_ = last_session_ % UINT32_MAX + 1;
+    log(Log::Poller, "a consumer has begun to poll");
   }
-  if (bells_.any_rung()) answer_bells();
-  if (!sockets_.empty() && (hot_.empty() || ++passes_ % kPassesPerSocketCheck == 0)) check_sockets();
-  const bool moved = pass(true);
-  activity_ += moved ? kPollingThreshold : 1;
+  if (poller_->any_marked()) find_marked_rings();
+  if (sockets_.empty()) return;
+  last_socket_poll_ = Clock::now();
+  find_ready_sockets();
+}
+
+// From here on every ring must be parked or on its way to the event thread, which is what a pass outside a
+// session sees to.
+void Progress::end_session() noexcept {
+  polls_at_session_end_ = polls_;
+  if (session_ != 0) {
+    poller_->session = session_ = 0;
+    log(Log::Poller, "the event thread takes over from a consumer that polled");
+  }
+  if (poller_->any_marked()) find_marked_rings();
+  pass();
+}
+
+// For handlers. One that runs on a consumer's thread shows that the consumer is still calling.
+bool Progress::serve() noexcept {
+  in_handler_ = true;
+  on_event_thread_ = loop_.on_event_thread();
+  if (poller_->any_marked()) find_marked_rings();
+  if (!sockets_.empty()) find_ready_sockets();
+  const bool moved = pass();
+  if (moved && on_event_thread_) {
+    polls_at_session_end_ = polls_;
+    if (session_ != 0) end_session();
+  }
+  in_handler_ = on_event_thread_ = false;
   return moved;
 }
 
-void Progress::begin_polling() noexcept {
-  polling_ = true;
-  activity_ = kPollingThreshold;
-  bells_.set_polling(true);
-  if (!sockets_.empty()) socket_watch_.stop();
-  if (!next_check_.running()) next_check_.start(kCheckInterval);
+// There is work left that nothing will announce.
+void Progress::continue_later() noexcept {
+  unfinished_ = true;
+  if (continuation_.running() || (session_ != 0 && tick_.running() && !in_handler_)) return;
+  polls_at_continuing_ = polls_;
+  continuation_.start({});
 }
 
-void Progress::hand_over() noexcept {
-  empty_polls_ = 0;
-  if (!polling_) return;
-  try {
-    if (!socket_watch_.running()) start();
-  } catch (const std::exception&) {
-    // The kernel is short of memory: the checks keep data moving, and try again.
-    check_sockets();
-    answer_bells();
-    pass(false);
+void Progress::continue_now() noexcept {
+  if (session_ != 0 && polls_ - polls_at_continuing_ >= kPollsThatBeginASession) return need_tick();
+  serve();
+}
+
+void Progress::need_tick() noexcept {
+  if (tick_.running()) return;
+  polls_at_tick_ = polls_;
+  tick_.start(kTick);
+}
+
+void Progress::tick() noexcept {
+  const Clock::time_point now = Clock::now();
+  const bool silent = loop_.on_event_thread() &&
+                      (sockets_.empty() ? polls_ == polls_at_tick_ : now - last_socket_poll_ > kSilentPoller);
+  // A consumer that has left work for later may be busy with it, or may have stopped since.
+  bool needed = std::exchange(unfinished_, false) && !silent;
+
+  in_handler_ = true;
+  for (auto next = active_.begin(); next != active_.end();) {
+    Member& member = *next++;
+    if (!member.running()) continue;
+    if (member.ring_ != nullptr) {
+      needed |= tick_ring(member);
+    } else {
+      tick_socket(member);
+    }
+  }
+  in_handler_ = false;
+
+  const bool streaming = socket_stream_.formed();
+  const bool unserved = !streaming && !sockets_.empty() && !sockets_.watched();
+  if ((silent || unserved) && serve() && streaming) socket_stream_.refute();
+  if (socket_stream_.formed() && !silent && now - last_socket_traffic_ < kStreamGap) {
+    socket_stream_.reward();
+    needed = true;
+  } else if (streaming || unserved) {
+    watch_sockets();
+  }
+  if (needed) need_tick();
+}
+
+void Progress::set_armed(Queue& queue, bool armed) noexcept {
+  assert(lane_.held());
+  if (queue.armed != armed) armed_ += armed ? 1 : -1;
+  queue.armed = armed;
+  if (!armed) return;
+  poller_->processor.store(0, std::memory_order_relaxed);
+  watch_sockets();
+  end_session();
+}
+
+void Progress::posted(Member& member, bool plain) noexcept {
+  assert(lane_.held());
+  if (!member.running()) [[unlikely]] {
     return;
   }
-  polling_ = false;
-  bells_.set_polling(false);
-  answer_bells();
-  serve_all();
+  activate(member);
+  if (member.ring_ != nullptr) [[likely]] {
+    posted_to_ring(member, plain);
+  } else {
+    posted_to_socket(member, plain);
+  }
 }
 
-void Progress::check_on_consumer() noexcept {
-  if (std::exchange(activity_, 0) < kPollingThreshold) hand_over();
-  if (!polling_) return;
-  if (!sockets_.empty()) socket_watch_.stop();
-  next_check_.start(kCheckInterval);
+void Progress::receive_posted(Member& member) noexcept {
+  assert(lane_.held());
+  if (!member.running()) return;
+  member.transport_.receive_posted();
+  activate(member);
+  visit(member);
 }
 
-int Progress::polls_before_sleep() const noexcept {
-  return sockets_.empty() ? kMemoryPollsBeforeSleep : kSocketPollsBeforeSleep;
-}
-
-void Progress::schedule(Pollable& pollable) noexcept {
-  heat(pollable);
-  if (!polling_ && !next_pass_.running()) next_pass_.start({});
-}
-
-void Progress::serve(Pollable& pollable) noexcept {
-  heat(pollable);
-  serve_all();
-}
-
-void Progress::serve_all() noexcept {
-  pass(polling_);
-  if (!polling_ && !hot_.empty() && !next_pass_.running()) next_pass_.start({});
+Clock::duration Progress::spin_time() const noexcept {
+  return sockets_.empty() ? kRingSpinTime : kSocketSpinTime;
 }
 
 }  // namespace dapl::soft

@@ -1,52 +1,72 @@
+// The software device's queue pairs and completion queues, as the core sees them.
 #pragma once
 
-#include "soft/progress.h"
-#include "soft/protocol/link.h"
+#include "soft/adapter_state.h"
 
 namespace dapl::soft {
 
-// A Link as the core and the scheduler see it.
-class SoftQueuePair final : public QueuePair, public Pollable, public StarvedQueuePair {
+// Completions are reported as they happen, so all that a queue does is lend its caller to its group.
+class SoftCompletionQueue final : public CompletionQueue, public Progress::Queue {
  public:
-  SoftQueuePair(KeyTable& keys, Progress& progress, uint32_t number, const QueuePairSpec& spec,
-                QueuePairEvents& events);
+  Polled poll() noexcept override { return progress != nullptr ? progress->poll() : Polled::Drained; }
+  void arm(bool /*solicited_only*/) noexcept override { set_armed(true); }
+  void disarm() noexcept override { set_armed(false); }
+  int descriptor() const noexcept override { return -1; }
+  void acknowledge() noexcept override {}
+  Clock::duration spin_time() const noexcept override {
+    return progress != nullptr ? progress->spin_time() : Clock::duration{};
+  }
 
-  uint32_t zone() const { return link_.accessor().zone; }
-  // The end of the channel is reported to `connection`.
-  void connect(std::unique_ptr<Channel> channel, ConnectionEvents& connection);
+ private:
+  void set_armed(bool now) noexcept {
+    if (progress != nullptr) progress->set_armed(*this, now);
+    armed = now;
+  }
+};
+
+// Owns a Transport and its channel, and tells its group's Progress of each post. Guarded by the lane.
+class SoftQueuePair final : public QueuePair, Progress::Member, public StarvedQueuePair {
+ public:
+  SoftQueuePair(AdapterState& adapter, uint32_t number, const QueuePairSpec& spec, const Lane& lane,
+                QueuePairEvents& events);
+  ~SoftQueuePair() override;
+
+  // For the connection manager, under the control lock.
+  uint32_t zone() const { return transport_.accessor().zone; }
+  const Lane& lane() const { return lane_; }
+  // Once, with one of the two. Frames move as soon as the lane is free; the end is reported to `connection`.
+  void connect(std::unique_ptr<RingChannel> ring, std::unique_ptr<TcpChannel> tcp,
+               ConnectionEvents& connection) noexcept;
 
   DAT_RETURN receive(Segments segments) noexcept override;
   DAT_RETURN send(Segments segments, uint32_t length, uint32_t flags) noexcept override;
   DAT_RETURN post(const Request& request) noexcept override;
   DAT_RETURN bind(const Binding& binding, uint32_t& key) noexcept override;
+  uint64_t bytes_moved() const noexcept override;
   void halt() noexcept override;
+  void move_to_error() noexcept override;
 
  private:
-  bool advance(bool patient) noexcept override;
-  bool park() noexcept override;
-  void receive_posted() noexcept override;
+  struct Channels {
+    std::unique_ptr<RingChannel> ring;
+    std::unique_ptr<TcpChannel> tcp;
+  };
 
-  bool running() const { return connection_ != nullptr && !link_.failed(); }
-  void note_post() noexcept;
-  bool expects_answer() noexcept;
-  void start_answer_check() noexcept;
-  void check_on_answer() noexcept;
-  DAT_RETURN posted() noexcept;
-  void flush() noexcept;
-  void await_receive() noexcept;
+  void attach() noexcept;
+  void channel_ended(const FrameChannel::End& end) noexcept override;
+  void needs_receive() noexcept override;
+  void receive_posted() noexcept override { progress().receive_posted(*this); }
 
-  Progress& progress_;
+  AdapterState& adapter_;
+  const Lane& lane_;
   SharedReceives* shared_;
-  Link link_;
-  ConnectionEvents* connection_ = nullptr;  // null before connect() and after the end
+  bool halted_ = false;
+  Channels channels_;
 
-  // A consumer that has long answered each of the peer's requests with one of its own will do so again. The
-  // event thread then lets the acknowledgement ride on that answer, which saves the peer a wake-up.
-  uint32_t answers_in_a_row_ = 0;
-  uint32_t executed_at_post_ = 0;
-  uint32_t executed_at_check_ = 0;
-  bool expected_since_check_ = false;
-  Timer answer_check_;
+  // Written by connect(), and from then on the lane's.
+  Channels arriving_;
+  ConnectionEvents* connection_ = nullptr;
+  Deferred attach_;
 };
 
 }  // namespace dapl::soft

@@ -1,5 +1,7 @@
 // The handshake, the same on TCP and Unix sockets: Request, then Accept or a refusal, then Ready.
-// On a Unix socket the first two bring the sender's bell page, and Request also the connection's memory.
+// On a Unix socket Accept brings the sender's PollerTable and the connection's memory, and Ready the other
+// table. Request brings nothing, because it may wait long, and the kernel limits each user's descriptors in
+// transit.
 #pragma once
 
 #include <array>
@@ -8,15 +10,18 @@
 
 #include "dapl/base/descriptor.h"
 #include "dapl/seam/connection_manager.h"
-#include "soft/shm/copier.h"
+#include "soft/shm/cross_process_reader.h"
 
 namespace dapl::soft {
 
 // In the sender's byte order, like frames; a host of the other order does not recognise the magic number.
 struct Greeting {
   static constexpr uint32_t kMagic = 0x74666f73;
-  // Covers greetings, frames and all that lies in shared memory.
+  // Of greetings and frames. Peers must agree on it. What lies in shared memory has a number of its own, in
+  // the name of the Unix socket; where that differs, the peers meet over TCP.
   static constexpr uint32_t kVersion = 1;
+  // Of additions that a peer may lack. Release 0.1 says 0: see FrameChannel::Traits.
+  static constexpr uint32_t kRevision = 1;
 
   enum class Kind : uint32_t { Request = 1, Accept, Reject, Refuse, Ready };
 
@@ -26,9 +31,10 @@ struct Greeting {
 
   Kind kind{};
   uint32_t data_size = 0;
-  CopyOffer copy{};
+  ReadInvitation invitation{};
+  std::array<uint32_t, 6> reserved{};
   Address address;  // the sender's
-  uint32_t reserved = 0;
+  uint32_t revision = kRevision;
   std::array<std::byte, kMaxPrivateData> data{};
 
   static Greeting of(Kind kind, PrivateData data = {});

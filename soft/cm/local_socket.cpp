@@ -13,10 +13,13 @@
 namespace dapl::soft {
 namespace {
 
+// Raise it with any change to SharedConnection, Poller or KeyEntry, or to how they are used.
+constexpr unsigned kSharedMemoryLayout = 2;
+
 struct LocalName {
   explicit LocalName(const Address& address) {
-    const int size = std::snprintf(&name.sun_path[1], sizeof name.sun_path - 1, "dapl-soft/%u/%s/%u",
-                                   geteuid(), address.text().data(), address.port());
+    const int size = std::snprintf(&name.sun_path[1], sizeof name.sun_path - 1, "dapl-soft-%u/%u/%s/%u",
+                                   kSharedMemoryLayout, geteuid(), address.text().data(), address.port());
     length = offsetof(sockaddr_un, sun_path) + 1 + size;
   }
   const sockaddr* get() const { return reinterpret_cast<const sockaddr*>(&name); }

@@ -1,12 +1,13 @@
 #pragma once
 
-#include "soft/adapter.h"
+#include "soft/adapter_state.h"
 
 namespace dapl::soft {
 
-class Manager final : public ConnectionManager {
+// The software provider's connection manager: it makes listeners and active connections.
+class SoftManager final : public ConnectionManager {
  public:
-  explicit Manager(Adapter& adapter);
+  explicit SoftManager(AdapterState& adapter);
 
   const ManagerInfo& info() const override { return info_; }
   void start() override {}
@@ -15,7 +16,7 @@ class Manager final : public ConnectionManager {
                                       PrivateData data) override;
 
  private:
-  Adapter& adapter_;
+  AdapterState& adapter_;
   ManagerInfo info_;
 };
 

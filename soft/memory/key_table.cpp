@@ -9,6 +9,11 @@ namespace {
 // Leaves enough free slots that a few draws find one.
 constexpr uint32_t kMaxUsed = KeyTable::kSlots / 8 * 7;
 
+template <class Field>
+void store(Field& field, std::type_identity_t<Field> value) {
+  __atomic_store_n(&field, value, __ATOMIC_RELEASE);
+}
+
 }  // namespace
 
 KeyTable::KeyTable() : slots_(Mapping::anonymous(kSlots * sizeof(KeyEntry))) {}
@@ -26,41 +31,60 @@ uint32_t KeyTable::draw() noexcept {
 }
 
 uint32_t KeyTable::add(KeyEntry entry) noexcept {
-  entry.key = used_ < kMaxUsed ? draw() : 0;
-  if (entry.key == 0) return 0;
-  slot(entry.key) = entry;
+  const std::lock_guard hold(mutex_);
+  const uint32_t key = used_ < kMaxUsed ? draw() : 0;
+  if (key == 0) return 0;
+  KeyEntry& place = slot(key);
+  store(place.address, entry.address);
+  store(place.length, entry.length);
+  store(place.zone, entry.zone);
+  store(place.rights, entry.rights);
+  store(place.region, entry.region);
+  store(place.queue_pair, entry.queue_pair);
+  place.previous = entry.previous;
+  store(place.key, key);
   ++used_;
-  return entry.key;
+  return key;
 }
 
-void KeyTable::remove(uint32_t key) noexcept {
+void KeyTable::erase(uint32_t key) noexcept {
   while (KeyEntry* entry = find(key)) {
     key = entry->previous;
-    *entry = {};
+    store(entry->key, 0);
     --used_;
   }
 }
 
+void KeyTable::remove(uint32_t key) noexcept {
+  const std::lock_guard hold(mutex_);
+  erase(key);
+}
+
 void KeyTable::activate(uint32_t key, Privileges rights) noexcept {
+  const std::lock_guard hold(mutex_);
   KeyEntry* entry = find(key);
   if (entry == nullptr) return;
-  remove(std::exchange(entry->previous, 0));
-  entry->rights = rights & kRemoteRights;
+  erase(std::exchange(entry->previous, 0));
+  store(entry->rights, rights & kRemoteRights);
 }
 
 bool KeyTable::invalidate(uint32_t key, const Accessor& accessor) noexcept {
+  const std::lock_guard hold(mutex_);
   KeyEntry* entry = find(key);
   if (entry == nullptr || entry->queue_pair != accessor.queue_pair) return false;
-  entry->rights = 0;
-  entry->queue_pair = 0;
+  store(entry->rights, 0);
+  store(entry->queue_pair, 0);
   return true;
 }
 
-bool KeyTable::window_permits(const KeyEntry& window, const DAT_LMR_TRIPLET& range,
-                              const Accessor& accessor) const noexcept {
-  const KeyEntry* region = find(window.region);
-  return (window.queue_pair == 0 || window.queue_pair == accessor.queue_pair) && region != nullptr &&
-         region->covers(range);
+// Invalidating takes the rights first and then the queue pair, so they are read again last.
+bool KeyTable::window_permits(const DAT_LMR_TRIPLET& range, const Accessor& accessor) const noexcept {
+  const uint32_t queue_pair = load(slot(range.lmr_context).queue_pair);
+  const KeyEntry window = read(range.lmr_context);
+  const KeyEntry region = read(window.region);
+  return window.key == range.lmr_context && window.rights != 0 &&
+         (queue_pair == 0 || queue_pair == accessor.queue_pair) && region.key == window.region &&
+         region.covers(range);
 }
 
 }  // namespace dapl::soft

@@ -4,14 +4,15 @@
 #include <algorithm>
 #include <array>
 #include <cstdint>
+#include <mutex>
 
 #include "dapl/seam/device.h"
 #include "soft/memory/mapping.h"
 
 namespace dapl::soft {
 
-// A peer that may copy across processes reads these, so the layout is part of the protocol.
-struct KeyEntry {
+// A peer that reads across processes reads these too, so the layout is part of the protocol.
+struct alignas(8) KeyEntry {
   uint64_t address;
   uint64_t length;
   uint32_t key;  // 0: the slot is free
@@ -23,13 +24,16 @@ struct KeyEntry {
   uint32_t previous;    // the window's key until this binding executes
 
   bool grants(const DAT_LMR_TRIPLET& range, uint32_t in_zone, Privileges wanted) const {
-    return key == range.lmr_context && zone == in_zone && (rights & wanted) == wanted && covers(range);
+    return key != 0 && key == range.lmr_context && zone == in_zone && (rights & wanted) == wanted &&
+           covers(range);
   }
   bool covers(const DAT_LMR_TRIPLET& range) const {
     const uint64_t offset = range.virtual_address - address;
     return offset <= length && range.segment_length <= length - offset;
   }
 };
+
+static_assert(sizeof(KeyEntry) == 40);
 
 // The queue pair that an access goes through.
 struct Accessor {
@@ -38,6 +42,11 @@ struct Accessor {
 };
 
 // Keys are drawn at random from all 32 bits, and a key's low bits are its slot.
+//
+// Every lane reads the table, without a lock and without writing. An entry is filled in before its key is,
+// and loses its key first, so a reader that finds the same key before and after has read one entry. Changes
+// are made under a mutex of the table's own. A lane may still be using a key that has just been removed:
+// whoever must rule that out waits for the lanes afterwards.
 class KeyTable {
  public:
   static constexpr uint32_t kSlots = 1U << 17;
@@ -61,9 +70,9 @@ class KeyTable {
 
   // An empty range needs no key, as on InfiniBand.
   bool permits(const DAT_LMR_TRIPLET& range, const Accessor& accessor, Privileges wanted) const noexcept {
-    const KeyEntry& entry = slot(range.lmr_context);
+    const KeyEntry entry = read(range.lmr_context);
     return range.segment_length == 0 || (entry.grants(range, accessor.zone, wanted) &&
-                                         (entry.region == 0 || window_permits(entry, range, accessor)));
+                                         (entry.region == 0 || window_permits(range, accessor)));
   }
 
   // Checks the first `length` bytes.
@@ -82,11 +91,27 @@ class KeyTable {
  private:
   KeyEntry& slot(uint32_t key) const { return slots_.as<KeyEntry>()[key % kSlots]; }
   KeyEntry* find(uint32_t key) const { return key != 0 && slot(key).key == key ? &slot(key) : nullptr; }
-  bool window_permits(const KeyEntry& window, const DAT_LMR_TRIPLET& range,
-                      const Accessor& accessor) const noexcept;
+  template <class Field>
+  static Field load(const Field& field) {
+    return __atomic_load_n(&field, __ATOMIC_ACQUIRE);
+  }
+  // All that a region needs. Its key is 0 unless it is the entry of `key`.
+  KeyEntry read(uint32_t key) const {
+    const KeyEntry& entry = slot(key);
+    const uint32_t before = load(entry.key);
+    KeyEntry copy{load(entry.address), load(entry.length), 0,
+                  load(entry.zone),    load(entry.rights), load(entry.region)};
+    if (load(entry.key) == before) copy.key = before;
+    return copy;
+  }
+  bool window_permits(const DAT_LMR_TRIPLET& range, const Accessor& accessor) const noexcept;
+  void erase(uint32_t key) noexcept;
   uint32_t draw() noexcept;
 
   Mapping slots_;
+  [[maybe_unused]] std::array<std::byte, kCacheLine>
+      gap_{};         // keeps what changes out of the line that every access reads
+  std::mutex mutex_;  // guards the rest, and every change to a slot
   uint32_t used_ = 0;
   std::array<uint32_t, 64> random_{};
   size_t random_left_ = 0;

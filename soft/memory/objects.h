@@ -2,8 +2,7 @@
 #pragma once
 
 #include "dapl/seam/device.h"
-#include "soft/memory/key_table.h"
-#include "soft/shm/gate.h"
+#include "soft/adapter_state.h"
 
 namespace dapl::soft {
 
@@ -18,29 +17,28 @@ class Domain final : public ProtectionDomain {
 
 class Region final : public MemoryRegion {
  public:
-  Region(KeyTable& keys, Gates& gates, uint32_t zone, void* address, size_t length, Privileges privileges);
+  Region(AdapterState& adapter, uint32_t zone, void* address, size_t length, Privileges privileges);
   ~Region() override;
 
   uint32_t local_key() const override { return key_; }
   uint32_t remote_key() const override { return key_; }
 
  private:
-  KeyTable& keys_;
-  Gates& gates_;
+  AdapterState& adapter_;
   uint32_t key_;
 };
 
-// Accesses through a window always go by frames, so ending one needs no word with the peers.
 class Window final : public MemoryWindow {
  public:
-  Window(KeyTable& keys, uint32_t zone, WindowScope scope) : keys_(keys), zone_(zone), scope_(scope) {}
-  ~Window() override { keys_.remove(key_); }
+  Window(AdapterState& adapter, uint32_t zone, WindowScope scope)
+      : adapter_(adapter), zone_(zone), scope_(scope) {}
+  ~Window() override { adapter_.revoke(key_); }
 
   // The key that KeyTable::activate puts into effect; 0 if there is none to be had.
   uint32_t prepare(const Binding& binding, uint32_t queue_pair) noexcept;
 
  private:
-  KeyTable& keys_;
+  AdapterState& adapter_;
   uint32_t zone_;
   WindowScope scope_;
   uint32_t key_ = 0;  // the newest

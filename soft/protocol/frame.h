@@ -1,17 +1,20 @@
-// The operation protocol, the same on both channels: a stream of frames, each a header and `size` bytes.
+// The operation protocol, the same on both channels: a sequence of frames, each a header and `size` bytes.
 //
 // A requester keeps each request until the responder has carried it out. Reads and atomics ("fetches") end
-// with their reply; the others are counted in `acknowledged`, which rides on every frame.
+// with their reply; the others are counted in `acknowledged`, which rides on every frame. A requester that
+// cannot wait for the next frame to come its way sets kAckRequest, and the responder then sends one.
 //
-// A responder that has no receive for a message says NotReady and discards requests, so that replies and
-// acknowledgements behind them still pass and nothing is buffered. When it has receives it says Resume, and
-// the requester starts again from the refused request, which it marks kResent.
+// A responder that cannot take a request yet (it has no receive, or earlier fetches have to be answered
+// first) says NotReady and discards requests, so that replies and acknowledgements behind them still pass and
+// nothing is buffered. When it is ready it says Resume, and the requester starts again from the refused
+// request, which it marks kResent.
 #pragma once
 
 #include <cstdint>
 
 namespace dapl::soft {
 
+// These values travel over TCP to every release.
 enum class FrameType : uint8_t {
   // The first frame of a request.
   Send = 1,
@@ -27,17 +30,14 @@ enum class FrameType : uint8_t {
   Reply,  // part of the answer to the oldest fetch
   Acknowledge,
   NotReady,
-  Resume,  // `value` receives are posted
-  Grant,   // see offer.cpp
-  Pulled,
-  Fault,  // the oldest request failed with status `value`, and the connection is over
+  Resume,      // `value` requests are welcome
+  Fault = 15,  // the oldest request failed with status `value`, and the connection is over
 };
 
 struct Frame {
   static constexpr uint8_t kSolicited = 1;
   static constexpr uint8_t kResent = 2;
-  static constexpr uint8_t kOffer = 4;
-  static constexpr uint8_t kPlaced = 8;
+  static constexpr uint8_t kAckRequest = 16;
 
   FrameType type;
   uint8_t flags;
@@ -56,11 +56,11 @@ struct Operands {
   uint64_t swap;
 };
 
-// Only reads may follow a fetch that has no reply yet, up to this many in all. So nothing can change memory
-// that an earlier read has still to take.
+// A responder keeps this many fetches that it has yet to answer.
 inline constexpr uint32_t kMaxFetches = 16;
 inline constexpr uint32_t kMaxTransfer = 1U << 31;
 
+constexpr bool is_request(FrameType type) { return type >= FrameType::Send && type <= FrameType::More; }
 constexpr bool is_atomic(FrameType type) {
   return type == FrameType::FetchAndAdd || type == FrameType::CompareAndSwap;
 }

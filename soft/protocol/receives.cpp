@@ -16,9 +16,15 @@ DAT_RETURN SharedReceives::post(Segments segments, SharedReceive* receive) noexc
 }
 
 void SharedReceives::resize(uint32_t depth) {
+  const Guard guard(lane_);
   ReceiveQueue resized(std::max(depth, queue_.size()), segments_);
   while (!queue_.empty()) queue_.move_front_to(resized);
   queue_ = std::move(resized);
+}
+
+void SharedReceives::set_limit(uint32_t limit) {
+  const Guard guard(lane_);
+  limit_ = limit;
 }
 
 bool SharedReceives::lend(ReceiveQueue& borrower) noexcept {

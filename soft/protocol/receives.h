@@ -3,7 +3,7 @@
 
 #include "dapl/base/error.h"
 #include "dapl/base/intrusive_list.h"
-#include "soft/protocol/work_queue.h"
+#include "soft/protocol/fifo.h"
 
 namespace dapl::soft {
 
@@ -13,9 +13,9 @@ struct Receive : WithTrailer<Receive> {
   SharedReceive* shared;  // null in a queue pair's own queue
 };
 
-class ReceiveQueue : public WorkQueue<Receive> {
+class ReceiveQueue : public Fifo<Receive> {
  public:
-  ReceiveQueue(uint32_t depth, uint32_t segments) : WorkQueue(depth, Receive::trailer_size(segments)) {}
+  ReceiveQueue(uint32_t depth, uint32_t segments) : Fifo(depth, Receive::trailer_size(segments)) {}
 
   DAT_RETURN post(Segments segments, SharedReceive* shared = nullptr) {
     if (full()) return kQueueFull;
@@ -31,7 +31,7 @@ class ReceiveQueue : public WorkQueue<Receive> {
   }
 };
 
-// A queue pair that has refused a message for want of a shared receive.
+// A queue pair that cannot take a message for want of a shared receive.
 class StarvedQueuePair : public ListHook<StarvedQueuePair> {
  public:
   virtual void receive_posted() noexcept = 0;
@@ -40,14 +40,16 @@ class StarvedQueuePair : public ListHook<StarvedQueuePair> {
   ~StarvedQueuePair() = default;
 };
 
+// A shared receive queue. Guarded by its lane, which is also that of every queue pair that uses it.
 class SharedReceives final : public SharedQueue {
  public:
-  SharedReceives(uint32_t zone, uint32_t depth, uint32_t segments, SharedQueueEvents& events)
-      : queue_(depth, segments), zone_(zone), segments_(segments), events_(events) {}
+  SharedReceives(uint32_t zone, uint32_t depth, uint32_t segments, const Lane& lane,
+                 SharedQueueEvents& events)
+      : lane_(lane), queue_(depth, segments), zone_(zone), segments_(segments), events_(events) {}
 
   DAT_RETURN post(Segments segments, SharedReceive* receive) noexcept override;
   void resize(uint32_t depth) override;
-  void set_limit(uint32_t limit) override { limit_ = limit; }
+  void set_limit(uint32_t limit) override;
 
   uint32_t size() const { return queue_.size(); }
   uint32_t zone() const { return zone_; }
@@ -59,6 +61,7 @@ class SharedReceives final : public SharedQueue {
   void await(StarvedQueuePair& queue_pair) noexcept;
 
  private:
+  const Lane& lane_;
   ReceiveQueue queue_;
   uint32_t zone_;
   uint32_t segments_;

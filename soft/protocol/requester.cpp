@@ -3,6 +3,9 @@
 namespace dapl::soft {
 namespace {
 
+// The kernel may stall on the peer's page faults while we hold the lane, so each direct read is short.
+constexpr uint32_t kDirectReadStep = 256U << 10;
+
 FrameType frame_type(Request::Opcode opcode) {
   switch (opcode) {
     case Request::Opcode::Write: return FrameType::Write;
@@ -22,18 +25,17 @@ Requester::Requester(Context& context, uint32_t depth, uint32_t segments)
     : context_(context), queue_(depth, std::max<size_t>(kMaxInline, Work::trailer_size(segments))) {}
 
 void Requester::add(const Request& request) {
-  Work& work = push(frame_type(request.opcode), request.segments, request.length, request.flags);
-  work.key = request.remote_key;
-  work.address = request.remote_address;
+  add(frame_type(request.opcode), request.segments, request.length, request.flags, request.remote_key,
+      request.remote_address);
+  Work& work = queue_[queue_.size() - 1];
   work.operands = {request.operand, request.swap};
-  const bool one_sided = work.type == FrameType::Write || work.type == FrameType::Read;
-  if (one_sided && direct_path_ != nullptr && work.length != 0) work.route = Route::Direct;
+  if (work.type == FrameType::Read && work.length != 0) work.method = Method::DirectRead;
 }
 
 void Requester::add_bind(uint32_t key, Privileges rights) {
-  Work& work = push(FrameType::Send, {}, 0, 0);
-  work.route = Route::Bind;
-  work.key = key;
+  add(FrameType::Send, {}, 0, 0, key, 0);
+  Work& work = queue_[queue_.size() - 1];
+  work.method = Method::Bind;
   work.operands.operand = rights;
 }
 
@@ -45,71 +47,72 @@ inline bool Requester::accessible(Work& work) const {
   return context_.keys.permits(work.segments(), work.length, context_.accessor, wanted);
 }
 
+// The responder keeps the order in any case. Without pipelining we send only what it can take at once, which
+// is also all that release 0.1 accepts.
+inline bool Requester::may_follow_fetches(const Work& work) const {
+  return !work.fenced() && (pipelined_ || (work.type == FrameType::Read && fetches_ < kMaxFetches));
+}
+
 Requester::Next Requester::classify(Work& work) {
-  if (work.route == Route::Direct && in_flight_ != 0) work.route = Route::Frames;
-  if (offer_.stage == Offer::Stage::Made || offer_.stage == Offer::Stage::Pushed) return Next::Nothing;
-  const bool local =
-      work.route == Route::Direct || work.route == Route::Bind || offer_.stage == Offer::Stage::Pushing;
-  if (local || !accessible(work)) return in_flight_ == 0 ? Next::LocalStep : Next::Nothing;
-  if (in_flight_ >= window_) return Next::Nothing;
-  if (fetches_ == 0) return Next::Frame;
-  const bool may_follow =
-      work.type == FrameType::Read && (work.flags & DAT_COMPLETION_BARRIER_FENCE_FLAG) == 0;
-  return may_follow && fetches_ < kMaxFetches ? Next::Frame : Next::Nothing;
+  if (work.method == Method::DirectRead && (reader_ == nullptr || in_flight_ != 0 || flow_ != Flow::Open)) {
+    work.method = Method::Frames;
+    offset_ = 0;
+  }
+  if (work.method != Method::Frames || !accessible(work))
+    return in_flight_ == 0 ? Next::LocalStep : Next::Nothing;
+  return in_flight_ < window_ && (fetches_ == 0 || may_follow_fetches(work)) ? Next::Frame : Next::Nothing;
 }
 
 uint32_t Requester::take_local_step() {
+  assert(in_flight_ == 0);
   Work& work = queue_.front();
   if (!accessible(work)) {
     fail_oldest(DAT_DTO_ERR_LOCAL_PROTECTION);
-  } else if (work.route == Route::Bind) {
+  } else if (work.method == Method::Bind) {
     context_.keys.activate(work.key, work.operands.operand);
     complete();
   } else {
-    return work.route == Route::Offer ? push_part(work) : copy_directly(work);
+    return read_directly(work);
   }
   return 0;
 }
 
-inline void Requester::slice_local(Work& work, uint32_t size, Slice& slice) const {
-  if (work.is_inline) {
-    slice.assign(work.trailer(), size);
-  } else {
-    slice.assign(work.segments(), offset_, size);
-  }
-}
-
-uint32_t Requester::copy_directly(Work& work) {
-  const uint32_t left = work.length - offset_;
-  const uint32_t size = left <= DirectCopy::kLargestStep + kTailSize ? left : DirectCopy::kLargestStep;
+// The kernel does not promise to store a byte once or in order, so the tail comes through a buffer of ours.
+uint32_t Requester::read_directly(Work& work) {
+  const uint32_t tail_size = std::min(work.length, kTailSize);
+  const uint32_t size = std::min(work.length - tail_size - offset_, kDirectReadStep);
+  const bool last = offset_ + size + tail_size == work.length;
+  std::array<std::byte, kTailSize> tail{};
   Slice local;
-  slice_local(work, size, local);
-  const DAT_LMR_TRIPLET remote{work.address, work.length, work.key};
-  const Privileges right =
-      work.type == FrameType::Write ? DAT_MEM_PRIV_REMOTE_WRITE_FLAG : DAT_MEM_PRIV_REMOTE_READ_FLAG;
-  if (!direct_path_->copy({right, remote, offset_, size, local.pieces()})) {
-    work.route = Route::Frames;
+  local.assign(work.segments(), offset_, size);
+  if (last) local.append(tail.data(), tail_size);
+
+  if (!reader_->read({work.address, work.length, work.key}, offset_, local.pieces())) {
+    work.method = Method::Frames;
     offset_ = 0;
     return 0;
   }
-  offset_ = size == left ? 0 : offset_ + size;
-  if (size == left) complete();
+  bytes_moved_ += size;
+  offset_ = last ? 0 : offset_ + size;
+  if (last) {
+    store_tail(work.segments(), work.length, tail.data());
+    complete();
+  }
   return size;
 }
 
-void Requester::compose(Frame& frame, uint32_t max_payload) const {
-  Work& work = queue_[in_flight_];
-  const bool first = offset_ == 0 && offer_.stage == Offer::Stage::None;
-  frame = {.type = first ? work.type : FrameType::More,
+bool Requester::compose(Frame& frame, uint32_t max_payload) const {
+  const Work& work = queue_[in_flight_];
+  const uint32_t left = work.payload_length() - offset_;
+  frame = {.type = offset_ == 0 ? work.type : FrameType::More,
            .flags = work.frame_flags(),
-           .size = std::min(work.payload_length() - offset_, max_payload),
+           .size = std::min(left, max_payload),
            .length = work.length,
            .key = work.key,
            .value = static_cast<uint32_t>(work.operands.operand),
            .address = work.address};
-  if (resending_) frame.flags |= Frame::kResent;
-  if (offer_.intact) frame.flags |= Frame::kPlaced;
-  if (first && work.route == Route::Offer) compose_offer(work, frame);
+  if (flow_ == Flow::Resending) frame.flags |= Frame::kResent;
+  return frame.size == left;
 }
 
 bool Requester::payload(const Frame& frame, Slice& slice) {
@@ -120,29 +123,28 @@ bool Requester::payload(const Frame& frame, Slice& slice) {
   }
   if (is_atomic(work.type)) {
     slice.assign(&work.operands, frame.size);
+  } else if (work.is_inline) {
+    slice.assign(work.trailer(), frame.size);
   } else {
-    slice_local(work, frame.size, slice);
+    slice.assign(work.segments(), offset_, frame.size);
   }
   return true;
 }
 
 void Requester::sent(const Frame& frame) {
   const Work& work = queue_[in_flight_];
-  resending_ = false;
-  if ((frame.flags & Frame::kOffer) != 0) offer_.stage = Offer::Stage::Made;
+  if (flow_ == Flow::Resending && !rewind_due_) flow_ = Flow::Open;
+  bytes_moved_ += frame.size;
   offset_ += frame.size;
   if (offset_ < work.payload_length()) return;
   offset_ = 0;
-  offer_ = {};
   ++in_flight_;
   if (is_fetch(work.type)) ++fetches_;
 }
 
 void Requester::rewind() {
   in_flight_ = fetches_ = offset_ = 0;
-  offer_ = {};
-  rewinding_ = false;
-  resending_ = true;
+  rewind_due_ = false;
 }
 
 inline void Requester::complete() {
@@ -157,10 +159,11 @@ bool Requester::fail_oldest(Status status) {
 }
 
 bool Requester::retire_up_to(uint32_t count) {
-  // A channel's last word can be older than the frames before it.
+  // What a channel has published can be newer than the frames that follow.
   if (static_cast<int32_t>(count - acknowledged_) < 0) return true;
   if (count - acknowledged_ > in_flight_ - fetches_) return context_.bad_frame();
   for (; acknowledged_ != count; ++acknowledged_) {
+    if (fetches_ != 0 && is_fetch(queue_.front().type)) return context_.bad_frame();
     --in_flight_;
     ++window_;
     complete();
@@ -174,29 +177,31 @@ bool Requester::notice(const Frame& frame) {
     const bool access = frame.value == DAT_DTO_ERR_REMOTE_ACCESS;
     return fail_oldest(access ? DAT_DTO_ERR_REMOTE_ACCESS : DAT_DTO_ERR_REMOTE_RESPONDER);
   }
-  if (frame.type == FrameType::Grant) return take_grant(frame);
-  if (frame.type == FrameType::Pulled) return take_pulled(frame);
   if (frame.type == FrameType::Resume) {
-    if (!paused_) return context_.bad_frame();
-    paused_ = false;
+    if (flow_ != Flow::Refused) return context_.bad_frame();
+    flow_ = Flow::Resending;
     window_ = std::max(frame.value, 1U);
     return true;
   }
-  if (paused_ || queue_.empty() || !takes_receive(queue_.front().type)) return context_.bad_frame();
-  paused_ = rewinding_ = resending_ = true;
+  if (flow_ == Flow::Refused || queue_.empty() || queue_.front().method != Method::Frames || replying_)
+    return context_.bad_frame();
+  flow_ = Flow::Refused;
+  rewind_due_ = true;
   return true;
 }
 
 bool Requester::begin_reply(const Frame& frame) {
-  if (fetches_ == 0 || fetches_ != in_flight_ || rewinding_) return context_.bad_frame();
+  if (in_flight_ == 0 || !is_fetch(queue_.front().type) || rewind_due_) return context_.bad_frame();
   Work& work = queue_.front();
   if (!std::exchange(replying_, true)) reply_.begin(work.segments(), work.length);
   return frame.size <= reply_.left() || fail_oldest(DAT_DTO_ERR_BAD_RESPONSE);
 }
 
-bool Requester::land_reply(Channel& channel, uint32_t& left) {
+bool Requester::land_reply(FrameChannel& channel, uint32_t& left, uint32_t most) {
   if (!accessible(queue_.front())) return fail_oldest(DAT_DTO_ERR_LOCAL_PROTECTION);
-  left -= reply_.take(channel, left);
+  const uint32_t landed = reply_.take(channel, std::min(left, most));
+  left -= landed;
+  bytes_moved_ += landed;
   if (reply_.left() == 0) {
     replying_ = false;
     --fetches_;

@@ -1,12 +1,13 @@
-// The half of a queue pair that carries out its own consumer's requests, strictly in order.
 #pragma once
 
 #include "soft/protocol/context.h"
+#include "soft/protocol/fifo.h"
 #include "soft/protocol/segments.h"
-#include "soft/protocol/work_queue.h"
 
 namespace dapl::soft {
 
+// The half of a queue pair that carries out its own consumer's requests, strictly in order. Its queue holds
+// first the requests in flight, which have been wholly sent, and then the unsent ones.
 class Requester {
  public:
   // As on a verbs device, sends and writes up to this size are copied at once and their keys not checked.
@@ -14,43 +15,55 @@ class Requester {
 
   Requester(Context& context, uint32_t depth, uint32_t segments);
 
-  void use(DirectPath* path, uint32_t smallest_offer) {
-    direct_path_ = path;
-    smallest_offer_ = path != nullptr ? std::max(smallest_offer, kMaxInline + 1) : UINT32_MAX;
-  }
+  void set_pipelined(bool pipelined) { pipelined_ = pipelined; }
+  // Reads that begin from now on try `reader` first. Null: they go by frames.
+  void read_with(DirectReader* reader) { reader_ = reader; }
 
   // Posting. The queue must not be full.
   bool full() const { return queue_.full(); }
-  void add_send(Segments segments, uint32_t length, uint32_t flags) {
-    Work& work = push(FrameType::Send, segments, length, flags);
-    if (length >= smallest_offer_) work.route = Route::Offer;
-  }
+  // A plain send or write.
+  void add(FrameType type, Segments segments, uint32_t length, uint32_t flags, uint32_t key,
+           uint64_t address);
   void add(const Request& request);
   void add_bind(uint32_t key, Privileges rights);
 
-  // The short way for an inline send that has just been added: if nothing is ahead of it, composes its frame.
+  // The short way for a plain send or write that has just been added: if it is inline and nothing is ahead of
+  // it, composes its frame.
   bool compose_at_once(Frame& frame, iovec& payload) const {
-    if (in_flight_ + 1 != queue_.size() || in_flight_ >= window_ || fetches_ != 0 || paused_ || resending_)
+    if (in_flight_ + 1 != queue_.size() || in_flight_ >= window_ || fetches_ != 0 || flow_ != Flow::Open)
       return false;
     Work& work = queue_[in_flight_];
-    frame = {
-        .type = FrameType::Send, .flags = work.frame_flags(), .size = work.length, .length = work.length};
+    frame = {.type = work.type,
+             .flags = work.frame_flags(),
+             .size = work.length,
+             .length = work.length,
+             .key = work.key,
+             .address = work.address};
     payload = {work.trailer(), work.length};
-    return true;
+    return work.is_inline;
   }
   void sent_at_once() { ++in_flight_; }
 
+  uint32_t in_flight() const { return in_flight_; }
+  uint32_t fetches() const { return fetches_; }
+  // Some request in flight ends with an acknowledgement, not a reply.
+  bool awaits_acknowledgement() const { return in_flight_ != fetches_; }
+  // While refused, it waits for the peer's Resume and nothing else.
+  bool has_unsent() const { return in_flight_ != queue_.size() && flow_ != Flow::Refused; }
+  // Of payload sent and of replies landed.
+  uint64_t bytes_moved() const { return bytes_moved_; }
+
   // Output. Work that needs no frame waits until nothing is in flight, so that it overtakes nothing.
-  bool has_unsent() const { return in_flight_ != queue_.size(); }
   enum class Next { Nothing, LocalStep, Frame };
   Next next() {
-    if (rewinding_) [[unlikely]]
+    if (rewind_due_) [[unlikely]]
       rewind();
-    return !has_unsent() || paused_ ? Next::Nothing : classify(queue_[in_flight_]);
+    return has_unsent() ? classify(queue_[in_flight_]) : Next::Nothing;
   }
   // Returns the bytes it moved.
   uint32_t take_local_step();
-  void compose(Frame& frame, uint32_t max_payload) const;
+  // True if this is the last frame of its request.
+  bool compose(Frame& frame, uint32_t max_payload) const;
   bool payload(const Frame& frame, Slice& slice);
   void sent(const Frame& frame);
 
@@ -58,15 +71,17 @@ class Requester {
   bool acknowledge(uint32_t count) { return count == acknowledged_ || retire_up_to(count); }
   bool notice(const Frame& frame);
   bool begin_reply(const Frame& frame);
-  // Lands what has come of the frame's payload, and takes that from `left`.
-  bool land_reply(Channel& channel, uint32_t& left);
+  // Lands up to `most` of what has come of the frame's payload, and takes that from `left`.
+  bool land_reply(FrameChannel& channel, uint32_t& left, uint32_t most);
 
  private:
-  enum class Route : uint8_t { Frames, Direct, Offer, Bind };
+  enum class Method : uint8_t { Frames, DirectRead, Bind };
+  // Refused lasts from NotReady to Resume, and Resending from then until the next frame has gone.
+  enum class Flow : uint8_t { Open, Refused, Resending };
 
   struct Work : WithTrailer<Work> {
     FrameType type;
-    Route route;
+    Method method;
     bool is_inline;
     uint8_t flags;  // DAT_COMPLETION_*
     uint32_t length;
@@ -74,6 +89,7 @@ class Requester {
     uint64_t address;
     Operands operands;  // or, first, the immediate or the rights of a binding
 
+    bool fenced() const { return (flags & DAT_COMPLETION_BARRIER_FENCE_FLAG) != 0; }
     uint8_t frame_flags() const {
       return (flags & DAT_COMPLETION_SOLICITED_WAIT_FLAG) != 0 ? Frame::kSolicited : 0;
     }
@@ -82,61 +98,47 @@ class Requester {
     }
   };
 
-  // The send after those in flight, while both ends copy it.
-  struct Offer {
-    enum class Stage : uint8_t { None, Made, Pushing, Pushed, Over };
-    Stage stage = Stage::None;
-    DAT_LMR_TRIPLET target{};
-    bool intact = false;  // no copy has failed
-    bool pulled = false;
-  };
-
-  Work& push(FrameType type, Segments segments, uint32_t length, uint32_t flags);
   Next classify(Work& work);
+  bool may_follow_fetches(const Work& work) const;
   bool accessible(Work& work) const;
-  void slice_local(Work& work, uint32_t size, Slice& slice) const;
-  uint32_t copy_directly(Work& work);
-  void compose_offer(Work& work, Frame& frame) const;
-  bool take_grant(const Frame& frame);
-  bool take_pulled(const Frame& frame);
-  uint32_t push_part(Work& work);
-  void settle_offer();
+  uint32_t read_directly(Work& work);
   void rewind();
   bool retire_up_to(uint32_t count);
   void complete();
   bool fail_oldest(Status status);
 
   Context& context_;
-  WorkQueue<Work> queue_;
-  DirectPath* direct_path_ = nullptr;
-  uint32_t smallest_offer_ = UINT32_MAX;
-  Offer offer_;
+  Fifo<Work> queue_;
+  DirectReader* reader_ = nullptr;
+  bool pipelined_ = false;
 
-  uint32_t in_flight_ = 0;  // the oldest requests, wholly sent
-  uint32_t fetches_ = 0;    // the newest of those
-  uint32_t offset_ = 0;     // how far the request after them has come
+  uint32_t in_flight_ = 0;
+  uint32_t fetches_ = 0;  // among those
+  uint32_t offset_ = 0;   // how far the request after them has come
   uint32_t acknowledged_ = 0;
+  uint64_t bytes_moved_ = 0;
 
-  // After a refusal only as much is sent as there are receives for, and then a little more with each success.
+  // After a refusal only as much is sent as the peer welcomes, and then a little more with each success.
   uint64_t window_ = UINT32_MAX;
-  bool paused_ = false;
-  bool rewinding_ = false;  // waits for the end of a frame that is half written
-  bool resending_ = false;  // from the refusal until the next frame
+  Flow flow_ = Flow::Open;
+  bool rewind_due_ = false;  // a refusal takes effect once the frame that is half written has gone
 
   bool replying_ = false;
   Landing reply_;
 };
 
-inline Requester::Work& Requester::push(FrameType type, Segments segments, uint32_t length, uint32_t flags) {
+inline void Requester::add(FrameType type, Segments segments, uint32_t length, uint32_t flags, uint32_t key,
+                           uint64_t address) {
   Work& work = queue_.push();
   work.type = type;
-  work.route = Route::Frames;
-  work.is_inline = length <= kMaxInline && !is_fetch(type);
+  work.method = Method::Frames;
   work.flags = flags;
+  // A fenced request may be about to send what an earlier read has yet to bring.
+  work.is_inline = length <= kMaxInline && !is_fetch(type) && !work.fenced();
   work.length = length;
-  work.key = 0;
-  work.address = 0;
-  work.operands = {};
+  work.key = key;
+  work.address = address;
+  work.operands.operand = 0;
   if (work.is_inline) {
     auto* to = static_cast<std::byte*>(work.trailer());
     for (const DAT_LMR_TRIPLET& segment : segments) {
@@ -146,7 +148,6 @@ inline Requester::Work& Requester::push(FrameType type, Segments segments, uint3
   } else {
     work.set_segments(segments);
   }
-  return work;
 }
 
 }  // namespace dapl::soft

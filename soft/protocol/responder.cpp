@@ -31,27 +31,29 @@ void Responder::return_borrowed() {
 }
 
 inline bool Responder::well_formed(const Frame& frame) const {
-  if (frame.type == FrameType::More) {
-    if ((frame.flags & Frame::kPlaced) != 0 && (!offer_.granted || frame.size != kTailSize)) return false;
-    return frame.size != 0 && frame.size <= landing_.left() && offer_.stage == Offer::Stage::None;
-  }
+  if (frame.type == FrameType::More) return frame.size != 0 && frame.size <= landing_.left();
   if (landing_.left() != 0 || frame.length > kMaxTransfer) return false;
-  if (frame.type == FrameType::Read) return frame.size == 0 && !fetches_.full();
-  if (!fetches_.empty()) return false;
-  if ((frame.flags & Frame::kOffer) != 0)
-    return frame.type == FrameType::Send && frame.size == 0 && frame.length > kTailSize;
+  if (frame.type == FrameType::Read) return frame.size == 0;
   if (is_atomic(frame.type)) return frame.size == sizeof(Operands) && frame.length == sizeof(uint64_t);
   return frame.size <= frame.length;
+}
+
+Responder::Obstacle Responder::obstacle(const Frame& frame) const {
+  const bool heeded =
+      state_ == State::Accepting || (state_ == State::Resumed && (frame.flags & Frame::kResent) != 0);
+  if (!heeded || !is_request(frame.type) || frame.type == FrameType::More) return Obstacle::None;
+  if (is_fetch(frame.type) ? fetches_.full() : !fetches_.empty()) return Obstacle::Replies;
+  return takes_receive(frame.type) && receives_available() == 0 ? Obstacle::NoReceive : Obstacle::None;
 }
 
 inline bool Responder::begin(const Frame& frame) {
   request_ = frame;
   target_ = {frame.address, frame.length, frame.key};
+  if (takes_receive(frame.type) && receives_.empty()) shared_->lend(receives_);
   if (is_send(frame.type)) [[likely]] {
     const Segments segments = receives_.front().segments();
     if (frame.length > capacity_of(segments)) return fail_receive(DAT_DTO_ERR_LOCAL_LENGTH);
     landing_.begin(segments, frame.length);
-    if ((frame.flags & Frame::kOffer) != 0) take_offer();
   } else if (is_write(frame.type)) {
     landing_.begin({&target_, 1}, frame.length);
   } else {
@@ -69,12 +71,10 @@ Responder::Admission Responder::admit(const Frame& frame) {
     context_.bad_frame();
     return Admission::Failed;
   }
-  if (frame.type == FrameType::More) {
-    if (std::exchange(offer_.granted, false) && (frame.flags & Frame::kPlaced) != 0) landing_.skip_body();
-    return Admission::Land;
-  }
-  if (takes_receive(frame.type) && !has_receive()) {
+  if (frame.type == FrameType::More) return Admission::Land;
+  if (obstacle(frame) != Obstacle::None) {
     state_ = State::MustRefuse;
+    refused_needs_receive_ = takes_receive(frame.type);
     return Admission::Discard;
   }
   return begin(frame) ? Admission::Land : Admission::Failed;
@@ -110,34 +110,33 @@ inline bool Responder::deliver() {
 }
 
 inline bool Responder::finish() {
-  if (request_.type == FrameType::Read) {
-    fetches_.push() = {.source = target_};
+  if (is_fetch(request_.type)) {
+    fetches_.push() = {target_, operands_, request_.type};
     return true;
   }
-  if (is_atomic(request_.type)) return execute_atomic();
   if (takes_receive(request_.type) && !deliver()) return false;
   ++executed_;
   return true;
 }
 
-bool Responder::land(Channel& channel, uint32_t& left) {
+bool Responder::land(FrameChannel& channel, uint32_t& left, uint32_t most) {
   if (!may_land()) return false;
-  left -= landing_.take(channel, left);
+  left -= landing_.take(channel, std::min(left, most));
   return landing_.left() != 0 || finish();
 }
 
-bool Responder::execute_atomic() {
-  if (target_.virtual_address % sizeof(uint64_t) != 0) {
+bool Responder::execute_atomic(Fetch& fetch) {
+  if (fetch.source.virtual_address % sizeof(uint64_t) != 0) {
     return context_.refuse(DAT_DTO_ERR_REMOTE_RESPONDER, "refused the peer's atomic: not aligned to 8 bytes");
   }
-  if (!context_.keys.permits(target_, context_.accessor, DAT_IB_MEM_PRIV_REMOTE_ATOMIC)) {
+  if (!context_.keys.permits(fetch.source, context_.accessor, DAT_IB_MEM_PRIV_REMOTE_ATOMIC)) {
     return context_.refuse(DAT_DTO_ERR_REMOTE_ACCESS, kAtomicRefused);
   }
-  auto* word = reinterpret_cast<uint64_t*>(target_.virtual_address);
-  const uint64_t old_value = request_.type == FrameType::FetchAndAdd
-                                 ? __sync_fetch_and_add(word, operands_.operand)
-                                 : __sync_val_compare_and_swap(word, operands_.operand, operands_.swap);
-  fetches_.push() = {.source = target_, .old_value = old_value, .atomic = true};
+  auto* word = reinterpret_cast<uint64_t*>(fetch.source.virtual_address);
+  auto& [operand, swap] = fetch.operands;
+  operand = fetch.type == FrameType::FetchAndAdd ? __sync_fetch_and_add(word, operand)
+                                                 : __sync_val_compare_and_swap(word, operand, swap);
+  fetch.type = FrameType::Reply;
   return true;
 }
 
@@ -150,23 +149,21 @@ bool Responder::fail_receive(Status status) {
 
 void Responder::compose(Frame& frame, uint32_t max_payload) const {
   if (!fetches_.empty()) {
-    const uint32_t left = fetches_.front().source.segment_length - replied_;
-    frame = {.type = FrameType::Reply, .size = std::min(left, max_payload)};
-  } else if (offer_.stage != Offer::Stage::None) {
-    compose_for_offer(frame);
+    const uint32_t length = fetches_.front().source.segment_length;
+    frame = {.type = FrameType::Reply, .size = std::min(length - replied_, max_payload), .length = length};
   } else if (state_ == State::MustRefuse) {
     frame = {.type = FrameType::NotReady};
   } else {
-    frame = {.type = FrameType::Resume, .value = receives_available()};
+    frame = {.type = FrameType::Resume, .value = refused_needs_receive_ ? receives_available() : kMaxFetches};
   }
 }
 
 bool Responder::payload(const Frame& frame, Slice& slice) {
   if (frame.type != FrameType::Reply) return true;
-  const Fetch& fetch = fetches_.front();
-  if (fetch.atomic) {
-    slice.assign(&fetch.old_value, frame.size);
-    return true;
+  Fetch& fetch = fetches_.front();
+  if (fetch.type != FrameType::Read) {
+    slice.assign(&fetch.operands.operand, frame.size);
+    return fetch.type == FrameType::Reply || execute_atomic(fetch);
   }
   slice.assign({&fetch.source, 1}, replied_, frame.size);
   return context_.keys.permits(fetch.source, context_.accessor, DAT_MEM_PRIV_REMOTE_READ_FLAG) ||
@@ -174,7 +171,6 @@ bool Responder::payload(const Frame& frame, Slice& slice) {
 }
 
 void Responder::sent(const Frame& frame) {
-  if (frame.type == FrameType::Grant || frame.type == FrameType::Pulled) return sent_for_offer();
   if (frame.type != FrameType::Reply) {
     state_ = frame.type == FrameType::NotReady ? State::Refused : State::Resumed;
     return;

@@ -1,4 +1,3 @@
-// The half of a queue pair that carries out the peer's requests, and trusts nothing in them.
 #pragma once
 
 #include "soft/protocol/context.h"
@@ -7,11 +6,13 @@
 
 namespace dapl::soft {
 
+// The half of a queue pair that carries out the peer's requests, in order, and trusts nothing in them.
+//
+// A fetch is only noted when it comes, and carried out when its reply is written. No other kind of request is
+// taken until all those replies have gone, so nothing changes memory that an earlier read has still to take.
 class Responder {
  public:
   Responder(Context& context, uint32_t depth, uint32_t segments, SharedReceives* shared);
-
-  void use(DirectPath* path) { direct_path_ = path; }
 
   DAT_RETURN post(Segments segments) { return receives_.post(segments); }
   // Gives back a shared receive that a message had begun to fill.
@@ -19,25 +20,26 @@ class Responder {
 
   // Requests carried out, fetches aside.
   uint32_t executed() const { return executed_; }
-  // A message has been refused, and the peer not yet invited to send it again.
-  bool starved() const { return state_ == State::MustRefuse || state_ == State::Refused; }
-
-  // Input. First the short way, for a plain send that is all at hand and fits the first segment of its
-  // receive. False, with nothing done, for anything else.
-  bool take_at_once(const Frame& frame, const std::byte* payload);
-  bool would_refuse(const Frame& frame) const {
-    return takes_receive(frame.type) && state_ == State::Accepting && receives_available() == 0;
+  uint32_t receives_available() const {
+    return receives_.size() + (shared_ != nullptr ? shared_->size() : 0);
   }
+  // A request has been refused, and the peer not yet invited to send it again.
+  bool refusing() const { return state_ == State::MustRefuse || state_ == State::Refused; }
+
+  // Input. First the short way, for a plain send or write that is all at hand and lands in one piece. False,
+  // with nothing done, for anything else.
+  bool take_at_once(const Frame& frame, const std::byte* payload);
+  // Why admit() would refuse this frame.
+  enum class Obstacle : uint8_t { None, Replies, NoReceive };
+  Obstacle obstacle(const Frame& frame) const;
   enum class Admission { Land, Discard, Failed };
   Admission admit(const Frame& frame);
-  // Lands what has come of the frame's payload, and takes that from `left`. False on a failure.
-  bool land(Channel& channel, uint32_t& left);
+  // Lands up to `most` of what has come of the frame's payload, and takes that from `left`. False on a
+  // failure.
+  bool land(FrameChannel& channel, uint32_t& left, uint32_t most);
 
   // Output.
-  bool has_output() const { return !fetches_.empty() || has_notice() || offer_.stage != Offer::Stage::None; }
-  // The output waits for a step of our own copy, which returns the bytes it moved.
-  bool pulling() const { return offer_.stage == Offer::Stage::Pulling; }
-  uint32_t pull_part();
+  bool has_output() const { return !fetches_.empty() || (state_ != State::Accepting && has_notice()); }
   void compose(Frame& frame, uint32_t max_payload) const;
   bool payload(const Frame& frame, Slice& slice);
   void sent(const Frame& frame);
@@ -48,56 +50,41 @@ class Responder {
 
   struct Fetch {
     DAT_LMR_TRIPLET source;
-    uint64_t old_value;
-    bool atomic;
+    Operands operands;  // once an atomic has been carried out, the first is the old value
+    FrameType type;     // Reply: an atomic that has been carried out
   };
 
-  // The send that is arriving, while both ends copy it.
-  struct Offer {
-    enum class Stage : uint8_t { None, MustGrant, Pulling, MustReport };
-    Stage stage = Stage::None;
-    bool granted = false;  // and no copy of ours has failed
-    uint32_t split = 0;
-    uint32_t position = 0;
-  };
-
-  uint32_t receives_available() const {
-    return receives_.size() + (shared_ != nullptr ? shared_->size() : 0);
-  }
   bool has_receive() { return !receives_.empty() || (shared_ != nullptr && shared_->lend(receives_)); }
   bool has_notice() const {
-    return state_ == State::MustRefuse || (state_ == State::Refused && receives_available() != 0);
+    return state_ == State::MustRefuse ||
+           (state_ == State::Refused && (!refused_needs_receive_ || receives_available() != 0));
   }
   bool well_formed(const Frame& frame) const;
   bool begin(const Frame& frame);
-  void take_offer();
-  void compose_for_offer(Frame& frame) const;
-  void sent_for_offer();
   bool may_land();
   bool finish();
-  bool execute_atomic();
+  bool execute_atomic(Fetch& fetch);
   bool deliver();
   void report(const Arrival& arrival);
   bool fail_receive(Status status);
 
   Context& context_;
   SharedReceives* shared_;
-  DirectPath* direct_path_ = nullptr;
   ReceiveQueue receives_;  // with a shared queue, only the one being filled
   Accessor receive_accessor_;
   State state_ = State::Accepting;
+  bool refused_needs_receive_ = false;
   uint32_t executed_ = 0;
 
+  Fifo<Fetch> fetches_{kMaxFetches, 0};
+  uint32_t replied_ = 0;  // bytes of the oldest
+
   // The request that is arriving.
+  Landing landing_;
   Frame request_{};
   DAT_LMR_TRIPLET target_{};
   Operands operands_{};
   DAT_LMR_TRIPLET operands_segment_ = segment_at(&operands_, sizeof operands_);
-  Landing landing_;
-  Offer offer_;
-
-  WorkQueue<Fetch> fetches_{kMaxFetches, 0};
-  uint32_t replied_ = 0;  // bytes of the oldest
 };
 
 inline void Responder::report(const Arrival& arrival) {
@@ -111,18 +98,26 @@ inline void Responder::report(const Arrival& arrival) {
 }
 
 inline bool Responder::take_at_once(const Frame& frame, const std::byte* payload) {
-  if (frame.type != FrameType::Send || frame.flags > Frame::kSolicited || frame.size != frame.length ||
-      payload == nullptr)
+  if (frame.size != frame.length || payload == nullptr || state_ != State::Accepting ||
+      landing_.left() != 0 || !fetches_.empty())
     return false;
-  if (state_ != State::Accepting || landing_.left() != 0 || !fetches_.empty() || !has_receive()) return false;
+
+  if (frame.type == FrameType::Write) {
+    const DAT_LMR_TRIPLET target{frame.address, frame.length, frame.key};
+    if (!context_.keys.permits(target, context_.accessor, DAT_MEM_PRIV_REMOTE_WRITE_FLAG)) return false;
+    place(start_of(target), payload, frame.length);
+    ++executed_;
+    return true;
+  }
+
+  if (frame.type != FrameType::Send || !has_receive()) return false;
   const Segments segments = receives_.front().segments();
   if (segments.empty() || segments[0].segment_length < frame.length) return false;
   const DAT_LMR_TRIPLET filled{segments[0].virtual_address, frame.length, segments[0].lmr_context};
   if (!context_.keys.permits(filled, receive_accessor_, DAT_MEM_PRIV_LOCAL_WRITE_FLAG)) return false;
-
   place(start_of(filled), payload, frame.length);
   ++executed_;
-  report({.length = frame.length, .solicited = frame.flags != 0});
+  report({.length = frame.length, .solicited = (frame.flags & Frame::kSolicited) != 0});
   return true;
 }
 

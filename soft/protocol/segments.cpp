@@ -21,22 +21,22 @@ void store_in_order(std::byte* to, const std::byte* from, uint32_t size) {
   for (uint32_t stored = 0; stored < size;) stored += store_widest(to + stored, from + stored, size - stored);
 }
 
+void store_tail(Segments segments, uint32_t length, const std::byte* tail) {
+  const uint32_t size = std::min(length, kTailSize);
+  Slice places;
+  places.assign(segments, length - size, size);
+  for (const iovec& piece : places.pieces()) {
+    store_in_order(static_cast<std::byte*>(piece.iov_base), tail, piece.iov_len);
+    tail += piece.iov_len;
+  }
+}
+
 inline std::span<std::byte> Landing::room() {
   for (; offset_ == segment_->segment_length; ++segment_) offset_ = 0;
   return {start_of(*segment_) + offset_, segment_->segment_length - offset_};
 }
 
-inline void Landing::store_tail() {
-  for (uint32_t stored = 0; stored < tail_size_;) {
-    const std::span<std::byte> to = room();
-    const uint32_t size = std::min<size_t>(to.size(), tail_size_ - stored);
-    store_in_order(to.data(), &tail_[stored], size);
-    stored += size;
-    offset_ += size;
-  }
-}
-
-uint32_t Landing::take(Channel& channel, uint32_t size) {
+uint32_t Landing::take(FrameChannel& channel, uint32_t size) {
   uint32_t taken = 0;
   while (taken < size) {
     uint32_t count = 0;
@@ -50,7 +50,7 @@ uint32_t Landing::take(Channel& channel, uint32_t size) {
     if (count == 0) break;
     taken += count;
     left_ -= count;
-    if (left_ == 0) store_tail();
+    if (left_ == 0) store_tail(segments_, length_, tail_.data());
   }
   return taken;
 }

@@ -23,10 +23,22 @@ inline DAT_LMR_TRIPLET segment_at(const void* start, uint32_t length) {
   return {reinterpret_cast<uintptr_t>(start), length, 0};
 }
 
-// memcpy without the call for the sizes that latency is about.
-inline void copy_bytes(void* to, const void* from, size_t size) {
-  if (size == sizeof(uint64_t)) {
-    std::memcpy(to, from, sizeof(uint64_t));
+template <size_t Size>
+void copy_both_ends(std::byte* to, const std::byte* from, size_t size) {
+  std::memcpy(to, from, Size);
+  std::memcpy(to + size - Size, from + size - Size, Size);
+}
+
+// memcpy, without the call for the sizes that latency is about.
+[[gnu::always_inline]] inline void copy_bytes(void* to, const void* from, size_t size) {
+  auto* const target = static_cast<std::byte*>(to);
+  const auto* const source = static_cast<const std::byte*>(from);
+  if (size >= 8 && size <= 16) {
+    copy_both_ends<8>(target, source, size);
+  } else if (size > 16 && size <= 32) {
+    copy_both_ends<16>(target, source, size);
+  } else if (size > 32 && size <= 64) {
+    copy_both_ends<32>(target, source, size);
   } else if (size != 0) {
     std::memcpy(to, from, size);
   }
@@ -72,12 +84,17 @@ class Slice {
     count_ = 1;
   }
 
+  void append(void* start, uint32_t size) { pieces_[count_++] = {start, size}; }
+
   Pieces pieces() const { return {pieces_.data(), count_}; }
 
  private:
   size_t count_ = 0;
-  std::array<iovec, kMaxSegments> pieces_;
+  std::array<iovec, kMaxSegments + 1> pieces_;
 };
+
+// Stores the last bytes of a transfer of `length` bytes, as store_in_order does.
+void store_tail(Segments segments, uint32_t length, const std::byte* tail);
 
 // One transfer on its way from a channel into memory. The body goes straight to its place; the tail is held
 // back until all has come, and then stored once.
@@ -85,29 +102,25 @@ class Landing {
  public:
   // `segments` must hold `length` bytes, and stay in place until the transfer has landed.
   void begin(Segments segments, uint32_t length) {
+    segments_ = segments;
     segment_ = segments.data();
     offset_ = 0;
-    left_ = length;
+    length_ = left_ = length;
     tail_size_ = std::min(length, kTailSize);
   }
 
   // Takes up to `size` bytes, at most left(), and returns how many there were.
-  uint32_t take(Channel& channel, uint32_t size);
-
-  // Before anything is taken: the body has been put in the first segment by other means.
-  void skip_body() {
-    offset_ = left_ - tail_size_;
-    left_ = tail_size_;
-  }
+  uint32_t take(FrameChannel& channel, uint32_t size);
 
   uint32_t left() const { return left_; }
 
  private:
   std::span<std::byte> room();
-  void store_tail();
 
+  Segments segments_;
   const DAT_LMR_TRIPLET* segment_ = nullptr;
   uint32_t offset_ = 0;  // within `segment_`
+  uint32_t length_ = 0;
   uint32_t left_ = 0;
   uint32_t tail_size_ = 0;
   std::array<std::byte, kTailSize> tail_{};

@@ -1,9 +1,9 @@
 // One direction of a shared-memory connection: one writer, one reader, no lock.
 //
-// A frame takes one cache line, which also holds its ready mark and a small payload, so a small message
-// crosses between cores in a single transfer. Larger payloads lie in a byte ring beside the slots, at places
-// that both sides work out from the sizes. Either side may scribble on all of it: the reader copies a header
-// before looking at it, and no position is ever taken from shared memory.
+// A frame takes one slot of 64 bytes, which also holds its ready mark and a small payload, so a small message
+// crosses between cores in a single cache line. Larger payloads lie in a byte ring beside the slots, at
+// places that both sides work out from the sizes. Either side may scribble on all of it: the reader copies a
+// header before looking at it, and no address is ever computed from a position in shared memory.
 #pragma once
 
 #include <algorithm>
@@ -12,109 +12,147 @@
 #include <cstring>
 
 #include "soft/protocol/segments.h"
-#include "soft/shm/bells.h"
+#include "soft/shm/poller_table.h"
 
 namespace dapl::soft {
 
 struct Ring {
   static constexpr uint32_t kSlots = 256;
+  static constexpr uint32_t kSlotSize = 64;
   static constexpr uint32_t kDataSize = 256U << 10;
   static constexpr uint32_t kMaxPayload = kDataSize / 8;
-  static constexpr uint32_t kSlotPayload = 28;
+  static constexpr uint32_t kSlotPayload = 40;
 
-  struct alignas(kCacheLine) Slot {
-    Frame frame;
-    std::array<std::byte, kSlotPayload> payload;
-    std::atomic<uint32_t> mark;  // the number of frames up to and including this one
+  // What a slot holds in place of a payload that is in the byte ring.
+  struct Sizes {
+    uint32_t size;
+    uint32_t length;
+    uint32_t value;
   };
-  static_assert(sizeof(Slot) == kCacheLine);
+
+  struct alignas(kSlotSize) Slot {
+    static constexpr uint16_t kInByteRing = UINT16_MAX;
+
+    FrameType type;
+    uint8_t flags;
+    uint16_t size;  // of `payload`, which is then a whole transfer; or kInByteRing
+    uint32_t acknowledged;
+    uint32_t key;
+    SharedWord mark;  // the number of frames up to and including this one
+    uint64_t address;
+    std::array<std::byte, kSlotPayload> payload;
+  };
+  static_assert(sizeof(Slot) == kSlotSize);
 
   // Running totals, which wrap.
-  struct alignas(8) Position {
+  struct Position {
     uint32_t slots;
     uint32_t bytes;
 
     bool operator==(const Position&) const = default;
 
-    // Moves past one frame, and returns the offset of its payload if that is in the byte ring.
-    uint32_t advance(uint32_t size) {
-      ++slots;
-      if (size <= kSlotPayload) return 0;
+    // Moves past a payload in the byte ring, and returns its offset.
+    uint32_t pass(uint32_t size) {
       if (bytes % kDataSize + size > kDataSize) bytes += kDataSize - bytes % kDataSize;
       const uint32_t offset = bytes % kDataSize;
-      bytes += (size + kCacheLine - 1) / kCacheLine * kCacheLine;
+      bytes += (size + kSlotSize - 1) / kSlotSize * kSlotSize;
       return offset;
     }
   };
 
-  alignas(2 * kCacheLine) std::atomic<Position> released;  // by the reader, a quarter of a ring at a time
-  alignas(2 * kCacheLine) std::array<Slot, kSlots> slots;
+  // Written by the reader after each batch. The writer looks only when it has to, so that the line mostly
+  // stays in the reader's cache.
+  struct alignas(kSharedLine) Receipt {
+    SharedWord slots;
+    SharedWord bytes;
+    SharedWord acknowledged;
+    SharedWord verdict;  // on the writer's oldest request, if that ended the connection
+  };
+
+  Receipt receipt;
+  alignas(kSharedLine) std::array<Slot, kSlots> slots;
   std::array<std::byte, kDataSize> data;
 };
+
+// Takes ownership of a cache line soon to be written, so that the write need not wait for the reader's cache.
+inline void prefetch_for_writing(const void* line) {
+#if defined(__x86_64__)
+  asm("prefetchw %0" : : "m"(*static_cast<const char*>(line)));  // the builtin needs -mprfchw for this
+#else
+  __builtin_prefetch(line, 1);
+#endif
+}
 
 class RingWriter {
  public:
   explicit RingWriter(Ring& ring) : ring_(ring) {}
 
-  // False if there is no room. Ends with a full fence.
+  // False if there is no room. Ends with a full fence. The last free slot is kept for a bare request for an
+  // acknowledgement, which is how a writer that is out of room asks to be woken.
   bool write(const Frame& frame, Pieces payload) {
-    Ring::Position after = position_;
-    const uint32_t offset = after.advance(frame.size);
-    if (!fits(after)) {
-      released_ = ring_.released;
-      blocked_ = !fits(after);
-      if (blocked_) return false;
+    const bool in_slot = frame.size <= Ring::kSlotPayload && frame.size == frame.length && frame.value == 0;
+    Ring::Position after{position_.slots + 1, position_.bytes};
+    const uint32_t offset = in_slot ? 0 : after.pass(frame.size);
+    if (!fits(after, Ring::kSlots - 1)) [[unlikely]] {
+      read_receipt();
+      const bool asks = frame.type == FrameType::Acknowledge && frame.flags == Frame::kAckRequest;
+      if (!fits(after, asks ? Ring::kSlots : Ring::kSlots - 1)) return false;
     }
+
     Ring::Slot& slot = ring_.slots[position_.slots % Ring::kSlots];
-    std::byte* to = frame.size <= Ring::kSlotPayload ? slot.payload.data() : &ring_.data[offset];
+    std::byte* to = in_slot ? slot.payload.data() : &ring_.data[offset];
     for (const iovec& piece : payload) {
       copy_bytes(to, piece.iov_base, piece.iov_len);
       to += piece.iov_len;
     }
-    slot.frame = frame;
+    if (!in_slot) {
+      const Ring::Sizes sizes{frame.size, frame.length, frame.value};
+      std::memcpy(slot.payload.data(), &sizes, sizeof sizes);
+    }
+    slot.type = frame.type;
+    slot.flags = frame.flags;
+    slot.size = in_slot ? frame.size : Ring::Slot::kInByteRing;
+    slot.acknowledged = frame.acknowledged;
+    slot.key = frame.key;
+    slot.address = frame.address;
     slot.mark = after.slots;
     position_ = after;
     return true;
   }
 
-  // Takes ownership of a slot soon to be written, so that the write need not wait for the reader's cache.
-  void prefetch(uint32_t ahead) const {
-    const Ring::Slot& slot = ring_.slots[(position_.slots + ahead) % Ring::kSlots];
-#if defined(__x86_64__)
-    asm("prefetchw %0" : : "m"(slot));  // the builtin gives this only with -mprfchw
-#else
-    __builtin_prefetch(&slot, 1);
-#endif
+  void prefetch_slot(uint32_t ahead) const {
+    prefetch_for_writing(&ring_.slots[(position_.slots + ahead) % Ring::kSlots]);
   }
 
   const Ring::Position& position() const { return position_; }
+  // As of the last read_receipt().
+  const Ring::Position& taken() const { return taken_; }
+  // Returns the reader's acknowledgement, which covers at least the frames taken.
+  uint32_t read_receipt() {
+    taken_ = {ring_.receipt.slots.load(std::memory_order_acquire),
+              ring_.receipt.bytes.load(std::memory_order_acquire)};
+    return ring_.receipt.acknowledged.load(std::memory_order_acquire);
+  }
+  uint32_t verdict() const { return ring_.receipt.verdict; }
 
-  // The part of the byte ring that the reader has released, which may wrap.
+  // The part of the byte ring where the reader has no business, which may wrap.
   std::array<std::span<std::byte>, 2> vacant_bytes() const {
     const std::span<std::byte> data(ring_.data);
-    const uint32_t used = std::min(position_.bytes - ring_.released.load().bytes, Ring::kDataSize);
+    const uint32_t used = std::min(position_.bytes - taken_.bytes, Ring::kDataSize);
     if (used == 0) return {data, {}};
     const uint32_t start = position_.bytes % Ring::kDataSize;
     const uint32_t before_wrap = Ring::kDataSize - std::max(used, start);
     return {data.subspan(start, before_wrap), data.first(Ring::kDataSize - used - before_wrap)};
   }
 
-  // A write found no room, and the reader has made some since.
-  bool unblocked() {
-    if (!blocked_ || ring_.released.load() == released_) return false;
-    blocked_ = false;
-    return true;
-  }
-
  private:
-  bool fits(const Ring::Position& after) const {
-    return after.slots - released_.slots <= Ring::kSlots && after.bytes - released_.bytes <= Ring::kDataSize;
+  bool fits(const Ring::Position& after, uint32_t slots) const {
+    return after.slots - taken_.slots <= slots && after.bytes - taken_.bytes <= Ring::kDataSize;
   }
 
   Ring& ring_;
   Ring::Position position_{};
-  Ring::Position released_{};  // as last seen
-  bool blocked_ = false;
+  Ring::Position taken_{};
 };
 
 class RingReader {
@@ -123,35 +161,50 @@ class RingReader {
 
   bool ready() const { return slot().mark == position_.slots + 1; }
 
-  // Once ready(). Returns the payload, which stays until release(); null if the size is impossible.
+  // Once ready(). Returns the payload, which stays until it is given back; null if the size is impossible.
   const std::byte* take(Frame& frame) {
     const Ring::Slot& current = slot();
-    frame = current.frame;
-    std::atomic_signal_fence(std::memory_order_seq_cst);  // the compiler must not read the slot again
-    if (frame.size > Ring::kMaxPayload) return nullptr;
-    const uint32_t offset = position_.advance(frame.size);
-    return frame.size <= Ring::kSlotPayload ? current.payload.data() : &ring_.data[offset];
-  }
-
-  // Gives back the room of all frames taken, if that is enough. If so it returns true, after a full fence.
-  bool release() {
-    if (position_.slots - released_.slots < Ring::kSlots / 4 &&
-        position_.bytes - released_.bytes < Ring::kDataSize / 4) {
-      return false;
+    before_last_ = position_;
+    const uint32_t size = __atomic_load_n(&current.size, __ATOMIC_RELAXED);
+    frame = {.type = current.type,
+             .flags = current.flags,
+             .acknowledged = current.acknowledged,
+             .size = size,
+             .length = size,
+             .key = current.key,
+             .address = current.address};
+    ++position_.slots;
+    if (size <= Ring::kSlotPayload) [[likely]] {
+      std::atomic_signal_fence(std::memory_order_seq_cst);  // the compiler must not read the slot again
+      return current.payload.data();
     }
-    release_all();
-    return true;
+    Ring::Sizes sizes{};
+    std::memcpy(&sizes, current.payload.data(), sizeof sizes);
+    std::atomic_signal_fence(std::memory_order_seq_cst);
+    frame.size = sizes.size;
+    frame.length = sizes.length;
+    frame.value = sizes.value;
+    return frame.size <= Ring::kMaxPayload ? &ring_.data[position_.pass(frame.size)] : nullptr;
   }
-  void release_all() { ring_.released = released_ = position_; }
 
-  const Ring::Position& position() const { return position_; }
+  uint32_t bytes_kept() const { return position_.bytes - given_back_; }
+  // Gives back the room of the frames taken, but for the last one if it is `pending`.
+  void give_back(bool pending) {
+    const Ring::Position& position = pending ? before_last_ : position_;
+    given_back_ = position.bytes;
+    ring_.receipt.bytes.store(position.bytes, std::memory_order_release);
+    ring_.receipt.slots.store(position.slots, std::memory_order_release);
+  }
+  void acknowledge(uint32_t count) { ring_.receipt.acknowledged.store(count, std::memory_order_release); }
+  void pass_verdict(uint32_t status) { ring_.receipt.verdict = status; }
 
  private:
   const Ring::Slot& slot() const { return ring_.slots[position_.slots % Ring::kSlots]; }
 
   Ring& ring_;
   Ring::Position position_{};
-  Ring::Position released_{};
+  Ring::Position before_last_{};
+  uint32_t given_back_ = 0;  // bytes
 };
 
 }  // namespace dapl::soft

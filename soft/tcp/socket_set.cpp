@@ -3,26 +3,90 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <cerrno>
+
 #include "dapl/base/error.h"
 
 namespace dapl::soft {
+namespace {
 
-SocketSet::SocketSet() : epoll_(epoll_create1(EPOLL_CLOEXEC), "epoll_create1") {}
-
-void SocketSet::add(const Descriptor& socket, Pollable& owner) {
-  epoll_event event{.events = EPOLLIN, .data = {.ptr = &owner}};
-  checked(epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, socket.get(), &event), "epoll_ctl");
-  ++size_;
+Watch::Interest interest_of(uint32_t events) {
+  if ((events & EPOLLOUT) == 0) return Watch::Interest::Read;
+  return (events & EPOLLIN) != 0 ? Watch::Interest::ReadWrite : Watch::Interest::Write;
 }
 
-void SocketSet::watch_output(const Descriptor& socket, Pollable& owner, bool wanted) noexcept {
-  epoll_event event{.events = wanted ? EPOLLIN | EPOLLOUT : EPOLLIN, .data = {.ptr = &owner}};
-  epoll_ctl(epoll_.get(), EPOLL_CTL_MOD, socket.get(), &event);
+}  // namespace
+
+int SocketSet::control(int operation, Entry& entry) noexcept {
+  epoll_event event{.events = entry.events_, .data = {.ptr = &entry}};
+  return epoll_ctl(epoll_.get(), operation, entry.socket_, &event);
 }
 
-void SocketSet::remove(const Descriptor& socket) noexcept {
-  epoll_ctl(epoll_.get(), EPOLL_CTL_DEL, socket.get(), nullptr);
-  --size_;
+void SocketSet::open_epoll() {
+  if (epoll_) return;
+  epoll_ = Descriptor(epoll_create1(EPOLL_CLOEXEC), "epoll_create1");
+  if (!empty() && control(EPOLL_CTL_ADD, entries_.front()) != 0) {
+    const int error = errno;
+    epoll_.reset();
+    throw system_error("epoll_ctl", error);
+  }
+  watch_.stop();
+}
+
+void SocketSet::add(Entry& entry, const Descriptor& socket) {
+  entry.socket_ = socket.get();
+  entry.events_ = EPOLLIN;
+  if (!empty()) {
+    open_epoll();
+    checked(control(EPOLL_CTL_ADD, entry), "epoll_ctl");
+  }
+  entries_.push_back(entry);
+}
+
+void SocketSet::absorb(SocketSet& other) {
+  if (other.empty()) return;
+  open_epoll();
+  for (Entry& entry : other.entries_) {
+    if (control(EPOLL_CTL_ADD, entry) == 0) continue;
+    const int error = errno;
+    for (auto added = other.entries_.begin(); &*added != &entry; ++added) control(EPOLL_CTL_DEL, *added);
+    if (empty()) epoll_.reset();
+    throw system_error("epoll_ctl", error);
+  }
+  other.watch_.stop();
+  entries_.splice(entries_.end(), other.entries_);
+}
+
+void SocketSet::remove(Entry& entry) noexcept {
+  if (epoll_) control(EPOLL_CTL_DEL, entry);
+  entry.unlink();
+  if (!empty()) return;
+  watch_.stop();
+  epoll_.reset();
+}
+
+void SocketSet::change(Entry& entry, uint32_t events) noexcept {
+  entry.events_ = events;
+  if (epoll_) {
+    control(EPOLL_CTL_MOD, entry);
+  } else if (events == 0) {
+    watch_.stop();
+  } else {
+    watch_.change(interest_of(events));
+  }
+}
+
+bool SocketSet::watch() noexcept try {
+  if (watch_.running() || empty()) return true;
+  const Entry& only = entries_.front();
+  if (epoll_) {
+    watch_.start(epoll_.get());
+  } else if (only.events_ != 0) {
+    watch_.start(only.socket_, interest_of(only.events_));
+  }
+  return watch_.running();
+} catch (const std::exception&) {
+  return false;
 }
 
 std::span<epoll_event> SocketSet::ready(std::span<epoll_event> room) noexcept {

@@ -3,37 +3,65 @@
 #include <sys/epoll.h>
 
 #include <array>
+#include <functional>
 #include <span>
 
 #include "dapl/base/descriptor.h"
+#include "dapl/base/intrusive_list.h"
+#include "dapl/loop/loop.h"
 
 namespace dapl::soft {
 
-class Pollable;
-
-// An adapter's connected TCP sockets in one level-triggered epoll set, which any thread can ask.
+// Connected sockets that a consumer's poll and the event thread can both ask about. Two or more are kept in a
+// level-triggered epoll set. One is asked directly, which is faster and needs no second descriptor.
+// Guarded by the lane.
 class SocketSet {
  public:
-  SocketSet();
+  // A socket's place in a set.
+  class Entry : public ListHook<Entry> {
+    friend class SocketSet;
+    int socket_ = -1;
+    uint32_t events_ = 0;
+  };
 
-  int descriptor() const { return epoll_.get(); }
-  bool empty() const { return size_ == 0; }
+  // While the set is watched, `ready` is called whenever a socket is.
+  SocketSet(Loop& loop, const Lane& lane, std::function<void()> ready)
+      : watch_(loop, lane, std::move(ready)) {}
 
-  void add(const Descriptor& socket, Pollable& owner);
-  void watch_output(const Descriptor& socket, Pollable& owner, bool wanted) noexcept;
-  void remove(const Descriptor& socket) noexcept;
+  bool empty() const { return entries_.empty(); }
 
-  template <class Wake>
-  void check(Wake wake) noexcept {
+  // These two may stop the watching.
+  void add(Entry& entry, const Descriptor& socket);
+  // Takes all of `other`'s sockets, or throws and takes none.
+  void absorb(SocketSet& other);
+  void remove(Entry& entry) noexcept;
+  void set_interest(Entry& entry, bool input, bool room) noexcept {
+    const uint32_t events = (input ? uint32_t{EPOLLIN} : 0) | (room ? uint32_t{EPOLLOUT} : 0);
+    if (events != entry.events_) change(entry, events);
+  }
+
+  // False if the kernel or the allocator refuses, or if no socket is waiting for anything.
+  bool watch() noexcept;
+  void stop_watching() noexcept { watch_.stop(); }
+  bool watched() const noexcept { return watch_.running(); }
+
+  // Calls `visit` for some of the entries that may be ready.
+  template <class Visit>
+  void find_ready(Visit visit) noexcept {
+    if (!epoll_) return visit(entries_.front());
     std::array<epoll_event, 32> events;
-    for (const epoll_event& event : ready(events)) wake(*static_cast<Pollable*>(event.data.ptr));
+    for (const epoll_event& event : ready(events)) visit(*static_cast<Entry*>(event.data.ptr));
   }
 
  private:
+  int control(int operation, Entry& entry) noexcept;
+  void open_epoll();
+  void change(Entry& entry, uint32_t events) noexcept;
   std::span<epoll_event> ready(std::span<epoll_event> room) noexcept;
 
-  Descriptor epoll_;
-  size_t size_ = 0;
+  List<Entry, Entry> entries_;
+  Descriptor epoll_;  // from the second socket until none is left
+  Watch watch_;
 };
 
 }  // namespace dapl::soft

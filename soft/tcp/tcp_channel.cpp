@@ -1,5 +1,7 @@
 #include "soft/tcp/tcp_channel.h"
 
+#include <netinet/tcp.h>
+#include <sched.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -11,39 +13,43 @@
 namespace dapl::soft {
 namespace {
 
-constexpr Channel::Traits kTcpTraits{
-    .max_payload = 1U << 20, .polls_before_acknowledging = 4, .polls_before_parking = 256};
-
-constexpr size_t kReadAhead = 16U << 10;
-constexpr size_t kSmallestDirectRead = kReadAhead / 2;
-constexpr size_t kLargestFlattened = 1024;
+constexpr uint32_t kMaxTcpPayload = 256U << 10;
+constexpr size_t kSmallestDirectRead = 8U << 10;
+constexpr size_t kLargestGathered = 1024;
+constexpr int kIncomingCpu = 49;  // SO_INCOMING_CPU, which glibc 2.17 does not name
 
 bool would_block() { return errno == EAGAIN || errno == EINTR; }
 
+bool leads_to_own_address(const Descriptor& socket) {
+  Address own;
+  Address peer;
+  socklen_t own_size = sizeof own;
+  socklen_t peer_size = sizeof peer;
+  return getsockname(socket.get(), &own.any, &own_size) == 0 &&
+         getpeername(socket.get(), &peer.any, &peer_size) == 0 && own.text() == peer.text();
+}
+
 }  // namespace
 
-TcpChannel::TcpChannel(SocketSet& set, Descriptor socket)
-    : Channel(kTcpTraits), set_(set), socket_(std::move(socket)), buffer_(new std::byte[kReadAhead]) {}
+TcpChannel::TcpChannel(const Lane& lane, Descriptor socket, bool first_release,
+                       std::chrono::seconds silence_limit)
+    : FrameChannel(
+          {.max_payload = kMaxTcpPayload, .pipelined = !first_release, .always_acknowledge = first_release}),
+      socket_(std::move(socket)),
+      peer_is_local_(leads_to_own_address(socket_)),
+      buffers_(new Buffers),
+      silence_check_(lane, socket_, silence_limit, [this] { fail_output(ETIMEDOUT); }) {}
 
-TcpChannel::~TcpChannel() {
-  if (owner_ != nullptr) set_.remove(socket_);
+bool TcpChannel::peer_shares_processor() const noexcept {
+  int processor = -1;
+  socklen_t size = sizeof processor;
+  return peer_is_local_ && getsockopt(socket_.get(), SOL_SOCKET, kIncomingCpu, &processor, &size) == 0 &&
+         processor == sched_getcpu();
 }
 
-void TcpChannel::start(Pollable& owner) {
-  set_.add(socket_, owner);
-  owner_ = &owner;
-}
-
-bool TcpChannel::park() noexcept {
-  // A frame that found no room may be wanted no more, and a writable socket would then wake us for ever.
-  const bool wants_room = std::exchange(tried_since_parking_, false) && blocked_;
-  if (watching_output_ && !wants_room) {
-    watching_output_ = false;
-    set_.watch_output(socket_, *owner_, false);
-  }
-  drained_ = false;
-  return shown() != nullptr || payload_left_ == 0 ? buffered() < payload_left_ + sizeof(Frame)
-                                                  : buffered() == 0;
+bool TcpChannel::has_input() const {
+  return at_hand() != nullptr || payload_left_ == 0 ? buffered() >= payload_left_ + sizeof(Frame)
+                                                    : buffered() != 0;
 }
 
 void TcpChannel::note_end(int error) noexcept {
@@ -62,21 +68,22 @@ void TcpChannel::note_end(int error) noexcept {
 
 // Reads into `direct` and then into the buffer. Returns how much went to the first.
 size_t TcpChannel::fill(std::byte* direct, size_t direct_size) noexcept {
-  if (std::exchange(drained_, false) || end().cause != nullptr) return 0;
-  if (buffered() != 0) std::memmove(&buffer_[0], &buffer_[taken_], buffered());
+  if (!(readable_ || closing_) || end().cause != nullptr) return 0;
+  std::byte* const buffer = buffers_->input.data();
+  if (buffered() != 0) std::memmove(buffer, buffer + taken_, buffered());
   filled_ -= std::exchange(taken_, 0);
 
-  std::array<iovec, 2> room{{{direct, direct_size}, {&buffer_[filled_], kReadAhead - filled_}}};
+  std::array<iovec, 2> room{{{direct, direct_size}, {buffer + filled_, kReadAhead - filled_}}};
   msghdr message{.msg_iov = room.data(), .msg_iovlen = room.size()};
   const long count = direct_size != 0 ? syscall(SYS_recvmsg, socket_.get(), &message, 0)
                                       : syscall(SYS_recvfrom, socket_.get(), room[1].iov_base,
                                                 room[1].iov_len, 0, nullptr, nullptr);
+  readable_ = count == static_cast<long>(direct_size + room[1].iov_len);
   if (count <= 0) {
     if (count == 0 || !would_block()) note_end(count == 0 ? 0 : errno);
     return 0;
   }
   const size_t placed = std::min<size_t>(count, direct_size);
-  drained_ = count - placed < room[1].iov_len;
   filled_ += count - placed;
   return placed;
 }
@@ -85,10 +92,10 @@ bool TcpChannel::next(Frame& frame) noexcept {
   taken_ += std::exchange(payload_left_, 0);
   if (buffered() < sizeof frame) fill(nullptr, 0);
   if (buffered() < sizeof frame) return false;
-  std::memcpy(&frame, &buffer_[taken_], sizeof frame);
+  std::memcpy(&frame, &buffers_->input[taken_], sizeof frame);
   taken_ += sizeof frame;
   payload_left_ = frame.size;
-  show(buffered() >= payload_left_ ? buffer_.get() + taken_ : nullptr);
+  set_at_hand(buffered() >= payload_left_ ? buffers_->input.data() + taken_ : nullptr);
   return true;
 }
 
@@ -97,66 +104,107 @@ size_t TcpChannel::read(std::byte* to, size_t size) noexcept {
   if (buffered() == 0) count = fill(to, to != nullptr && size >= kSmallestDirectRead ? size : 0);
   if (count == 0) {
     count = std::min(size, buffered());
-    if (to != nullptr) copy_bytes(to, buffer_.get() + taken_, count);
+    if (to != nullptr) copy_bytes(to, buffers_->input.data() + taken_, count);
     taken_ += count;
   }
   payload_left_ -= count;
   return count;
 }
 
-long TcpChannel::send_flattened(const Frame& frame, Pieces payload, size_t from, int flags) noexcept {
-  std::array<std::byte, sizeof frame + kLargestFlattened> bytes;
-  std::memcpy(bytes.data(), &frame, sizeof frame);
-  size_t size = sizeof frame;
+void TcpChannel::begin_closing() noexcept { closing_ = true; }
+
+// What the peer sent before it went is still to be read. This makes sure that the input ends.
+void TcpChannel::fail_output(int error) noexcept {
+  if (send_error_ != 0) return;
+  send_error_ = error;
+  shutdown(socket_.get(), SHUT_RDWR);
+}
+
+// Takes the result of a send, and returns how many bytes beyond the gathered ones are done with.
+size_t TcpChannel::note_sent(long count, size_t wanted) noexcept {
+  if (count < 0 && !would_block()) fail_output(errno);
+  silence_check_.note_output();
+  const size_t sent = send_error_ != 0 ? wanted : std::max(count, 0L);
+  blocked_ = sent != wanted;
+  const size_t gathered = std::min(sent, gathered_);
+  gathered_ -= gathered;
+  if (gathered_ != 0) std::memmove(buffers_->output.data(), &buffers_->output[gathered], gathered_);
+  return sent - gathered;
+}
+
+void TcpChannel::gather(const Frame& frame, Pieces payload) noexcept {
+  std::byte* to = &buffers_->output[gathered_];
+  std::memcpy(to, &frame, sizeof frame);
+  to += sizeof frame;
   for (const iovec& piece : payload) {
-    copy_bytes(bytes.data() + size, piece.iov_base, piece.iov_len);
-    size += piece.iov_len;
+    copy_bytes(to, piece.iov_base, piece.iov_len);
+    to += piece.iov_len;
   }
-  return syscall(SYS_sendto, socket_.get(), &bytes[from], size - from, MSG_NOSIGNAL | flags, nullptr, 0);
+  gathered_ += sizeof frame + frame.size;
 }
 
-long TcpChannel::send_gathered(const Frame& frame, Pieces payload, size_t from) noexcept {
-  std::array<iovec, 1 + kMaxSegments> pieces;
-  pieces[0] = {const_cast<Frame*>(&frame), sizeof frame};
-  std::copy(payload.begin(), payload.end(), &pieces[1]);
-  size_t first = 0;
-  while (from >= pieces[first].iov_len) from -= pieces[first++].iov_len;
-  pieces[first] = {static_cast<std::byte*>(pieces[first].iov_base) + from, pieces[first].iov_len - from};
-  const msghdr message{.msg_iov = &pieces[first], .msg_iovlen = 1 + payload.size() - first};
-  return syscall(SYS_sendmsg, socket_.get(), &message, MSG_NOSIGNAL);
+// Returns what is left.
+size_t TcpChannel::send_gathered(int flags) noexcept {
+  note_sent(syscall(SYS_sendto, socket_.get(), buffers_->output.data(), gathered_, MSG_NOSIGNAL | flags,
+                    nullptr, 0),
+            gathered_);
+  return gathered_;
 }
 
-// Takes the result of a send. True if `position` has reached `size`.
-bool TcpChannel::advance_output(long count, size_t& position, size_t size) noexcept {
-  if (count < 0 && !would_block() && send_error_ == 0) {
-    // What the peer sent before it went is still to be read. This makes sure that the input ends.
-    send_error_ = errno;
-    shutdown(socket_.get(), SHUT_RDWR);
-  }
-  if (count > 0) position += count;
-  tried_since_parking_ = true;
-  blocked_ = position != size;
-  if (blocked_ && !std::exchange(watching_output_, true)) set_.watch_output(socket_, *owner_, true);
-  return !blocked_;
-}
+size_t TcpChannel::send_large(const Frame& frame, Pieces payload, size_t from) noexcept {
+  std::array<iovec, 2 + kMaxSegments> pieces;
+  pieces[1] = {const_cast<Frame*>(&frame), sizeof frame};
+  std::copy(payload.begin(), payload.end(), &pieces[2]);
+  size_t first = 1;
+  size_t skipped = from;
+  while (skipped >= pieces[first].iov_len) skipped -= pieces[first++].iov_len;
+  pieces[first] = {static_cast<std::byte*>(pieces[first].iov_base) + skipped,
+                   pieces[first].iov_len - skipped};
+  if (gathered_ != 0) pieces[--first] = {buffers_->output.data(), gathered_};
 
-size_t TcpChannel::write(const Frame& frame, Pieces payload, size_t from) noexcept {
-  if (bequest_written_ != sizeof bequest_ &&
-      !advance_output(send_flattened(bequest_, {}, bequest_written_), bequest_written_, sizeof bequest_)) {
-    return from;
-  }
-  const long count = frame.size <= kLargestFlattened ? send_flattened(frame, payload, from)
-                                                     : send_gathered(frame, payload, from);
-  advance_output(count, from, sizeof frame + frame.size);
+  const msghdr message{.msg_iov = &pieces[first], .msg_iovlen = 2 + payload.size() - first};
+  const size_t size = sizeof frame + frame.size;
+  const long count = syscall(SYS_sendmsg, socket_.get(), &message, MSG_NOSIGNAL);
+  from += note_sent(count, gathered_ + size - from);
+  in_frame_ = from != 0 && from != size;
   return from;
 }
 
-// The kernel keeps this until the next frame goes, or the socket closes. That costs far less than a packet.
-void TcpChannel::bequeath(uint32_t acknowledged) noexcept {
-  if (blocked_ || bequest_.acknowledged == acknowledged) return;
-  bequest_ = {.type = FrameType::Acknowledge, .acknowledged = acknowledged};
-  bequest_written_ = 0;
-  advance_output(send_flattened(bequest_, {}, 0, MSG_MORE), bequest_written_, sizeof bequest_);
+size_t TcpChannel::write(const Frame& frame, Pieces payload, size_t from, bool last) noexcept {
+  const size_t size = sizeof frame + frame.size;
+  if (frame.size > kLargestGathered) {
+    from = send_large(frame, payload, from);
+  } else if (gathered_ + size <= kGathered || send_gathered(0) + size <= kGathered) {
+    gather(frame, payload);
+    from = size;
+  }
+  if (from != 0) {
+    published_ = frame.acknowledged;
+    kernel_holds_output_ = false;
+  }
+  if (last) push();
+  return from;
+}
+
+bool TcpChannel::push() noexcept {
+  if (gathered_ != 0) send_gathered(0);
+  if (corked_ && !kernel_holds_output_) set_corked(false);
+  return gathered_ == 0;
+}
+
+void TcpChannel::set_corked(bool corked) noexcept {
+  const int value = corked ? 1 : 0;
+  if (setsockopt(socket_.get(), IPPROTO_TCP, TCP_CORK, &value, sizeof value) == 0) corked_ = corked;
+}
+
+// The kernel keeps this until the next frame goes or the socket closes, which costs far less than a packet.
+// It would also send it as soon as more input arrives, so in one-way traffic the socket is corked.
+void TcpChannel::publish(uint32_t acknowledged, bool /*frame_pending*/) noexcept {
+  if (published_ == acknowledged || gathered_ != 0 || in_frame_) return;
+  if (std::exchange(kernel_holds_output_, true) && !corked_) set_corked(true);
+  published_ = acknowledged;
+  gather({.type = FrameType::Acknowledge, .acknowledged = acknowledged}, {});
+  send_gathered(MSG_MORE);
 }
 
 }  // namespace dapl::soft

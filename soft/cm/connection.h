@@ -2,54 +2,53 @@
 
 #include <optional>
 
-#include "soft/adapter.h"
+#include "soft/adapter_state.h"
 #include "soft/cm/greeting.h"
 #include "soft/queue_pair.h"
-#include "soft/shm/ring_channel.h"
 
 namespace dapl::soft {
 
-// What the two sides of a connection have in common: a socket, the greetings on it, and the channel that
-// they lead to.
-class Handshake : public Connection {
+// What the two sides of a connection have in common: a socket, the greetings on it, and the channel that they
+// lead to. Once established, the queue pair has the socket and nothing is left to do here. Guarded by the
+// control lock.
+class SoftConnection : public virtual Connection {
  public:
-  ~Handshake() override;
-
   uint16_t local_port() const noexcept override { return local_port_; }
   uint16_t remote_port() const noexcept override { return peer_.port(); }
+  const Address& peer() const { return peer_; }
 
  protected:
-  explicit Handshake(Adapter& adapter);
+  explicit SoftConnection(AdapterState& adapter);
 
   // A whole greeting has come. May throw.
   virtual void greeted(const Greeting& greeting) = 0;
-  // The handshake cannot go on. May destroy this object.
+  // The handshake cannot go on. These three may destroy this object.
   virtual void abandon(Ending ending, const char* cause) noexcept = 0;
+  virtual void closed_by_peer();
   virtual void met_other_version(const char* cause) noexcept { abandon(Ending::NonPeerRejected, cause); }
-
   // Called when the socket is ready.
   virtual void proceed();
-  // Runs a step, and abandons the handshake if that throws.
-  template <class Step>
-  void guarded(Step step) noexcept {
-    try {
-      step();
-    } catch (const std::exception& error) {
-      abandon(Ending::Broken, error.what());
-    }
-  }
+  // Called after back_off().
+  virtual void try_again() = 0;
+
+  // Calls try_again() later, and later still each time, so that many processes do not overload a host.
+  void back_off() noexcept;
+  // The same, when the kernel has refused to pass descriptors.
+  void wait_to_pass_descriptors() noexcept;
 
   void adopt(const LocalEnd& local);
   Greeting introduction(Greeting::Kind kind, PrivateData data) const;
+  // Notes what the peer's Request or Accept says of the peer.
+  void note_introduction(const Greeting& greeting);
   // The descriptors that came with the last greeting. Throws unless there are `count`.
   std::vector<Descriptor> take_files(size_t count);
-  void prepare_rings(RingChannel::Role role, Mapping memory, const Descriptor& peer_bells,
-                     const CopyOffer& offer);
+  void prepare_rings(RingChannel::Role role, Mapping memory, const Descriptor& peer_pollers);
   // Gives the channel to the queue pair.
   void establish(PrivateData data);
   void hang_up() noexcept;
+  void trace(const char* state) const noexcept;
 
-  Adapter& adapter_;
+  AdapterState& adapter_;
   Descriptor socket_;
   bool local_ = false;  // a Unix socket
   Address peer_;
@@ -58,13 +57,18 @@ class Handshake : public Connection {
   ConnectionEvents* events_ = nullptr;
 
  private:
+  // Runs a step, and abandons the handshake if that throws.
+  void guarded(void (SoftConnection::*step)()) noexcept;
   void note_path() const;
 
   GreetingReader reader_;
   SoftQueuePair* queue_pair_ = nullptr;
+  uint32_t peer_revision_ = 0;
+  ReadInvitation invitation_{};
   std::unique_ptr<RingChannel> rings_;  // until established
   const char* copy_refusal_ = nullptr;  // why the rings do all the work
-  bool established_ = false;
+  Timer retry_;
+  uint32_t retries_ = 0;
 };
 
 }  // namespace dapl::soft

@@ -1,4 +1,4 @@
-#include "soft/shm/sweeper.h"
+#include "soft/shm/page_reclaimer.h"
 
 #include <sys/mman.h>
 #include <unistd.h>
@@ -17,21 +17,17 @@ void free_whole_pages(std::span<std::byte> range) {
 
 }  // namespace
 
-void Sweeper::watch() noexcept {
-  traffic_at_tick_ = traffic();
-  released_ = false;
-  tick_.start(kTick);
+void PageReclaimer::watch() noexcept {
+  written_at_check_ = writer_.position().bytes;
+  timer_.start(kInterval);
 }
 
-void Sweeper::tick() noexcept {
-  if (reader_.position() != read_at_rest_) return;  // the next rest starts over
-  if (traffic() != traffic_at_tick_) return watch();
-  if (!std::exchange(released_, true)) {
-    reader_.release_all();
-    return tick_.start(kTick);
-  }
+void PageReclaimer::check() noexcept {
+  if (writer_.position().bytes != written_at_check_) return watch();
+  writer_.read_receipt();
   for (const std::span<std::byte> range : writer_.vacant_bytes()) free_whole_pages(range);
-  traffic_at_sweep_ = traffic();
+  // What the reader has yet to take stays until the next traffic.
+  written_at_reclaim_ = writer_.taken().bytes;
 }
 
 }  // namespace dapl::soft

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <cassert>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -12,10 +13,12 @@ namespace dapl::soft {
 
 // A fixed-depth queue of posted work. Each record is followed by room for its segments or inline data.
 template <class Record>
-class WorkQueue {
+class Fifo {
  public:
-  WorkQueue(uint32_t depth, size_t trailer_size)
-      : stride_(sizeof(Record) + trailer_size), depth_(depth), storage_(new std::byte[depth * stride_]) {}
+  Fifo(uint32_t depth, size_t trailer_size)
+      : stride_(sizeof(Record) + trailer_size),
+        depth_(depth),
+        storage_(static_cast<std::byte*>(allocate_cache_lines(depth * stride_))) {}
 
   uint32_t size() const { return size_; }
   bool empty() const { return size_ == 0; }
@@ -24,13 +27,21 @@ class WorkQueue {
   Record& operator[](uint32_t position) const { return *std::launder(static_cast<Record*>(place(position))); }
   Record& front() const { return (*this)[0]; }
 
-  Record& push() { return *new (place(size_++)) Record; }
+  Record& push() {
+    assert(!full());
+    return *new (place(size_++)) Record;
+  }
   // An empty queue starts again from the first record, so that a deep one stays small while lightly used.
   void pop() {
+    assert(!empty());
     if (--size_ == 0 || ++head_ == depth_) head_ = 0;
   }
 
  private:
+  struct Free {
+    void operator()(std::byte* memory) const { std::free(memory); }
+  };
+
   void* place(uint32_t position) const {
     const uint32_t index = head_ + position;
     return &storage_[(index < depth_ ? index : index - depth_) * stride_];
@@ -40,10 +51,10 @@ class WorkQueue {
   uint32_t depth_;
   uint32_t head_ = 0;
   uint32_t size_ = 0;
-  std::unique_ptr<std::byte[]> storage_;
+  std::unique_ptr<std::byte[], Free> storage_;
 };
 
-// The segments that follow a record in its WorkQueue.
+// The segments that follow a record in its Fifo.
 template <class Record>
 struct WithTrailer {
   static constexpr size_t trailer_size(uint32_t segments) { return segments * sizeof(DAT_LMR_TRIPLET); }

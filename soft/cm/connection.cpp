@@ -1,0 +1,149 @@
+#include "soft/cm/connection.h"
+
+#include <sys/resource.h>
+
+#include "dapl/base/log.h"
+#include "soft/cm/local_socket.h"
+
+namespace dapl::soft {
+namespace {
+
+constexpr std::chrono::milliseconds kFirstRetryDelay{2};
+constexpr uint32_t kMostDoublings = 8;
+constexpr uint32_t kRetriesBeforeWarning = 16;  // about five seconds
+
+}  // namespace
+
+SoftConnection::SoftConnection(AdapterState& adapter)
+    : adapter_(adapter),
+      watch_(adapter.loop, [this] { guarded(&SoftConnection::proceed); }),
+      retry_(adapter.loop, [this] { guarded(&SoftConnection::try_again); }) {}
+
+void SoftConnection::guarded(void (SoftConnection::*step)()) noexcept {
+  try {
+    (this->*step)();
+  } catch (const std::exception& error) {
+    abandon(Ending::Broken, error.what());
+  }
+}
+
+void SoftConnection::closed_by_peer() {
+  abandon(Ending::NonPeerRejected, "the peer closed the connection during the handshake");
+}
+
+void SoftConnection::proceed() {
+  switch (reader_.read(socket_)) {
+    case GreetingReader::Result::Incomplete: return;
+    case GreetingReader::Result::Complete: return greeted(reader_.greeting());
+    case GreetingReader::Result::Closed: return closed_by_peer();
+    case GreetingReader::Result::Foreign:
+      return abandon(
+          Ending::NonPeerRejected,
+          "the peer is not the software provider; use the same provider and qualifier on both sides");
+    case GreetingReader::Result::OtherVersion:
+      return met_other_version(
+          formatted("the peer speaks version %u of the software provider's protocol and this library "
+                    "version %u; install the same release on both sides",
+                    reader_.greeting().version, Greeting::kVersion)
+              .data());
+  }
+}
+
+// The clock's low digits spread the attempts that were refused together.
+void SoftConnection::back_off() noexcept {
+  const Clock::duration delay = kFirstRetryDelay * (1U << std::min(retries_++, kMostDoublings));
+  retry_.start(delay / 2 + Clock::now().time_since_epoch() % delay);
+}
+
+void SoftConnection::wait_to_pass_descriptors() noexcept {
+  if (rlimit limit{}; retries_ == kRetriesBeforeWarning && getrlimit(RLIMIT_NOFILE, &limit) == 0 &&
+                      !std::exchange(adapter_.warned_of_descriptors, true)) {
+    log(Log::Warning,
+        "connections are waiting because this user has more descriptors on their way between processes than "
+        "RLIMIT_NOFILE (%llu) allows; resume the stopped processes, or raise ulimit -n",
+        static_cast<unsigned long long>(limit.rlim_cur));
+  }
+  back_off();
+}
+
+void SoftConnection::adopt(const LocalEnd& local) {
+  queue_pair_ = &static_cast<SoftQueuePair&>(local.queue_pair);
+  events_ = &local.events;
+}
+
+Greeting SoftConnection::introduction(Greeting::Kind kind, PrivateData data) const {
+  Greeting greeting = Greeting::of(kind, data);
+  greeting.address = adapter_.address;
+  if (local_) greeting.invitation = adapter_.read_invitation(queue_pair_->zone());
+  return greeting;
+}
+
+void SoftConnection::note_introduction(const Greeting& greeting) {
+  peer_revision_ = greeting.revision;
+  invitation_ = greeting.invitation;
+}
+
+std::vector<Descriptor> SoftConnection::take_files(size_t count) {
+  std::vector<Descriptor> files = reader_.take_files();
+  if (files.size() != count) {
+    throw Error(failure(DAT_INSUFFICIENT_RESOURCES), "the peer sent no shared memory");
+  }
+  return files;
+}
+
+void SoftConnection::prepare_rings(RingChannel::Role role, Mapping memory, const Descriptor& peer_pollers) {
+  rings_ = std::make_unique<RingChannel>(adapter_.loop, queue_pair_->lane(), role, std::move(memory),
+                                         adapter_.pollers.map_peer(peer_pollers));
+  const pid_t peer = trusted_peer(socket_).value_or(0);
+  if (!adapter_.cross_copy || invitation_.key_table == 0) {
+    copy_refusal_ = "one side has DAPL_SOFT_CROSS_COPY=0";
+  } else if (static_cast<uint32_t>(peer) != invitation_.process) {
+    copy_refusal_ = "the peer is in another PID namespace";
+  } else if (!rings_->try_reading(peer, invitation_)) {
+    copy_refusal_ = "the system refuses process_vm_readv";
+  }
+}
+
+// The core hears first, so that nothing completes on an endpoint that is still connecting.
+void SoftConnection::establish(PrivateData data) {
+  watch_.stop();
+  std::unique_ptr<TcpChannel> tcp;
+  if (local_) {
+    rings_->take_socket(std::move(socket_));
+  } else {
+    tcp = std::make_unique<TcpChannel>(queue_pair_->lane(), std::move(socket_), peer_revision_ == 0,
+                                       adapter_.silence_limit);
+  }
+  note_path();
+  events_->established(data);
+  queue_pair_->connect(std::move(rings_), std::move(tcp), *events_);
+}
+
+void SoftConnection::note_path() const {
+  const auto peer = peer_.text();
+  if (!local_) {
+    ++adapter_.counters[DCNT_IA_PATH_TCP];
+    log(Log::Connection, "path to %s: TCP", peer.data());
+  } else if (copy_refusal_ != nullptr) {
+    ++adapter_.counters[DCNT_IA_PATH_RINGS];
+    log(Log::Connection, "path to %s: shared memory, rings only (%s)", peer.data(), copy_refusal_);
+  } else {
+    ++adapter_.counters[DCNT_IA_PATH_CROSS_COPY];
+    log(Log::Connection, "path to %s: shared memory with cross-process copy", peer.data());
+  }
+}
+
+void SoftConnection::hang_up() noexcept {
+  watch_.stop();
+  retry_.stop();
+  rings_.reset();
+  socket_.reset();
+  reader_ = {};
+}
+
+void SoftConnection::trace(const char* state) const noexcept {
+  if (log_enabled(Log::State))
+    log(Log::State, "handshake with %s port %u: %s", peer_.text().data(), peer_.port(), state);
+}
+
+}  // namespace dapl::soft

@@ -1,0 +1,135 @@
+// Progress, for queue pairs on TCP.
+#include "dapl/base/log.h"
+#include "soft/progress.h"
+
+namespace dapl::soft {
+namespace {
+
+// In a stream, an acknowledgement waits for this many idle polls in the hope of a frame to ride on.
+constexpr uint32_t kPollsBeforeAcknowledging = 4;
+// A consumer that still polls this long after its last post is waiting for the completions.
+constexpr std::chrono::microseconds kWaitBeforeAsking{15};
+// A poller looks this often, and for this long after traffic, whether the peer needs its processor.
+constexpr uint32_t kPollsPerProcessorCheck = 8;
+constexpr uint32_t kPollsBeforeParking = 256;
+// Requests that must wait for the replies before them are taken in further rounds.
+constexpr int kRoundsPerVisit = 16;
+
+}  // namespace
+
+void Progress::find_ready_sockets() noexcept {
+  sockets_.find_ready([this](SocketSet::Entry& entry) {
+    auto& member = static_cast<Member&>(entry);
+    member.tcp_->expect_input();
+    activate(member);
+  });
+}
+
+void Progress::watch_sockets() noexcept {
+  socket_stream_.interrupt();
+  if (!sockets_.watch()) need_tick();
+}
+
+void Progress::note_socket_traffic() noexcept {
+  const Clock::time_point now = in_handler_ ? Clock::now() : last_socket_poll_;
+  const bool close = now - std::exchange(last_socket_traffic_, now) < kStreamGap;
+  if (socket_stream_.formed()) return;
+  if (on_event_thread_ || !close || session_ == 0 || armed_ != 0) return socket_stream_.interrupt();
+  socket_stream_.confirm();
+  if (!socket_stream_.formed()) return;
+  log(Log::Poller, "the event thread leaves the sockets to a consumer that polls");
+  sockets_.stop_watching();
+  need_tick();
+}
+
+void Progress::posted_to_socket(Member& member, bool plain) noexcept {
+  Transport& transport = member.transport_;
+  Requester& requester = transport.requester();
+  std::exchange(member.answered_, false) ? member.answers_come_.confirm() : member.answers_come_.interrupt();
+  const bool ride_likely = requester.in_flight() != 0 || member.answers_come_.formed();
+  transport.set_asking(armed_ != 0 || requester.full() || !ride_likely);
+  if (!plain || !transport.transmit_at_once() || member.tcp_->blocked()) transport.transmit();
+  member.last_frame_ = Clock::now();
+  member.idle_visits_ = 0;
+  // What we now wait for may be behind a request that is being held.
+  if (transport.held() != Responder::Obstacle::None && !transport.failed()) {
+    visit_socket(member);
+  } else {
+    leave_socket(member);
+  }
+}
+
+bool Progress::visit_socket(Member& member) noexcept {
+  Transport& transport = member.transport_;
+  const uint32_t executed = transport.responder().executed();
+  const uint32_t bytes = transport.bytes_handled();
+  const bool polls_go_on = socket_stream_.formed() && !in_handler_;
+  bool moved = false;
+  for (int round = 0; round < kRoundsPerVisit; ++round) {
+    const bool received = transport.receive();
+    moved |= received;
+    if (transport.failed()) return true;
+    member.idle_visits_ = received ? 0 : member.idle_visits_ + 1;
+    const bool ride_possible = polls_go_on && member.idle_visits_ < kPollsBeforeAcknowledging;
+    if (transport.owes_much() || (transport.acknowledgement_requested() && !ride_possible))
+      transport.acknowledge();
+    if (transport.output_due()) moved |= transport.transmit();
+    if (transport.failed()) return true;
+    if (!has_work(member) || transport.bytes_handled() - bytes >= Transport::kBatchBytes) break;
+    // The consumer gets to see its messages before one is refused.
+    if (transport.input_waits() && transport.responder().executed() != executed &&
+        transport.responder().receives_available() == 0 && transport.held() == Responder::Obstacle::None)
+      break;
+  }
+
+  if (transport.responder().executed() != executed) member.answered_ = on_event_thread_;
+  if (moved) {
+    note_socket_traffic();
+  } else if (!in_handler_ && member.idle_visits_ % kPollsPerProcessorCheck == 0 &&
+             member.idle_visits_ < kPollsBeforeParking && member.tcp_->peer_shares_processor()) {
+    lane_.yield_after_unlock();
+  }
+  leave_socket(member);
+  return moved;
+}
+
+// Ends every post and visit.
+void Progress::leave_socket(Member& member) noexcept {
+  Transport& transport = member.transport_;
+  if (transport.failed()) return;
+  if (transport.unasked()) {
+    const bool awaited = armed_ != 0 || last_socket_poll_ - member.last_frame_ > kWaitBeforeAsking;
+    if (awaited && member.answers_come_.formed()) member.answers_come_.refute();
+    if (awaited || (transport.requester().has_unsent() && !transport.output_due())) transport.ask();
+    if (member.tcp_->blocked()) transport.transmit();
+  }
+  if (transport.owes_acknowledgement()) transport.publish();
+
+  const Responder::Obstacle held = transport.held();
+  sockets_.set_interest(member, held == Responder::Obstacle::None, member.tcp_->blocked());
+  if (!socket_stream_.formed() && !sockets_.watched()) watch_sockets();
+  const bool owes = transport.owes_acknowledgement() || transport.acknowledgement_requested();
+  const bool needs_tick = owes || held == Responder::Obstacle::NoReceive;
+  if (needs_tick) need_tick();
+
+  if (has_work(member)) {
+    continue_later();
+  } else if (!needs_tick && !transport.unasked() &&
+             (session_ == 0 || member.idle_visits_ >= kPollsBeforeParking)) {
+    deactivate(member);
+  }
+  report(member);
+}
+
+// Sends the acknowledgement that has found no ride, and refuses a request that has been held for a whole
+// tick.
+void Progress::tick_socket(Member& member) noexcept {
+  Transport& transport = member.transport_;
+  const bool held = transport.held() == Responder::Obstacle::NoReceive;
+  const uint32_t position = held ? transport.responder().executed() + 1 : 0;
+  if (std::exchange(member.held_at_tick_, position) == position && held) transport.stop_holding();
+  if (transport.owes_acknowledgement()) transport.acknowledge();
+  if (held || transport.output_due() || transport.acknowledgement_requested()) visit_socket(member);
+}
+
+}  // namespace dapl::soft
