@@ -65,24 +65,12 @@ INSTANTIATE_TEST_SUITE_P(Over, BadFrames, testing::Values(Medium::Tcp, Medium::R
 TEST_P(BadFrames, AGoodWriteLands) {
   const Side victim(host);
   TestPeer peer(GetParam(), victim);
-  peer.send(aimed_at(region.remote(kRegistered - kSize)), kBytes);
+  Frame frame = aimed_at(region.remote(kRegistered - kSize));
+  frame.flags = Frame::kAckRequest;
+  peer.send(frame, kBytes);
   EXPECT_EQ(peer.next_frame().acknowledged, 1U);
   EXPECT_EQ(victim.ep.state(), DAT_EP_STATE_CONNECTED);
   EXPECT_EQ(std::memcmp(memory.data() + kMargin + kRegistered - kSize, kBytes.data(), kSize), 0);
-}
-
-// A region has one key, so whoever learns a receive's can use every remote right of its region.
-TEST_P(BadFrames, AnOfferFromAPeerThatCannotCopyLearnsNoKey) {
-  const Side victim(host);
-  TestPeer peer(GetParam(), victim);
-  victim.ep.receive(region.local(), 1);
-  peer.send({.type = FrameType::Send, .flags = Frame::kOffer, .length = kSize});
-  const Frame answer = peer.next_frame();
-  EXPECT_EQ(answer.type, FrameType::Grant);
-  EXPECT_EQ(answer.key, 0U);
-  EXPECT_EQ(answer.address, 0U);
-  peer.send({.type = FrameType::More, .flags = Frame::kPlaced, .size = 8}, kBytes.substr(0, 8));
-  expect_only_this_ended(victim);
 }
 
 TEST_P(BadFrames, WrongKey) {
@@ -171,7 +159,7 @@ TEST_P(BadFrames, APayloadOfAbsurdSize) {
 }
 
 TEST_P(BadFrames, UnknownOpcode) {
-  for (const int type : {0, static_cast<int>(FrameType::Fault) + 1, 255}) {
+  for (const int type : {0, static_cast<int>(FrameType::Resume) + 1, static_cast<int>(FrameType::Fault) + 1, 255}) {
     expect_malformed(aimed_at(region.remote(), static_cast<FrameType>(type)));
   }
 }
@@ -182,8 +170,6 @@ TEST_P(BadFrames, AnswersToNothing) {
   expect_malformed({.type = FrameType::More, .size = kSize});
   expect_malformed({.type = FrameType::NotReady});
   expect_malformed({.type = FrameType::Resume});
-  expect_malformed({.type = FrameType::Grant, .length = kSize});
-  expect_malformed({.type = FrameType::Pulled});
 }
 
 TEST_P(BadFrames, ASendLongerThanItsReceive) {
@@ -279,17 +265,16 @@ TEST(BadGreetings, MemoryThatCouldShrinkIsRefused) {
   const Host host("ofa-v2-soft");
   const Listener listener(host.ia);
   const dapl::Descriptor unsealed(memfd_create("unsealed", MFD_CLOEXEC), "memfd_create");
-  ASSERT_EQ(ftruncate(unsealed.get(), sizeof(dapl::soft::SharedConnection)), 0);
+  ASSERT_EQ(ftruncate(unsealed.get(), sizeof(dapl::soft::PollerTable::Pollers)), 0);
   const dapl::Descriptor too_small = dapl::soft::sealed_memory(4096);
-  const dapl::Descriptor bells = dapl::soft::sealed_memory(sizeof(dapl::soft::BellPage));
   for (const int memory : {unsealed.get(), too_small.get()}) {
+    const Side side(host);
     const TestPeer peer(Medium::Rings, listener.contact);
-    peer.greet({.kind = Greeting::Kind::Request, .address = dapl::local_address("lo")},
-               {bells.get(), memory});
-    GreetingReader reader;
-    EXPECT_EQ(peer.hear_greeting(reader), GreetingReader::Result::Closed);
+    peer.greet({.kind = Greeting::Kind::Request, .address = dapl::local_address("lo")});
+    side.ep.accept(listener.evd.expect_request());
+    peer.greet({.kind = Greeting::Kind::Ready}, {memory});
+    side.connection.expect(DAT_CONNECTION_EVENT_ACCEPT_COMPLETION_ERROR);
   }
-  listener.evd.expect_quiet();
   EXPECT_NE(errors.text().find("not sealed"), std::string::npos) << errors.text();
 }
 

@@ -3,10 +3,9 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include <ctime>
 #include <sstream>
 
-#include "soft/progress.h"
-#include "soft/tcp/tcp_channel.h"
 #include "test/soft/sandbox.h"
 #include "test/soft/test_peer.h"
 #include "test/support/background_call.h"
@@ -24,7 +23,7 @@ TEST(RingChannels, KeepTheirLastWordAsNewAsTheirFrames) {
   const support::Host host("ofa-v2-soft");
   const support::Side side(host);
   TestPeer peer(Medium::Rings, side);
-  peer.send({.type = FrameType::Write});
+  peer.send({.type = FrameType::Write, .flags = Frame::kAckRequest});
   EXPECT_EQ(peer.next_frame().acknowledged, 1U);
   EXPECT_EQ(peer.last_word(), 1U);
 }
@@ -95,34 +94,19 @@ TEST(RingChannels, KeepWhatIsUnreadWhileIdle) {
   for (int i = 0; i < 19; ++i) EXPECT_TRUE(peer.holds(1, i * kLength, kLength)) << i;
 }
 
-struct IdleOwner final : dapl::soft::Pollable {
-  bool advance(bool /*patient*/) noexcept override { return false; }
-  bool park() noexcept override { return true; }
-};
-
-// As when the peer refuses a message for want of a receive while the socket is full.
+// The socket was full when the peer refused the message. If we went on asking for room, a writable socket would
+// keep the event thread busy for ever.
 TEST(TcpChannels, StopAskingForRoomWhenTheRefusedFrameIsNoLongerWanted) {
-  std::array<int, 2> ends{};
-  ASSERT_EQ(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, ends.data()), 0);
-  const dapl::Descriptor far_end(ends[1], "socketpair");
-  dapl::soft::SocketSet sockets;
-  IdleOwner owner;
-  dapl::soft::TcpChannel channel(sockets, dapl::Descriptor(ends[0], "socketpair"));
-  channel.start(owner);
-  const auto woken = [&] {
-    bool any = false;
-    sockets.check([&](dapl::soft::Pollable&) { any = true; });
-    return any;
-  };
-
-  Frame frame{.type = FrameType::Send};
-  while (channel.write(frame, {}, 0) == sizeof frame) continue;
-  EXPECT_TRUE(channel.park());
-  EXPECT_FALSE(woken());
-  while (recv(far_end.get(), &frame, sizeof frame, 0) > 0) continue;
-  EXPECT_TRUE(woken());
-  EXPECT_TRUE(channel.park());
-  EXPECT_FALSE(woken());
+  const support::RemotePeer peer("ofa-v2-soft-tcp");
+  const support::Host host("ofa-v2-soft-tcp");
+  const support::Side side(host, {.buffer_size = 32 << 20});
+  peer.connect_from(side);
+  side.ep.send(side.buffer.local(), 1);
+  EXPECT_TRUE(support::eventually([] {
+    const std::clock_t before = std::clock();
+    support::pause_for(support::kQuietTime);
+    return std::clock() - before < CLOCKS_PER_SEC / 1000;
+  }));
 }
 
 }  // namespace

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <deque>
+#include <thread>
 
 #include "test/support/process.h"
 #include "test/support/remote_peer.h"
@@ -15,18 +16,28 @@ using namespace support;
 struct Path {
   const char* name;
   const char* adapter;
-  const char* setting;  // for the child; one side is enough
+  std::string setting;  // for the child; one side is enough
 };
 
-constexpr std::array<Path, 3> kPaths{{{"CrossCopy", "ofa-v2-soft", "DAPL_SOFT_CROSS_COPY=1"},
-                                      {"Rings", "ofa-v2-soft", "DAPL_SOFT_CROSS_COPY=0"},
-                                      {"Tcp", "ofa-v2-soft-tcp", "DAPL_SOFT_CROSS_COPY=1"}}};
+// With with-release, also a child on the provider of release 0.1.
+std::vector<Path> paths() {
+  std::vector<Path> all{{"CrossCopy", "ofa-v2-soft", "DAPL_SOFT_CROSS_COPY=1"},
+                        {"Rings", "ofa-v2-soft", "DAPL_SOFT_CROSS_COPY=0"},
+                        {"Tcp", "ofa-v2-soft-tcp", "DAPL_SOFT_CROSS_COPY=1"}};
+  if (const char* folder = std::getenv("SOFT_TEST_RELEASE")) {
+    const char* others = std::getenv("LD_LIBRARY_PATH");
+    all.push_back({"Release", "ofa-v2-soft", std::string("LD_LIBRARY_PATH=") + folder + ":" + (others != nullptr ? others : "")});
+  }
+  return all;
+}
+
+void PrintTo(const Path& path, std::ostream* out) { *out << path.name; }
 
 std::string path_name(const testing::TestParamInfo<Path>& path) { return path.param.name; }
 
 class Load : public testing::TestWithParam<Path> {};
 
-INSTANTIATE_TEST_SUITE_P(On, Load, testing::ValuesIn(kPaths), path_name);
+INSTANTIATE_TEST_SUITE_P(On, Load, testing::ValuesIn(paths()), path_name);
 
 // One side of an exchange in which both send at once and read from each other.
 //
@@ -175,6 +186,98 @@ TEST_P(Load, AGibibyteEachWayWithReadsAndLateReceives) {
   EXPECT_EQ(child.wait(), 0);
 }
 
+// Sends, writes and reads follow each other with no fence, and each read returns what was there at its turn.
+TEST_P(Load, NothingOvertakesARead) {
+  constexpr size_t kSize = RemotePeer::kBufferSize;
+  constexpr unsigned kRounds = 12;
+  const RemotePeer peer(GetParam().adapter, {GetParam().setting});
+  const Host host(GetParam().adapter);
+  const Side side(host, {.buffer_size = kRounds * kSize, .depth = 2 * kRounds});
+  const Buffer results(host.zone, kRounds * kSize);
+  peer.connect_from(side);
+  if (const char* folder = std::getenv("SOFT_TEST_RELEASE"); std::string(GetParam().name) == "Release") {
+    ASSERT_NE(read_file("/proc/" + std::to_string(peer.pid()) + "/maps").find(folder), std::string::npos);
+  }
+  for (unsigned i = 0; i < kRounds; ++i) {
+    side.buffer.fill(i + 1, i * kSize, kSize);
+    if (i % 2 == 0) peer.receive(0, kSize, i);
+  }
+  for (unsigned i = 0; i < kRounds; ++i) {
+    const DAT_LMR_TRIPLET data = side.buffer.local(i * kSize, kSize);
+    i % 2 == 0 ? side.ep.send(data, i) : side.ep.write(data, peer.remote(), i);
+    side.ep.read(results.local(i * kSize, kSize), peer.remote(), kRounds + i);
+  }
+  for (unsigned i = 0; i < kRounds; ++i) {
+    side.requests.expect_completion(i);
+    side.requests.expect_completion(kRounds + i);
+    EXPECT_TRUE(results.holds(i + 1, i * kSize, kSize)) << i;
+  }
+}
+
+// As NetPIPE and the MPI libraries do, the reader clears the flag that it has found. If a byte were stored
+// twice, the flag would come back for a message that was never sent. The writes vary in size, and the reader
+// sometimes dequeues and sometimes only watches.
+void play_flag_ping_pong(const Side& side, const DAT_RMR_TRIPLET& peer_buffer, bool leads, uint64_t turns) {
+  constexpr size_t kHalf = 4096;
+  constexpr size_t kFlag = 2 * kHalf - sizeof(uint64_t);
+  uint64_t completed = 0;
+  const auto reap = [&] { completed += side.requests.dequeue() ? 1 : 0; };
+  const auto await = [&](const auto& condition, bool dequeues) {
+    const Clock::time_point start = Clock::now();
+    for (unsigned spins = 1; !condition(); ++spins) {
+      if (dequeues) reap();
+      if (spins % 4096 != 0) continue;
+      if (microseconds_since(start) > patience()) fail("the ping-pong is stuck");
+      std::this_thread::yield();
+    }
+  };
+  const auto take = [&](uint64_t turn) {
+    await([&] { return side.buffer.word(kFlag) != 0; }, turn % 4096 >= 16);
+    if (side.buffer.word(kFlag) != turn) fail("a flag for a message that was never sent");
+    side.buffer.set_word(kFlag, 0);
+  };
+  for (uint64_t turn = 1; turn <= turns; ++turn) {
+    if (!leads) take(turn);
+    const size_t size = turn % 16 == 0 ? kHalf : 8 * (1 + turn % 16);
+    side.buffer.set_word(kHalf - sizeof(uint64_t), turn);
+    side.ep.write(side.buffer.local(kHalf - size, size),
+                  {peer_buffer.virtual_address + 2 * kHalf - size, static_cast<DAT_SEG_LENGTH>(size), peer_buffer.rmr_context}, 0);
+    if (leads) take(turn);
+    await([&] { return completed + 4 >= turn; }, true);
+  }
+  await([&] { return completed == turns; }, true);
+  EXPECT_EQ(side.buffer.word(kFlag), 0U);
+}
+
+CHILD_ROLE(flag_clearer) {
+  const Host host(argument);
+  const Side side(host, {.buffer_size = 8192});
+  side.ep.connect(parent.hear<Contact>());
+  side.connection.expect(DAT_CONNECTION_EVENT_ESTABLISHED);
+  parent.tell(side.buffer.remote());
+  const auto peer_buffer = parent.hear<DAT_RMR_TRIPLET>();
+  play_flag_ping_pong(side, peer_buffer, false, parent.hear<uint64_t>());
+  parent.hear<bool>();
+}
+
+TEST_P(Load, AFlagThatItsReaderClearsStaysClear) {
+  Child child("flag_clearer", GetParam().adapter, {GetParam().setting});
+  const Host host(GetParam().adapter);
+  const Side side(host, {.buffer_size = 8192});
+  const Listener listener(host.ia);
+  child.tell(listener.contact);
+  side.ep.accept(listener.evd.expect_request());
+  side.connection.expect(DAT_CONNECTION_EVENT_ESTABLISHED);
+  const auto peer_buffer = child.hear<DAT_RMR_TRIPLET>();
+  const bool in_memory = std::string(GetParam().name) == "CrossCopy" || std::string(GetParam().name) == "Rings";
+  const uint64_t turns = in_memory ? scaled(10'000, 50'000'000) : scaled(4000, 500'000);
+  child.tell(side.buffer.remote());
+  child.tell(turns);
+  play_flag_ping_pong(side, peer_buffer, true, turns);
+  child.tell(true);
+  EXPECT_EQ(child.wait(), 0);
+}
+
 // Polls until the message is there, so that its own call takes it in, and dies before it can make another.
 CHILD_ROLE(abrupt_receiver) {
   const Host host(argument);
@@ -227,7 +330,7 @@ TEST_P(Load, ManyConnectionsSpeakAtOnce) {
   }
 }
 
-// The peer's event thread comes to expect an answer to each message, and holds acknowledgements back for it.
+// Each side comes to expect an answer to each message, and lets the acknowledgement wait for it.
 TEST_P(Load, ASendCompletesWhenTheUsualAnswerDoesNotCome) {
   const RemotePeer peer(GetParam().adapter, {GetParam().setting});
   const Host host(GetParam().adapter);
@@ -274,7 +377,7 @@ class Backlog : public Load {
   size_t resident_before = 0;
 };
 
-INSTANTIATE_TEST_SUITE_P(On, Backlog, testing::ValuesIn(kPaths), path_name);
+INSTANTIATE_TEST_SUITE_P(On, Backlog, testing::ValuesIn(paths()), path_name);
 
 TEST_P(Backlog, ASlowReceiverCostsNoMemory) {
   side.requests.expect_quiet();

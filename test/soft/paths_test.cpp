@@ -103,7 +103,7 @@ TEST(Paths, AMisspeltParameterIsRefused) {
 
 CHILD_ROLE(refused_from_the_start) {
   expect_said(expect_path(DCNT_IA_PATH_RINGS, "ofa-v2-soft", RemotePeer("ofa-v2-soft")),
-              "the system refuses process_vm_writev");
+              "the system refuses process_vm_readv");
 }
 
 TEST(Paths, ASeccompRefusalLeavesTheRings) {
@@ -261,7 +261,7 @@ TEST(Traces, NothingThatAConnectionUsesHasAFile) {
     expect_said(line, "/memfd:dapl-soft (deleted)");
   }
   EXPECT_GT(shared_mappings, 0);
-  const std::string name = "dapl-soft/" + std::to_string(geteuid()) + "/127.0.0.1/" +
+  const std::string name = "dapl-soft-2/" + std::to_string(geteuid()) + "/127.0.0.1/" +
                            std::to_string(peer.contact().qualifier) + "\n";
   const std::string sockets = read_file("/proc/net/unix");
   const size_t named = sockets.find(" @" + name);

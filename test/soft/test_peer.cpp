@@ -44,19 +44,24 @@ TestPeer::TestPeer(Medium medium, const support::Side& side, const support::List
     : TestPeer(medium, listener.contact) {
   Greeting request = Greeting::of(Greeting::Kind::Request);
   request.address = dapl::local_address("lo");
-  if (medium == Medium::Rings) {
-    const Descriptor file = sealed_memory(sizeof(SharedConnection));
-    memory_.emplace(Mapping::shared(file, sizeof(SharedConnection)));
-    reader_.emplace(shared().rings[1]);
-    greet(request, {sealed_memory(sizeof(BellPage)).get(), file.get()});
-  } else {
-    greet(request);
-  }
+  greet(request);
   side.ep.accept(listener.evd.expect_request());
   GreetingReader reader;
   if (hear_greeting(reader) != GreetingReader::Result::Complete) support::fail("no accept");
-  greet(Greeting::of(Greeting::Kind::Ready));
+  if (medium == Medium::Rings) {
+    const std::vector<Descriptor> files = reader.take_files();
+    const Descriptor table = sealed_memory(sizeof(PollerTable::Pollers));
+    own_table_.emplace(Mapping::shared(table, sizeof(PollerTable::Pollers)));
+    other_table_.emplace(Mapping::shared(files.at(0), sizeof(PollerTable::Pollers)));
+    memory_.emplace(Mapping::shared(files.at(1), sizeof(SharedConnection)));
+    reader_.emplace(shared().rings[1]);
+    greet(Greeting::of(Greeting::Kind::Ready), {table.get()});
+  } else {
+    greet(Greeting::of(Greeting::Kind::Ready));
+  }
   side.connection.expect(DAT_CONNECTION_EVENT_ESTABLISHED);
+  // The channel goes to the queue pair a moment after the event, under the lane that this call takes.
+  side.ep.state();
 }
 
 void TestPeer::greet(const Greeting& greeting, std::initializer_list<int> files) const {
@@ -75,11 +80,16 @@ void TestPeer::send(const Frame& frame, std::string_view payload) {
   if (memory_) {
     Ring& ring = shared().rings[0];
     Ring::Slot& slot = ring.slots[written_.slots % Ring::kSlots];
-    const uint32_t offset = written_.advance(payload.size());
-    copy_bytes(payload.size() <= Ring::kSlotPayload ? slot.payload.data() : &ring.data[offset],
-               payload.data(), payload.size());
-    slot.frame = frame;
-    slot.mark = written_.slots;
+    copy_bytes(&ring.data[written_.pass(payload.size())], payload.data(), payload.size());
+    const Ring::Sizes sizes{frame.size, frame.length, frame.value};
+    std::memcpy(slot.payload.data(), &sizes, sizeof sizes);
+    slot.type = frame.type;
+    slot.flags = frame.flags;
+    slot.size = Ring::Slot::kInByteRing;
+    slot.acknowledged = frame.acknowledged;
+    slot.key = frame.key;
+    slot.address = frame.address;
+    slot.mark = ++written_.slots;
   } else {
     bytes.assign(reinterpret_cast<const char*>(&frame), sizeof frame).append(payload);
   }
@@ -91,11 +101,11 @@ bool TestPeer::receive_bytes(void* to, size_t size) const {
   return recv(socket_.get(), to, size, MSG_WAITALL) == static_cast<ssize_t>(size);
 }
 
-std::optional<Frame> TestPeer::next_on_socket() const {
+std::optional<Frame> TestPeer::next_on_socket() {
   Frame frame{};
   if (!receive_bytes(&frame, sizeof frame)) return {};
-  std::string payload(frame.size, '\0');
-  if (frame.size != 0 && !receive_bytes(payload.data(), payload.size())) return {};
+  payload_.resize(frame.size);
+  if (frame.size != 0 && !receive_bytes(payload_.data(), payload_.size())) return {};
   return frame;
 }
 
@@ -107,12 +117,29 @@ Frame TestPeer::next_frame() {
   return frame;
 }
 
+Frame TestPeer::next_request() {
+  Frame frame = next_frame();
+  while (!is_request(frame.type)) frame = next_frame();
+  return frame;
+}
+
+void TestPeer::take_frames(uint32_t acknowledged, bool all) {
+  for (Frame frame{}; all && reader_->ready();) reader_->take(frame);
+  reader_->acknowledge(acknowledged);
+  reader_->give_back(false);
+}
+
+size_t TestPeer::wake_ups() const {
+  std::array<char, 4096> bytes{};
+  return std::max<ssize_t>(recv(socket_.get(), bytes.data(), bytes.size(), MSG_DONTWAIT), 0);
+}
+
 DAT_DTO_COMPLETION_STATUS TestPeer::verdict() {
   uint32_t status = DAT_DTO_SUCCESS;
   while (const std::optional<Frame> frame = next_on_socket()) {
     if (frame->type == FrameType::Fault) status = frame->value;
   }
-  return static_cast<DAT_DTO_COMPLETION_STATUS>(memory_ ? shared().sides[1].verdict.load() : status);
+  return static_cast<DAT_DTO_COMPLETION_STATUS>(memory_ ? shared().rings[0].receipt.verdict.load() : status);
 }
 
 }  // namespace soft_test

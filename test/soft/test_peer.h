@@ -25,21 +25,37 @@ class TestPeer {
 
   // `frame.size` is sent as it is, whatever the payload's.
   void send(const dapl::soft::Frame& frame, std::string_view payload = {});
-  // The next frame, without its payload.
+  // The next frame, or the next that is a request. Over TCP, last_payload() has what came with it.
   dapl::soft::Frame next_frame();
+  dapl::soft::Frame next_request();
+  const std::string& last_payload() const { return payload_; }
   // Waits until the other side closes, and gives the status it put on our request.
   DAT_DTO_COMPLETION_STATUS verdict();
-  // Over rings, the acknowledgement that would be found if the other side died now.
-  uint32_t last_word() const { return shared().sides[1].acknowledged; }
+
+  // The rest is for rings.
+  // The acknowledgement that would be found if the other side died now.
+  uint32_t last_word() const { return shared().rings[0].receipt.acknowledged; }
+  // Gives back the room of the frames that have been read, or of `all` that have come.
+  void take_frames(uint32_t acknowledged, bool all = true);
+  void park() const { shared().sides[0].parked = 1; }
+  // Since the last call.
+  size_t wake_ups() const;
+  dapl::soft::Poller& own_poller() const { return *own_table_->as<dapl::soft::Poller>(); }
+  dapl::soft::Poller& other_poller() const {
+    return other_table_->as<dapl::soft::Poller>()[shared().sides[1].poller];
+  }
 
  private:
   TestPeer(Medium medium, const support::Side& side, const support::Listener& listener);
   bool receive_bytes(void* to, size_t size) const;
-  std::optional<dapl::soft::Frame> next_on_socket() const;
+  std::optional<dapl::soft::Frame> next_on_socket();
   dapl::soft::SharedConnection& shared() const { return *memory_->as<dapl::soft::SharedConnection>(); }
 
   dapl::Descriptor socket_;
   std::optional<dapl::soft::Mapping> memory_;
+  std::optional<dapl::soft::Mapping> own_table_;
+  std::optional<dapl::soft::Mapping> other_table_;
+  std::string payload_;
   dapl::soft::Ring::Position written_{};
   std::optional<dapl::soft::RingReader> reader_;
 };

@@ -7,39 +7,34 @@
 namespace soft_fuzz {
 namespace {
 
-class ScriptedChannel final : public Channel, DirectPath {
+class ScriptedChannel final : public FrameChannel, public DirectReader {
  public:
-  ScriptedChannel()
-      : Channel(
-            {.max_payload = Requester::kMaxInline, .polls_before_acknowledging = 2, .smallest_offer = 100}) {}
+  explicit ScriptedChannel(bool pipelined)
+      : FrameChannel({.max_payload = Requester::kMaxInline, .pipelined = pipelined}) {}
 
-  void start(Pollable& /*owner*/) override {}
-  bool park() noexcept override { return true; }
+  void publish(uint32_t /*acknowledged*/, bool /*frame_pending*/) noexcept override {}
+  void begin_closing() noexcept override {}
   void write_last(const Frame& /*frame*/) noexcept override {}
 
-  void bequeath(uint32_t /*acknowledged*/) noexcept override {}
-
   bool next(Frame& frame) noexcept override {
-    require(payload_left_ == 0 || shown() != nullptr);
+    require(payload_left_ == 0 || at_hand() != nullptr);
     if (frames.empty()) return false;
     frame = frames.front();
     frames.pop_front();
     payload_left_ = frame.size;
     // A new allocation each time, so that AddressSanitizer guards its end.
-    at_hand_ = std::vector(frame.size <= readable ? frame.size : 0, std::byte{0xa5});
-    show(at_hand_.data());
+    payload_ = std::vector(frame.size <= readable ? frame.size : 0, std::byte{0xa5});
+    set_at_hand(payload_.data());
     return true;
   }
 
-  DirectPath* direct_path() noexcept override { return this; }
-
-  bool copy(const DirectCopy& step) noexcept override {
+  bool read(const DAT_LMR_TRIPLET& source, uint32_t offset, Pieces local) noexcept override {
     size_t size = 0;
-    for (const iovec& piece : step.local) {
+    for (const iovec& piece : local) {
       std::memset(piece.iov_base, 0xa5, piece.iov_len);
       size += piece.iov_len;
     }
-    require(size == step.size && step.offset + size <= step.remote.segment_length);
+    require(offset + size <= source.segment_length);
     return readable % 4 != 0;
   }
 
@@ -52,7 +47,7 @@ class ScriptedChannel final : public Channel, DirectPath {
     return size;
   }
 
-  size_t write(const Frame& frame, Pieces payload, size_t from) noexcept override {
+  size_t write(const Frame& frame, Pieces payload, size_t from, bool /*last*/) noexcept override {
     std::string bytes(sizeof frame, '\0');
     for (const iovec& piece : payload) bytes.append(static_cast<const char*>(piece.iov_base), piece.iov_len);
     require(bytes.size() == sizeof frame + frame.size && frame.size <= traits().max_payload &&
@@ -69,23 +64,24 @@ class ScriptedChannel final : public Channel, DirectPath {
 
  private:
   size_t payload_left_ = 0;
-  std::vector<std::byte> at_hand_;
+  std::vector<std::byte> payload_;
   size_t written_ = 0;
 };
 
 void run_frames(Script script) {
-  Victim victim(script.take() % 2 != 0);
-  auto owned = std::make_unique<ScriptedChannel>();
-  ScriptedChannel& channel = *owned;
-  victim.link().attach(std::move(owned));
-  while (!script.finished() && !victim.link().failed()) {
+  const uint8_t mode = script.take();
+  ScriptedChannel channel((mode & 2) != 0);
+  Victim victim((mode & 1) != 0);
+  victim.transport().attach(channel);
+  victim.transport().requester().read_with((mode & 4) != 0 ? &channel : nullptr);
+  while (!script.finished() && !victim.transport().failed()) {
     switch (script.take() % 3) {
       case 0: channel.frames.push_back(victim.take_frame(script)); break;
       case 1: victim.act(script); break;
       default:
         channel.readable = script.take();
         channel.writable = script.take();
-        victim.link().advance(channel.writable % 2 == 0);
+        victim.visit(channel.writable);
     }
   }
 }

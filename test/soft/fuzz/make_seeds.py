@@ -5,13 +5,14 @@ import pathlib
 import struct
 
 SEND, INVALIDATE, WRITE, IMMEDIATE, READ, ADD, SWAP, MORE = range(1, 9)
-REPLY, ACK, NOT_READY, RESUME, GRANT, PULLED, FAULT = range(9, 16)
-RESENT, OFFER, PLACED = 2, 4, 8
+REPLY, ACK, NOT_READY, RESUME = range(9, 13)
+FAULT = 15
+RESENT, ACK_REQUEST = 2, 16
 PASS = bytes([2, 255, 255])
 RECEIVE = bytes([1, 0, 100, 100])
 FREE_TARGET = bytes([1, 1, 0, 0])
 OUR_WRITE, OUR_READ, OUR_SEND, OUR_ADD = (bytes([1, action, 80, 80]) for action in (6, 2, 3, 4))
-OUR_LARGE_SEND = bytes([1, 128, 120, 120])
+OUR_FENCED_SEND = bytes([1, 192, 20, 20])
 
 
 def frame(kind: int, size: int = 0, length: int = 0, acknowledged: int = 0, flags: int = 0) -> bytes:
@@ -27,8 +28,8 @@ SEEDS = {
     "fetch": frame(READ, 0, 100) + frame(ADD, 16, 8) + frame(SWAP, 16, 8),
     "replies": OUR_READ + PASS + frame(REPLY, 30) + frame(REPLY, 50) + OUR_ADD + PASS + frame(REPLY, 8),
     "resend": OUR_SEND + OUR_WRITE + PASS * 2 + frame(NOT_READY) + frame(RESUME) + frame(ACK, acknowledged=1),
-    "offered": RECEIVE + frame(SEND, 0, 50, flags=OFFER) + frame(MORE, 8, flags=PLACED),
-    "offering": OUR_LARGE_SEND + frame(GRANT, 0, 120) + frame(PULLED) + frame(ACK, acknowledged=1),
+    "held": frame(READ, 0, 100) + frame(WRITE, 8, 8, flags=ACK_REQUEST) + frame(SEND, 8, 8) + RECEIVE + PASS,
+    "fenced": OUR_READ + OUR_FENCED_SEND + PASS + frame(REPLY, 80) + frame(ACK, acknowledged=1),
     "fault": OUR_WRITE + PASS + frame(FAULT),
 }
 
@@ -36,4 +37,4 @@ if __name__ == "__main__":
     folder = pathlib.Path(__file__).parent / "seeds"
     folder.mkdir(exist_ok=True)
     for number, (name, steps) in enumerate(SEEDS.items()):
-        (folder / name).write_bytes(bytes([number % 2]) + steps)
+        (folder / name).write_bytes(bytes([(number + 2) % 8]) + steps)

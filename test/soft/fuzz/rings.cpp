@@ -8,12 +8,12 @@
 namespace soft_fuzz {
 namespace {
 
-// All that outlasts one input. The loop is never started.
+// All that outlasts one input. The loop is never started, and the lane never released, so no timer fires.
 struct Stage {
-  AdapterLock lock;
-  Loop loop{lock};
-  Progress progress{loop};
-  Descriptor no_socket;
+  Loop loop;
+  const Lane lane{Lane::Kind::Transfer};
+  Lock& held = lane.acquire();
+  PollerTable pollers;
   Descriptor file = sealed_memory(sizeof(SharedConnection));
   Mapping peer_view = Mapping::shared(file, sizeof(SharedConnection));
   SharedConnection& shared = *peer_view.as<SharedConnection>();
@@ -30,31 +30,44 @@ void scribble(Stage& stage, Script& script) {
   std::memcpy(&part[offset], &word, sizeof word);
 }
 
+// As RingWriter would, but with any size.
+void put(const Frame& frame, Ring::Slot& slot, uint32_t mark) {
+  slot.type = frame.type;
+  slot.flags = frame.flags;
+  slot.size = frame.size == frame.length ? frame.size : Ring::Slot::kInByteRing;
+  slot.acknowledged = frame.acknowledged;
+  slot.key = frame.key;
+  slot.address = frame.address;
+  slot.payload.fill(std::byte{0xa5});
+  const Ring::Sizes sizes{frame.size, frame.length, frame.value};
+  if (slot.size > Ring::kSlotPayload) std::memcpy(slot.payload.data(), &sizes, sizeof sizes);
+  slot.mark = mark;
+}
+
 void run_rings(Script script) {
   static Stage stage;
   for (const std::span<std::byte> part : stage.controls) std::ranges::fill(part, std::byte{});
   Ring& ring = stage.shared.rings[0];
   std::ranges::fill(std::span(ring.data).first(4096), std::byte{0xa5});
 
+  RingChannel channel(stage.loop, stage.lane, RingChannel::Role::Passive,
+                      Mapping::shared(stage.file, sizeof(SharedConnection)),
+                      stage.pollers.map_peer(stage.pollers.file()));
   Victim victim(script.take() % 2 != 0);
-  Link& link = victim.link();
-  link.attach(std::make_unique<RingChannel>(stage.loop, stage.progress, stage.no_socket,
-                                            RingChannel::Role::Passive,
-                                            Mapping::shared(stage.file, sizeof(SharedConnection)),
-                                            stage.progress.bells().map_peer(stage.progress.bells().file())));
+  Transport& transport = victim.transport();
+  transport.attach(channel);
   uint32_t frames = 0;
-  while (!script.finished() && !link.failed()) {
+  while (!script.finished() && !transport.failed()) {
     const uint8_t step = script.take() % 4;
     if (step == 0) {
-      Ring::Slot& slot = ring.slots[frames % Ring::kSlots];
-      slot.frame = victim.take_frame(script);
-      slot.payload.fill(std::byte{0xa5});
-      slot.mark = ++frames;
+      put(victim.take_frame(script), ring.slots[frames % Ring::kSlots], frames + 1);
+      ++frames;
     } else if (step == 1) {
       victim.act(script);
     } else if (step == 2) {
-      link.advance(script.take<uint16_t>() % 2 == 0);
-      link.channel().park();
+      victim.visit(script.take<uint16_t>());
+      if (!transport.failed()) transport.acknowledged_up_to(channel.writer().read_receipt());
+      channel.park(0);
     } else {
       scribble(stage, script);
     }

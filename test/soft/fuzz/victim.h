@@ -5,7 +5,7 @@
 #include <deque>
 #include <vector>
 
-#include "soft/protocol/link.h"
+#include "soft/protocol/transport.h"
 
 namespace soft_fuzz {
 
@@ -40,9 +40,9 @@ class Victim final : QueuePairEvents, SharedQueueEvents {
   static constexpr uint32_t kSize = 256;
 
   explicit Victim(bool shared_receives)
-      : shared_(kZone, kDepth, 2, *this),
+      : shared_(kZone, kDepth, 2, lane_, *this),
         uses_shared_(shared_receives),
-        link_(keys(), {kZone, 1}, *this,
+        transport_(keys(), {kZone, 1}, *this,
               {.shared_queue = shared_receives ? &shared_ : nullptr,
                .request_depth = kDepth,
                .receive_depth = kDepth,
@@ -59,14 +59,14 @@ class Victim final : QueuePairEvents, SharedQueueEvents {
   }
 
   ~Victim() {
-    link_.close();
+    transport_.close();
     for (size_t i = 0; i < kRegions; ++i) {
       keys().remove(region_keys_[i]);
       require(i == Open || i == Local || std::ranges::count(regions_[i], 0) == kSize);
     }
   }
 
-  Link& link() { return link_; }
+  Transport& transport() { return transport_; }
 
   // Keys and addresses differ from run to run, so the script names a region and an offset instead.
   Frame take_frame(Script& script) const {
@@ -78,6 +78,16 @@ class Victim final : QueuePairEvents, SharedQueueEvents {
     return frame;
   }
 
+  // What Progress may do in one visit.
+  void visit(uint8_t choices) {
+    if ((choices & 1) != 0) transport_.stop_holding();
+    transport_.set_asking((choices & 2) != 0);
+    if (transport_.receive()) transport_.publish();
+    if (transport_.acknowledgement_requested()) transport_.acknowledge();
+    if (!transport_.failed()) transport_.transmit();
+    if (!transport_.failed() && (choices & 4) != 0) transport_.ask();
+  }
+
   // One call by the consumer.
   void act(Script& script) {
     const uint8_t action = script.take();
@@ -86,10 +96,12 @@ class Victim final : QueuePairEvents, SharedQueueEvents {
     if (action == 0) return receive(segments);
     if (action == 1) return free_region(first % 2 == 0 ? Open : Local);
     // Inline data is read at once, whatever its key.
-    if (link_.requester().full() || regions_[Local].empty()) return;
+    if (transport_.requester().full() || regions_[Local].empty()) return;
     ++requests_;
     if (action >= 128) {
-      if (!link_.send(segments, segments[0].segment_length + segments[1].segment_length, 0)) link_.flush();
+      transport_.requester().add(FrameType::Send, segments, segments[0].segment_length + segments[1].segment_length,
+                                 action >= 192 ? DAT_COMPLETION_BARRIER_FENCE_FLAG : 0, 0, 0);
+      if (!transport_.transmit_at_once()) transport_.transmit();
       return;
     }
     const auto opcode = static_cast<Request::Opcode>(action % static_cast<int>(Request::Opcode::Datagram));
@@ -97,8 +109,8 @@ class Victim final : QueuePairEvents, SharedQueueEvents {
     const Segments used = opcode >= Request::Opcode::FetchAndAdd ? Segments(result) : Segments(segments);
     const uint32_t length = used[0].segment_length + (used.size() > 1 ? used[1].segment_length : 0);
 
-    link_.requester().add({.opcode = opcode, .segments = used, .length = length});
-    link_.flush();
+    transport_.requester().add({.opcode = opcode, .segments = used, .length = length});
+    transport_.transmit();
   }
 
  private:
@@ -120,9 +132,9 @@ class Victim final : QueuePairEvents, SharedQueueEvents {
 
   void receive(Segments segments) {
     const DAT_RETURN status =
-        uses_shared_ ? shared_.post(segments, nullptr) : link_.responder().post(segments);
+        uses_shared_ ? shared_.post(segments, nullptr) : transport_.responder().post(segments);
     if (status == DAT_SUCCESS) capacities_.push_back(segments[0].segment_length + segments[1].segment_length);
-    link_.flush();
+    transport_.transmit();
   }
 
   // The memory goes too, so AddressSanitizer sees any later access.
@@ -150,9 +162,10 @@ class Victim final : QueuePairEvents, SharedQueueEvents {
   std::array<uintptr_t, kRegions> addresses_{};
   std::array<uint32_t, kRegions> region_keys_{};
 
+  Lane lane_;
   SharedReceives shared_;
   bool uses_shared_;
-  Link link_;
+  Transport transport_;
   uint32_t requests_ = 0;
   std::deque<uint32_t> capacities_;  // of the receives posted
   bool failed_ = false;

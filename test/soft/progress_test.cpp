@@ -1,0 +1,184 @@
+// Who moves the data. The test plays the peer, and counts the frames and wake-ups that it is sent.
+#include <gtest/gtest.h>
+#include <sched.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "test/soft/test_peer.h"
+#include "test/support/background_call.h"
+
+namespace {
+thread_local int yields = 0;
+}
+
+// Counts, for the library too.
+extern "C" int sched_yield() noexcept {
+  ++yields;
+  return static_cast<int>(syscall(SYS_sched_yield));
+}
+
+namespace soft_test {
+namespace {
+
+using namespace support;
+using dapl::soft::Frame;
+using dapl::soft::FrameType;
+
+constexpr DAT_RMR_TRIPLET kSomewhere{0x1000, 1 << 20, 1};
+
+template <Medium Over>
+class WithTestPeer : public testing::Test {
+ protected:
+  void write(size_t size = 40) const { side.ep.write(side.buffer.local(0, size), kSomewhere, 1); }
+  void poll(int times) const {
+    for (int i = 0; i < times; ++i) side.receives.dequeue();
+  }
+  // The peer writes one word to our buffer, and we see it arrive without making a call.
+  void expect_write_to_land(uint64_t word) {
+    const DAT_RMR_TRIPLET target = side.buffer.remote(0, sizeof word);
+    peer.send({.type = FrameType::Write,
+               .size = sizeof word,
+               .length = sizeof word,
+               .key = target.rmr_context,
+               .address = target.virtual_address},
+              {reinterpret_cast<const char*>(&word), sizeof word});
+    EXPECT_TRUE(eventually([&] { return side.buffer.word(0) == word; }));
+  }
+
+  const Host host{"ofa-v2-soft"};
+  const Side side{host, {.buffer_size = 1 << 20, .depth = 128, .evd_length = 256}};
+  TestPeer peer{Over, side};
+};
+
+using OnRings = WithTestPeer<Medium::Rings>;
+using OnTcp = WithTestPeer<Medium::Tcp>;
+
+TEST_F(OnRings, APeerThatSleepsIsWokenOnceForSeveralFrames) {
+  peer.park();
+  for (int i = 0; i < 5; ++i) write();
+  EXPECT_EQ(peer.wake_ups(), 1U);
+}
+
+TEST_F(OnRings, APeerThatHasStoppedPollingIsWokenBeforeThePostReturns) {
+  for (uint32_t session = 1; session <= 50; ++session) {
+    peer.own_poller().session = session;
+    write();
+    ASSERT_EQ(peer.wake_ups(), 1U) << session;
+    peer.take_frames(session);
+    side.requests.expect_completion(1);
+  }
+}
+
+TEST_F(OnRings, AStreamNeedsNoWakeUpUntilBothEndsStop) {
+  peer.own_poller().session = 1;
+  const Clock::time_point start = Clock::now();
+  for (uint32_t posts = 1; write(), peer.wake_ups() != 0; ++posts) {
+    ASSERT_LT(microseconds_since(start), patience());
+    peer.take_frames(posts);
+    side.requests.expect_completion(1);
+  }
+  EXPECT_TRUE(eventually([&] { return peer.wake_ups() != 0; }));
+}
+
+TEST_F(OnRings, ASessionBeginsWithPollingAndEndsWithOneWakeUp) {
+  for (uint64_t round = 1; round <= 20; ++round) {
+    poll(1);
+    expect_write_to_land(2 * round);
+    EXPECT_EQ(peer.other_poller().session, 0U);
+    ASSERT_TRUE(eventually([&] {
+      poll(20);
+      return peer.other_poller().session != 0;
+    }));
+    expect_write_to_land(2 * round + 1);
+    ASSERT_TRUE(eventually([&] { return peer.other_poller().session == 0; }));
+    poll(1);  // takes its turn after the event thread
+  }
+}
+
+TEST_F(OnRings, APollerNeedsNoFrameToSeeItsCompletion) {
+  write();
+  EXPECT_EQ(peer.next_frame().flags, 0);
+  peer.take_frames(1);
+  EXPECT_TRUE(side.requests.dequeue());
+}
+
+TEST_F(OnRings, ASleeperAsksForItsAcknowledgement) {
+  write();
+  peer.next_frame();
+  Worker waiter([&] { side.requests.expect_completion(1); });
+  EXPECT_EQ(peer.next_frame().flags, Frame::kAckRequest);
+  peer.send({.type = FrameType::Acknowledge, .acknowledged = 1});
+  waiter.join();
+}
+
+TEST_F(OnRings, AWriterThatIsOutOfRoomGoesOnWithoutACall) {
+  poll(20);
+  write(side.buffer.size());
+  size_t bytes = 0;
+  while (bytes < side.buffer.size()) {
+    const Frame frame = peer.next_frame();
+    bytes += frame.size;
+    if (frame.flags != Frame::kAckRequest) continue;
+    peer.take_frames(0, false);
+    peer.send({.type = FrameType::Acknowledge});
+  }
+  EXPECT_EQ(bytes, side.buffer.size());
+}
+
+TEST_F(OnRings, APollerGivesWayOnlyToAPeerOnItsOwnProcessor) {
+  Worker([&] {
+    const int processor = sched_getcpu();
+    cpu_set_t only{};
+    CPU_SET(processor, &only);
+    ASSERT_EQ(sched_setaffinity(0, sizeof only, &only), 0);
+    for (const bool shared : {false, true}) {
+      peer.own_poller().processor = processor + (shared ? 1 : 2);
+      write();
+      poll(1000);
+      EXPECT_EQ(yields != 0, shared);
+    }
+  }).join();
+}
+
+TEST_F(OnTcp, RequestsFollowFetchesWithoutARoundTrip) {
+  constexpr int kRounds = 40;
+  for (int i = 0; i < kRounds; ++i) {
+    side.ep.read(side.buffer.local(0, 4096), {0x1000, 4096, 1}, 1);
+    write();
+    DAT_LMR_TRIPLET old_value = side.buffer.local(4096, 8);
+    DAT_RMR_TRIPLET word{0x1000, 8, 1};
+    MUST(dat_ib_post_fetch_and_add(side.ep.get(), 1, &old_value, cookie(1), &word, DAT_COMPLETION_DEFAULT_FLAG));
+  }
+  for (int i = 0; i < kRounds; ++i) {
+    for (const FrameType type : {FrameType::Read, FrameType::Write, FrameType::FetchAndAdd})
+      ASSERT_EQ(peer.next_request().type, type) << i;
+  }
+}
+
+TEST_F(OnTcp, AFencedWriteWaitsForTheReplyAndCarriesIt) {
+  side.ep.read(side.buffer.local(0, 8), {0x1000, 8, 1}, 1);
+  side.ep.write(side.buffer.local(0, 8), kSomewhere, 2, DAT_COMPLETION_BARRIER_FENCE_FLAG);
+  ASSERT_EQ(peer.next_request().type, FrameType::Read);
+  peer.send({.type = FrameType::Reply, .size = 8}, "brought!");
+  ASSERT_EQ(peer.next_request().type, FrameType::Write);
+  EXPECT_EQ(peer.last_payload(), "brought!");
+}
+
+TEST_F(OnTcp, OnlyTheFirstOfABurstAsksForAnAcknowledgement) {
+  for (int i = 0; i < 3; ++i) write();
+  for (const int flags : {int{Frame::kAckRequest}, 0, 0}) EXPECT_EQ(peer.next_frame().flags, flags);
+  Worker waiter([&] { side.requests.expect_completion(1); });
+  EXPECT_EQ(peer.next_frame().flags, Frame::kAckRequest);
+  peer.send({.type = FrameType::Acknowledge, .acknowledged = 3});
+  waiter.join();
+}
+
+TEST_F(OnTcp, AWriteLandsWhetherOrNotTheTargetHasPolled) {
+  for (uint64_t round = 1; round <= 40; ++round) {
+    poll(round % 2 == 0 ? 20 : 0);
+    expect_write_to_land(round);
+  }
+}
+
+}  // namespace
+}  // namespace soft_test
