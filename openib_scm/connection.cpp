@@ -2,51 +2,55 @@
 
 #include <cerrno>
 
+#include "dapl/base/log.h"
+
 namespace dapl::scm {
 
-void Site::keep_alive(const Descriptor& socket) const {
-  if (silence_limit.count() != 0) fail_when_silent(socket, silence_limit);
+SocketConnection::SocketConnection(const ManagerState& manager)
+    : FabricConnection(manager.loop, manager.fabric),
+      manager_(manager),
+      socket_(manager.loop, [this] { established_ ? on_established_socket() : on_socket(); }),
+      timer_(manager.loop, [this] { on_timer(); }) {}
+
+SocketConnection::~SocketConnection() {
+  if (established_ && socket_.descriptor() && socket_.send(kDisconnectWord) == 0)
+    ++manager_.counters[DCNT_IA_CM_DREQ_TX];
 }
 
-Connection::Connection(const Site& site)
-    : Handshake(site.loop, site.fabric),
-      site_(site),
-      link_(site.loop, [this] { established_ ? on_established_socket() : on_socket(); }),
-      timer_(site.loop, [this] { on_timer(); }) {}
-
-Connection::~Connection() {
-  if (established_ && link_.socket() && link_.send(kDisconnectWord) == 0)
-    ++site_.counters[DCNT_IA_CM_DREQ_TX];
-}
-
-void Connection::establish(PrivateData data) noexcept {
+void SocketConnection::establish(PrivateData data, uint32_t confirmation) noexcept {
+  assert(!established_);
   established_ = true;
   timer_.stop();
-  if (local_->datagram) close();
+  log(Log::State, "socket CM connection from port %u to port %u: established", local_port(), remote_port());
   local_->events.established(data);
+  const int error = confirmation != 0 ? socket_.send(confirmation) : 0;
+  // If the peer has gone already, the socket says so next.
+  if (error != 0 && error != EPIPE && error != ECONNRESET)
+    return fail(Ending::Broken, system_error("send", error).what());
+  if (local_->datagram) close();
 }
 
-void Connection::fail(Ending ending, const char* cause) noexcept {
+void SocketConnection::fail(Ending ending, const char* cause) noexcept {
   close();
   report_end(ending, cause);
 }
 
-void Connection::close() noexcept {
+void SocketConnection::close() noexcept {
   timer_.stop();
-  link_.close();
+  socket_.close();
 }
 
 // As in OFA dapl, any input ends the connection, and a peer that has died counts as having disconnected.
-void Connection::on_established_socket() noexcept {
+void SocketConnection::on_established_socket() noexcept {
   uint32_t word = 0;
-  const Link::Input input = link_.receive(word);
-  if (input == Link::Input::Waiting && !link_.interrupted()) return;
-  if (input == Link::Input::Complete) ++site_.counters[DCNT_IA_CM_DREQ_RX];
-  if (input == Link::Input::Closed && link_.error() != 0 && link_.error() != ECONNRESET) {
-    const Error cause(DAT_SUCCESS,
-                      "its host no longer answers over TCP (%s); check that host and the network",
-                      error_text(link_.error()));
-    return fail(Ending::Broken, cause.what());
+  const MessageSocket::Input input = socket_.receive(word);
+  if (input == MessageSocket::Input::Waiting && !socket_.interrupted()) return;
+  if (input == MessageSocket::Input::Complete) ++manager_.counters[DCNT_IA_CM_DREQ_RX];
+  if (input == MessageSocket::Input::Closed && socket_.error() != 0 && socket_.error() != ECONNRESET) {
+    return fail(Ending::Broken,
+                formatted("its host no longer answers over TCP (%s); check that host and the network",
+                          error_text(socket_.error()))
+                    .data());
   }
   fail(Ending::Disconnected, "the peer disconnected");
 }

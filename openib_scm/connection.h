@@ -1,46 +1,35 @@
-// What both sides of a socket CM connection do alike. The socket stays open, so that its end tells of the
-// peer's.
 #pragma once
 
-#include <chrono>
-
-#include "openib/handshake/handshake.h"
-#include "openib_scm/link.h"
+#include "openib/handshake/fabric_connection.h"
+#include "openib_scm/manager.h"
+#include "openib_scm/message_socket.h"
 
 namespace dapl::scm {
 
-// What an adapter's connections share. It outlives them.
-struct Site {
-  Loop& loop;
-  const handshake::Fabric& fabric;
-  AdapterCounters& counters;
-  std::chrono::milliseconds handshake_time;
-  std::chrono::seconds silence_limit;  // 0: none
-
-  // Makes a socket, and those it accepts, notice a lost host.
-  void keep_alive(const Descriptor& socket) const;
-};
-
-class Connection : public handshake::Handshake {
+// What both sides of a socket CM connection do alike. The socket stays open, so that its end tells of the
+// peer's. Guarded by the control lock.
+class SocketConnection : public handshake::FabricConnection {
  public:
-  ~Connection() override;
+  ~SocketConnection() override;
 
   uint16_t local_port() const noexcept override { return ntohs(local_address_.sin_port); }
   uint16_t remote_port() const noexcept override { return peer_.port(); }
 
  protected:
-  explicit Connection(const Site& site);
+  explicit SocketConnection(const ManagerState& manager);
 
   // Until the connection is established.
   virtual void on_socket() noexcept = 0;
   virtual void on_timer() noexcept = 0;
 
-  void establish(PrivateData data) noexcept;
+  // Sends `confirmation` unless it is 0, but only after the core has heard: the peer's data must not find an
+  // endpoint that is still connecting.
+  void establish(PrivateData data, uint32_t confirmation = 0) noexcept;
   void fail(Ending ending, const char* cause) noexcept override;
   void close() noexcept;
 
-  const Site& site_;
-  Link link_;
+  const ManagerState& manager_;
+  MessageSocket socket_;
   Timer timer_;
   sockaddr_in local_address_{};
   Address peer_;

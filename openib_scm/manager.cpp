@@ -1,8 +1,9 @@
-// Socket CM: each connection is made, and then watched, through a TCP socket of its own.
+#include "openib_scm/manager.h"
+
 #include "dapl/base/settings.h"
-#include "openib_scm/adapter_address.h"
-#include "openib_scm/outgoing.h"
-#include "openib_scm/service_point.h"
+#include "openib/handshake/port_gids.h"
+#include "openib_scm/active_connection.h"
+#include "openib_scm/listener.h"
 
 namespace dapl {
 namespace scm {
@@ -11,30 +12,64 @@ namespace {
 // As in OFA dapl.
 uint16_t tcp_port(DAT_CONN_QUAL qualifier) { return static_cast<uint16_t>(qualifier + 1000); }
 
-ManagerInfo socket_manager_info() {
-  ManagerInfo info = handshake::manager_info("SCM");
-  info.address = adapter_address();
-  return info;
+constexpr DAT_RETURN kNoAddress = failure(DAT_INVALID_ADDRESS, DAT_INVALID_ADDRESS_UNSUPPORTED);
+
+Address named_address(std::string_view name) {
+  Address address;
+  try {
+    address = local_address(name);
+  } catch (const Error& error) {
+    throw Error(
+        error.code(),
+        "DAPL_SCM_NETDEV=%s is not an interface of this host that has an address; unset or correct it",
+        name.data());
+  }
+  if (address.family() == AF_INET) return address;
+  throw Error(kNoAddress, "DAPL_SCM_NETDEV=%s has no IPv4 address, which socket CM needs; give it one",
+              name.data());
+}
+
+// An IPv4 address of this host, which need not belong to the RDMA device.
+Address adapter_address(const verbs::Port& port) {
+  if (const std::string_view name = text_setting("DAPL_SCM_NETDEV"); !name.empty())
+    return named_address(name);
+  std::vector<InterfaceAddress> candidates = classified_addresses();
+  std::erase_if(candidates,
+                [](const InterfaceAddress& interface) { return interface.address.family() != AF_INET; });
+  // Peers reach a RoCE port's own addresses, whatever kind of interface has them.
+  for (const handshake::LocalGid& entry : handshake::read_gids(port)) {
+    for (InterfaceAddress& interface : candidates) {
+      if (handshake::gid_of(interface.address) == entry.gid.bytes)
+        interface.kind = InterfaceAddress::Kind::Network;
+    }
+  }
+  if (const std::optional<Address> address = reachable_address(candidates)) return *address;
+  throw Error(kNoAddress, "socket CM needs an IPv4 address and no interface has one; add one, or use UD CM");
 }
 
 class Manager final : public ConnectionManager {
  public:
-  Manager(const BackendContext& context, const verbs::Port& port)
-      : fabric_(port, info_.address),
-        site_{context.loop, fabric_, context.counters,
-              std::chrono::milliseconds(setting("DAPL_SCM_HANDSHAKE_TIME_MS")),
-              std::chrono::seconds(setting("DAPL_SCM_SILENCE_S"))} {}
+  Manager(const BackendContext& context, verbs::Device& device, std::unique_ptr<handshake::Fabric> fabric,
+          const Address& address)
+      : device_(device),
+        device_events_(context.events),
+        info_(handshake::manager_info("SCM", device)),
+        fabric_(std::move(fabric)),
+        state_{context.loop, *fabric_, context.counters,
+               std::chrono::milliseconds(setting("DAPL_SCM_HANDSHAKE_TIME_MS")),
+               std::chrono::seconds(setting("DAPL_SCM_SILENCE_S"))} {
+    info_.address = address;
+  }
 
-  const handshake::Fabric& fabric() const { return fabric_; }
   const ManagerInfo& info() const override { return info_; }
-  void start() override { fabric_.start(); }
+  void start() override { fabric_->start(device_, device_events_); }
 
   std::unique_ptr<Listener> listen(DAT_CONN_QUAL qualifier, ListenerEvents& events) override {
     const Address address = info_.address.with_port(tcp_port(qualifier));
     Descriptor socket = address.port() != 0 ? listen_tcp(address) : Descriptor();
     if (!socket) return nullptr;
-    site_.keep_alive(socket);
-    return std::make_unique<ServicePoint>(site_, std::move(socket), address, events);
+    state_.keep_alive(socket);
+    return std::make_unique<SocketListener>(state_, std::move(socket), address, events);
   }
 
   Address parse_address(const sockaddr& address) const override {
@@ -47,18 +82,31 @@ class Manager final : public ConnectionManager {
 
   std::unique_ptr<dapl::Connection> connect(const Address& peer, DAT_CONN_QUAL qualifier,
                                             const LocalEnd& local, PrivateData data) override {
-    return std::make_unique<Outgoing>(site_, peer.with_port(tcp_port(qualifier)), local, data);
+    return std::make_unique<ActiveConnection>(state_, peer.with_port(tcp_port(qualifier)), local, data);
   }
 
  private:
-  ManagerInfo info_ = socket_manager_info();
-  handshake::Fabric fabric_;
-  Site site_;
+  verbs::Device& device_;
+  DeviceEvents& device_events_;
+  ManagerInfo info_;
+  std::unique_ptr<handshake::Fabric> fabric_;
+  ManagerState state_;
 };
 
 }  // namespace
+
+void ManagerState::keep_alive(const Descriptor& socket) const {
+  if (silence_limit.count() != 0) fail_when_silent(socket, silence_limit);
+}
+
 }  // namespace scm
 
-Backend open_backend(const BackendContext& context) { return handshake::open_backend<scm::Manager>(context); }
+Backend open_backend(const BackendContext& context) {
+  auto port = std::make_unique<verbs::Port>(context.parameters);
+  const Address address = scm::adapter_address(*port);
+  handshake::FabricDevice opened(context, std::move(port), address);
+  auto manager = std::make_unique<scm::Manager>(context, *opened.device, std::move(opened.fabric), address);
+  return {std::move(opened.device), std::move(manager)};
+}
 
 }  // namespace dapl

@@ -1,13 +1,10 @@
-scm_address_sources = files('adapter_address.cpp')
-
 libdaploscm = shared_library('daploscm',
-  scm_address_sources,
+  'active_connection.cpp',
   'connection.cpp',
-  'incoming.cpp',
-  'link.cpp',
+  'listener.cpp',
   'manager.cpp',
-  'outgoing.cpp',
-  'service_point.cpp',
+  'message_socket.cpp',
+  'passive_connection.cpp',
   dependencies: [openib_handshake, dat_dep],
   kwargs: provider['DAPL_SCM_2.0'])
 provider_libraries += libdaploscm

@@ -1,42 +1,36 @@
-// Joins one exchange of the state machine to the core's endpoint and its queue pair.
 #pragma once
 
-#include "openib/handshake/handshake.h"
-#include "openib_ucm/machine.h"
+#include "openib/handshake/fabric_connection.h"
+#include "openib_ucm/manager.h"
 
 namespace dapl::ucm {
 
-class Connection final : public handshake::Handshake, private Party {
+// What both sides of a UD CM connection do alike: it joins one exchange of the state machine to the core's
+// endpoint and its queue pair. Guarded by the control lock.
+class UdConnection : public handshake::FabricConnection, protected ExchangeOwner {
  public:
-  Connection(Loop& loop, const handshake::Fabric& fabric, Machine& machine)
-      : Handshake(loop, fabric), machine_(machine) {}
-  ~Connection() override { release(); }
+  ~UdConnection() override { release(); }
 
-  // Without a path, the peer is on another kind of network.
-  void connect(const Station& peer, const std::optional<handshake::Path>& path, DAT_CONN_QUAL qualifier,
-               const LocalEnd& local, PrivateData data);
-  void adopt(Exchange& exchange, const Message& request) noexcept;
+ protected:
+  // `withdrawn` says what it means on this side when the peer gives up during the handshake.
+  UdConnection(const ManagerState& manager, const char* withdrawn)
+      : FabricConnection(manager.loop, manager.fabric), manager_(manager), withdrawn_(withdrawn) {}
 
-  void accept(const LocalEnd& local, PrivateData data) override;
-  void reject(PrivateData data) noexcept override;
-  void established_by_data() noexcept override;
+  void fail(Ending ending, const char* cause) noexcept override;
+  // On RoCE the data takes the path that the handshake has shown to work.
+  handshake::Terms along_handshake_path(handshake::Terms terms) const;
+  std::string attempt() const;
+
+  const ManagerState& manager_;
+  Exchange* exchange_ = nullptr;
+  handshake::MessageData data_;  // of the connect or the accept, until it can be sent
 
  private:
-  void ready() noexcept override;
-  void fail(Ending ending, const char* cause) noexcept override;
-  std::string awaited() const override;
-
-  void replied(const Message& reply) noexcept override;
   void established(handshake::Bytes reply_data) noexcept override;
-  void rejected(const Message& reject) noexcept override;
   void ended(End end) noexcept override;
-
   void release() noexcept;
 
-  Machine& machine_;
-  Exchange* exchange_ = nullptr;
-  bool passive_ = false;
-  handshake::MessageData data_;  // of the connect or the accept, until it can be sent
+  const char* withdrawn_;
 };
 
 }  // namespace dapl::ucm

@@ -1,6 +1,7 @@
 #include "openib_ucm/machine.h"
 
 #include <algorithm>
+#include <cassert>
 #include <utility>
 
 #include "dapl/base/error.h"
@@ -29,8 +30,8 @@ Message turned_round(const Message& message) {
 bool compatible(uint32_t id, uint32_t other) { return id == 0 || other == 0 || id == other; }
 
 template <class State>
-Party::End ending_by_peer(State state) {
-  return state == State::Established ? Party::End::Disconnected : Party::End::Withdrawn;
+ExchangeOwner::End ending_by_peer(State state) {
+  return state == State::Established ? ExchangeOwner::End::Disconnected : ExchangeOwner::End::Withdrawn;
 }
 
 }  // namespace
@@ -61,7 +62,8 @@ Machine::Machine(Environment& environment, const Tuning& tuning, AdapterCounters
       exchanges_(0, KeyHash{mix(random_)}),
       finished_(tuning.memory, tuning.time_wait) {}
 
-Exchange& Machine::connect(const Station& peer, uint64_t qualifier, const Message& request, Party& party) {
+Exchange& Machine::connect(const UdAddress& peer, uint64_t qualifier, const Message& request,
+                           ExchangeOwner& owner) {
   for (uint32_t tried = 0; tried < UINT16_MAX; ++tried) {
     const uint32_t id = fresh_id();
     const Key key{peer, static_cast<uint16_t>(id), static_cast<uint16_t>(qualifier), true};
@@ -69,7 +71,7 @@ Exchange& Machine::connect(const Station& peer, uint64_t qualifier, const Messag
     if (!is_new) continue;
     Exchange& exchange = place->second;
     exchange.key_ = key;
-    exchange.party_ = &party;
+    exchange.owner_ = &owner;
     exchange.message_ = request;
     exchange.message_.sender_id = id;
     exchange.message_.source_port = id & kPortMask;
@@ -82,15 +84,18 @@ Exchange& Machine::connect(const Station& peer, uint64_t qualifier, const Messag
 }
 
 void Machine::confirm(Exchange& exchange) noexcept {
+  assert(exchange.state_ == State::Confirming);
+  // The owner hears first, so that the peer's data cannot find an endpoint that is still connecting.
+  establish(exchange, exchange.message_.data.view());
   send(exchange, Op::ReadyToUse);
   ++counters_[DCNT_IA_CM_RTU_TX];
-  establish(exchange, exchange.message_.data.view());
 }
 
 void Machine::accept(Exchange& exchange, const Message& reply) noexcept {
+  assert(exchange.state_ == State::Deciding);
   Message& message = exchange.message_;
   message.sender = reply.sender;
-  message.offer = reply.offer;
+  message.proposed_gid = reply.proposed_gid;
   message.reads_in = reply.reads_in;
   message.mtu = reply.mtu;
   message.data = reply.data;
@@ -104,7 +109,7 @@ void Machine::assume_established(Exchange& exchange) noexcept {
 }
 
 void Machine::reject(Exchange& exchange, handshake::Bytes data) noexcept {
-  exchange.party_ = nullptr;
+  exchange.owner_ = nullptr;
   exchange.message_.data.assign(data);
   send(exchange, Op::ConsumerReject);
   // Without its data, a repeat of the request can still be given a provider reject.
@@ -115,18 +120,19 @@ void Machine::reject(Exchange& exchange, handshake::Bytes data) noexcept {
 }
 
 void Machine::release(Exchange& exchange) noexcept {
-  exchange.party_ = nullptr;
+  exchange.owner_ = nullptr;
   const bool peer_may_be_connected =
       exchange.state_ == State::Replying || exchange.state_ == State::Established;
   if (peer_may_be_connected && !exchange.message_.datagram()) {
     ++counters_[DCNT_IA_CM_DREQ_TX];
     return begin_repeating(exchange, State::Disconnecting);
   }
+  exchange.message_.refused_by_listener = !exchange.key_.active;
   if (exchange.state_ != State::Established) send(exchange, Op::ProviderReject);
   forget(exchange);
 }
 
-void Machine::receive(const Station& from, const Message& message) noexcept {
+void Machine::receive(const UdAddress& from, const Message& message) noexcept {
   switch (message.op) {
     case Op::Request: return on_request(from, message);
     case Op::Reply: return on_reply(from, message);
@@ -157,7 +163,7 @@ void Machine::receive(const Station& from, const Message& message) noexcept {
   }
 }
 
-void Machine::on_request(const Station& from, const Message& request) {
+void Machine::on_request(const UdAddress& from, const Message& request) {
   const Key key = key_of(from, request, false);
   const auto found = exchanges_.find(key);
   if (found != exchanges_.end() && found->second.message_.receiver_id == request.sender_id &&
@@ -166,7 +172,7 @@ void Machine::on_request(const Station& from, const Message& request) {
   }
   if (finished_.contains(fingerprint(key, request.sender_id, request.sender.qpn), environment_.now())) {
     ++counters_[DCNT_IA_CM_ERR_REQ_DUP];
-    return answer(from, request, Op::ProviderReject);
+    return answer(from, request, Op::ProviderReject, true);
   }
   // The peer is using the port again, so it has let go of what we still hold.
   if (found != exchanges_.end()) end(found->second, ending_by_peer(found->second.state_));
@@ -191,7 +197,7 @@ void Machine::on_repeated_request(Exchange& exchange) {
   if (exchange.state_ == State::Rejecting) send(exchange, Op::ConsumerReject);
 }
 
-void Machine::on_reply(const Station& from, const Message& reply) {
+void Machine::on_reply(const UdAddress& from, const Message& reply) {
   Exchange* exchange = find(from, reply, true);
   if (exchange == nullptr) {
     // A datagram exchange that succeeds leaves nothing behind, so it is the failures that are remembered.
@@ -209,17 +215,18 @@ void Machine::on_reply(const Station& from, const Message& reply) {
   exchange->message_.receiver_id = reply.sender_id;
   exchange->message_.receiver = reply.sender;
   exchange->message_.data = reply.data;
-  exchange->party_->replied(reply);
+  exchange->owner_->replied(reply);
 }
 
 void Machine::on_reject(Exchange& exchange, const Message& reject) {
   const State state = exchange.state_;
-  if (state == State::Deciding || state == State::Replying) return end(exchange, Party::End::Withdrawn);
+  if (state == State::Deciding || state == State::Replying)
+    return end(exchange, ExchangeOwner::End::Withdrawn);
   // Later, it can only answer a stale copy of the request.
   if (state != State::Requesting) return;
-  Party& party = *exchange.party_;
+  ExchangeOwner& owner = *exchange.owner_;
   forget(exchange);
-  party.rejected(reject);
+  owner.rejected(reject);
 }
 
 void Machine::on_disconnect(Exchange& exchange) {
@@ -269,17 +276,17 @@ void Machine::on_timeout(Exchange& exchange) {
     return repeat(exchange);
   }
   if (exchange.state_ == State::Disconnecting) return forget(exchange);
-  Party& party = *exchange.party_;
+  ExchangeOwner& owner = *exchange.owner_;
   release(exchange);
-  party.ended(Party::End::Unanswered);
+  owner.ended(ExchangeOwner::End::Unanswered);
 }
 
-Machine::Key Machine::key_of(const Station& from, const Message& message, bool active) {
+Machine::Key Machine::key_of(const UdAddress& from, const Message& message, bool active) {
   return {from, static_cast<uint16_t>(message.destination_port), static_cast<uint16_t>(message.source_port),
           active};
 }
 
-Exchange* Machine::find(const Station& from, const Message& message, bool active) {
+Exchange* Machine::find(const UdAddress& from, const Message& message, bool active) {
   const auto found = exchanges_.find(key_of(from, message, active));
   if (found == exchanges_.end()) return nullptr;
   const Message& ours = found->second.message_;
@@ -289,7 +296,7 @@ Exchange* Machine::find(const Station& from, const Message& message, bool active
 }
 
 // The passive side first: it always knows both ids.
-Exchange* Machine::find_either(const Station& from, const Message& message) {
+Exchange* Machine::find_either(const UdAddress& from, const Message& message) {
   Exchange* passive = find(from, message, false);
   return passive != nullptr ? passive : find(from, message, true);
 }
@@ -308,13 +315,13 @@ uint32_t Machine::fresh_id() {
 void Machine::establish(Exchange& exchange, handshake::Bytes data) {
   exchange.state_ = State::Established;
   exchange.unlink();
-  exchange.party_->established(data);
+  exchange.owner_->established(data);
 }
 
-void Machine::end(Exchange& exchange, Party::End end) {
-  Party* party = exchange.party_;
+void Machine::end(Exchange& exchange, ExchangeOwner::End end) {
+  ExchangeOwner* owner = exchange.owner_;
   forget(exchange);
-  if (party != nullptr) party->ended(end);
+  if (owner != nullptr) owner->ended(end);
 }
 
 void Machine::forget(Exchange& exchange) {
@@ -337,8 +344,9 @@ void Machine::send(Exchange& exchange, Op op) {
   environment_.send(exchange.key_.peer, message);
 }
 
-void Machine::answer(const Station& to, const Message& message, Op op) {
+void Machine::answer(const UdAddress& to, const Message& message, Op op, bool refused_by_listener) {
   Message answer = turned_round(message);
+  answer.refused_by_listener = refused_by_listener;
   answer.op = op;
   environment_.send(to, answer);
 }

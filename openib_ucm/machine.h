@@ -13,7 +13,7 @@
 
 #include "dapl/seam/counters.h"
 #include "openib_ucm/recent_set.h"
-#include "openib_ucm/station.h"
+#include "openib_ucm/ud_address.h"
 
 namespace dapl::ucm {
 
@@ -34,26 +34,27 @@ struct Tuning {
 class Exchange;
 
 // The owner of an exchange. Only replied() may call the Machine.
-class Party {
+class ExchangeOwner {
  public:
   enum class End { Disconnected, Withdrawn, Unanswered };
 
-  // Get ready, then call confirm().
-  virtual void replied(const Message& reply) noexcept = 0;
+  // Get ready, then call confirm(). Only the active side hears this and rejected().
+  virtual void replied(const Message& /*reply*/) noexcept {}
   virtual void established(handshake::Bytes reply_data) noexcept = 0;
-  // After either of these the exchange is no longer the party's.
-  virtual void rejected(const Message& reject) noexcept = 0;
+  // After either of these the exchange is no longer the owner's.
+  virtual void rejected(const Message& /*reject*/) noexcept {}
   virtual void ended(End end) noexcept = 0;
 
  protected:
-  ~Party() = default;
+  ~ExchangeOwner() = default;
 };
 
+// What the machine needs from outside: a clock, a timer, the network and the listeners.
 class Environment {
  public:
   virtual TimePoint now() const noexcept = 0;
   // Fills in what says who we are, and may lose the message.
-  virtual void send(const Station& to, Message& message) noexcept = 0;
+  virtual void send(const UdAddress& to, Message& message) noexcept = 0;
   // Call Machine::expire() no later than this.
   virtual void wake_at(TimePoint due) noexcept = 0;
   // Either adopts the exchange or, if nobody listens, returns false. Throws only before adopting.
@@ -67,7 +68,7 @@ class Environment {
 class Exchange
     : public boost::intrusive::set_base_hook<boost::intrusive::link_mode<boost::intrusive::auto_unlink>> {
  public:
-  const Station& peer() const { return key_.peer; }
+  const UdAddress& peer() const { return key_.peer; }
   unsigned sends() const { return sends_; }
 
   friend bool operator<(const Exchange& a, const Exchange& b) { return a.due_ < b.due_; }
@@ -86,7 +87,7 @@ class Exchange
   };
 
   struct Key {
-    Station peer;
+    UdAddress peer;
     uint16_t local_port;
     uint16_t remote_port;
     bool active;
@@ -97,29 +98,30 @@ class Exchange
   Key key_{};
   State state_ = State::Requesting;
   uint8_t sends_ = 0;  // of the message being repeated
-  Party* party_ = nullptr;
+  ExchangeOwner* owner_ = nullptr;
   TimePoint due_;
   Message message_;  // addresses all that we send
 };
 
+// All the exchanges of one adapter.
 class Machine {
  public:
   Machine(Environment& environment, const Tuning& tuning, AdapterCounters& counters, uint64_t seed);
 
   // `request` describes our end. Throws if memory or ports run out.
-  Exchange& connect(const Station& peer, uint64_t qualifier, const Message& request, Party& party);
+  Exchange& connect(const UdAddress& peer, uint64_t qualifier, const Message& request, ExchangeOwner& owner);
   void confirm(Exchange& exchange) noexcept;
 
-  void adopt(Exchange& exchange, Party& party) noexcept { exchange.party_ = &party; }
+  void adopt(Exchange& exchange, ExchangeOwner& owner) noexcept { exchange.owner_ = &owner; }
   void accept(Exchange& exchange, const Message& reply) noexcept;
   // The peer's data shows that its last message is only late.
   void assume_established(Exchange& exchange) noexcept;
 
-  // Both take the exchange from its party. Releasing abandons, refuses or disconnects, as fits the state.
+  // Both take the exchange from its owner. Releasing abandons, refuses or disconnects, as fits the state.
   void reject(Exchange& exchange, handshake::Bytes data) noexcept;
   void release(Exchange& exchange) noexcept;
 
-  void receive(const Station& from, const Message& message) noexcept;
+  void receive(const UdAddress& from, const Message& message) noexcept;
   // Does a bounded batch of what is due, and asks to be woken for the rest.
   void expire() noexcept;
 
@@ -137,25 +139,26 @@ class Machine {
     size_t operator()(const Key& key) const;
   };
 
-  void on_request(const Station& from, const Message& request);
+  void on_request(const UdAddress& from, const Message& request);
   void on_repeated_request(Exchange& exchange);
-  void on_reply(const Station& from, const Message& reply);
+  void on_reply(const UdAddress& from, const Message& reply);
   void on_reject(Exchange& exchange, const Message& reject);
   void on_disconnect(Exchange& exchange);
   void on_timeout(Exchange& exchange);
 
-  static Key key_of(const Station& from, const Message& message, bool active);
-  Exchange* find(const Station& from, const Message& message, bool active);
-  Exchange* find_either(const Station& from, const Message& message);
+  static Key key_of(const UdAddress& from, const Message& message, bool active);
+  Exchange* find(const UdAddress& from, const Message& message, bool active);
+  Exchange* find_either(const UdAddress& from, const Message& message);
   uint64_t fingerprint(const Key& key, uint32_t requester_id, uint32_t requester_qpn) const;
   uint32_t fresh_id();
 
   void establish(Exchange& exchange, handshake::Bytes data);
-  void end(Exchange& exchange, Party::End end);
+  void end(Exchange& exchange, ExchangeOwner::End end);
   void forget(Exchange& exchange);
 
   void send(Exchange& exchange, handshake::Op op);
-  void answer(const Station& to, const Message& message, handshake::Op op);
+  void answer(const UdAddress& to, const Message& message, handshake::Op op,
+              bool refused_by_listener = false);
   void begin_repeating(Exchange& exchange, State state);
   void repeat(Exchange& exchange);
   void schedule(Exchange& exchange, Duration delay);

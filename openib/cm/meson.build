@@ -1,7 +1,9 @@
 openib_cm_sources = files(
-  'active_link.cpp',
-  'backend.cpp',
-  'channel.cpp',
-  'home.cpp',
-  'link.cpp',
-  'passive_link.cpp')
+  'active_connection.cpp',
+  'bound_address.cpp',
+  'connection.cpp',
+  'ece.cpp',
+  'event_channel.cpp',
+  'listener.cpp',
+  'manager.cpp',
+  'passive_connection.cpp')

@@ -13,7 +13,7 @@ namespace dapl::handshake {
 
 // The way to a peer's port.
 struct Path {
-  const LocalGid* source;
+  Gid source;  // not its index, which can change
   GidBytes destination;
   uint16_t lid;
 };
@@ -24,39 +24,58 @@ struct Terms {
   uint32_t peer_qpn;
   ibv_mtu mtu;
   uint8_t peer_reads_in;
-  bool offer_taken;
+  bool gids_paired;  // else both ends use their first GID
+  bool alternative_taken;
   bool datagram;
 };
 
-// Constant once started.
+// The GIDs and settings of an adapter's port, from which it makes the paths to its peers. Guarded by the
+// control lock.
 class Fabric {
  public:
   // Reads the settings. `port` outlives the Fabric; a GID of `adapter_ip` is preferred. Throws if the port
   // cannot be used, or lacks what a setting names.
   Fabric(const verbs::Port& port, const std::optional<Address>& adapter_ip);
 
-  void start();
+  ~Fabric();
+  Fabric(const Fabric&) = delete;
+  Fabric& operator=(const Fabric&) = delete;
+
+  // From now on the GIDs follow the port's. If the preferred one goes, `events` hear of it.
+  void start(verbs::Device& device, DeviceEvents& events);
+  // Changes whenever the GIDs do. Address handles from before then may hold a GID that is gone.
+  uint32_t generation() const { return generation_; }
 
   const verbs::Port& port() const { return port_; }
   const GidTable& gids() const { return gids_; }
   verbs::PortChoices choices() const;
 
-  Message request(const LocalEnd& local, PrivateData data) const;
+  // `peer` is an address of the peer's host, which may show which subnet the two share.
+  Gid propose(const Address& peer) const;
+  Message request(const LocalEnd& local, const Gid& proposal, PrivateData data) const;
   Message reply(const LocalEnd& local, const Terms& terms, PrivateData data) const;
-  Terms agree(const Message& peer) const;
+  Terms agree_to_request(const Message& request) const;
+  Terms agree_to_reply(const Message& reply, const Gid& proposal) const;
 
   // Until this says Ready, a verbs call that names the path may block.
   Reach reach(const Path& path) const noexcept;
 
-  ibv_ah_attr datagram_route(const Path& path) const;
+  ibv_ah_attr datagram_address_vector(const Path& path) const;
   // Takes a connected queue pair from INIT to RTS.
   void connect(const LocalEnd& local, const Terms& terms) const;
 
  private:
-  ibv_ah_attr route(const Path& path, bool global) const;
+  Terms terms_for(const Message& peer) const;
+  ibv_ah_attr address_vector(const Path& path, bool global) const;
+  void reread_gids(DeviceEvents& events) noexcept;
 
   const verbs::Port& port_;
+  verbs::Device* device_ = nullptr;  // once started
+  uint32_t generation_ = 0;
+  bool gid_lost_ = false;
+  std::optional<uint32_t> forced_index_;
   GidTable gids_;
+  Gid published_;                         // the preferred GID when the adapter was opened
   std::optional<Neighbours> neighbours_;  // on Ethernet
   ibv_mtu mtu_;
   ibv_mtu mtu_of_silent_peer_;
@@ -71,16 +90,15 @@ class Fabric {
   bool global_routing_;
 };
 
-ManagerInfo manager_info(const char* provider_name);
+ManagerInfo manager_info(const char* provider_name, const verbs::Device& device);
 
-// A Manager is made from the context and the port, and has a fabric(). Until it is started it must not use
-// the port when destroyed, because a device that fails to open takes the port with it.
-template <class Manager>
-Backend open_backend(const BackendContext& context) {
-  auto port = std::make_unique<verbs::Port>(context.parameters);
-  auto manager = std::make_unique<Manager>(context, *port);
-  const verbs::PortChoices choices = manager->fabric().choices();
-  return {verbs::open_device(context, std::move(port), choices), std::move(manager)};
-}
+// A device, opened with the choices that its fabric has made.
+struct FabricDevice {
+  FabricDevice(const BackendContext& context, std::unique_ptr<verbs::Port> port,
+               const std::optional<Address>& adapter_ip);
+
+  std::unique_ptr<verbs::Device> device;
+  std::unique_ptr<Fabric> fabric;  // destroyed first
+};
 
 }  // namespace dapl::handshake

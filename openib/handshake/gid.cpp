@@ -4,8 +4,6 @@
 #include <cstring>
 #include <tuple>
 
-#include "dapl/base/error.h"
-
 namespace dapl::handshake {
 namespace {
 
@@ -16,7 +14,7 @@ bool has_ipv4_prefix(const GidBytes& gid) {
 }
 
 auto merit(const Gid& gid, const std::optional<Address>& adapter_ip) {
-  const bool routable = gid.type != GidType::InfiniBand && !gid.is_link_local();
+  const bool routable = gid.type != GidType::InfiniBand && !ip_of(gid.bytes).is_link_local();
   return std::tuple(routable && gid.type == GidType::RoceV2, adapter_ip && gid.bytes == gid_of(*adapter_ip),
                     gid.is_ipv4(), routable);
 }
@@ -56,6 +54,25 @@ Address ip_of(const GidBytes& gid) {
   return ip;
 }
 
+bool LocalGid::shares_subnet_with(const Gid& peer) const {
+  return prefix_length != 0 && gid.pairs_with(peer) &&
+         ip_of(peer.bytes).in_subnet(ip_of(gid.bytes), prefix_length);
+}
+
+std::vector<LocalGid> own_gids(std::vector<LocalGid> entries, std::span<const InterfaceAddress> addresses) {
+  std::vector<LocalGid> own;
+  for (LocalGid& entry : entries) {
+    const auto address = std::ranges::find(addresses, entry.gid.bytes, [](const InterfaceAddress& interface) {
+      return gid_of(interface.address);
+    });
+    if (address != addresses.end()) entry.prefix_length = address->prefix_length;
+    const bool is_default = entry.gid.is_link_local() && entry.gid.bytes == entries.front().gid.bytes;
+    if (entry.gid.type == GidType::InfiniBand || address != addresses.end() || is_default)
+      own.push_back(entry);
+  }
+  return own;
+}
+
 GidTable::GidTable(std::vector<LocalGid> entries, std::optional<uint32_t> forced_index,
                    const std::optional<Address>& adapter_ip)
     : entries_(std::move(entries)), forced_(forced_index.has_value()) {
@@ -76,11 +93,39 @@ GidTable::GidTable(std::vector<LocalGid> entries, std::optional<uint32_t> forced
 }
 
 const LocalGid* GidTable::match(const Gid& peer) const {
-  if (preferred().gid.pairs_with(peer)) return &preferred();
-  if (forced_) return nullptr;
-  const auto found =
-      std::ranges::find_if(entries_, [&](const LocalGid& entry) { return entry.gid.pairs_with(peer); });
+  if (forced_) return preferred().gid.pairs_with(peer) ? &preferred() : nullptr;
+  const LocalGid& best = *std::ranges::max_element(entries_, {}, [&](const LocalGid& entry) {
+    return std::tuple(entry.gid.pairs_with(peer), entry.shares_subnet_with(peer), &entry == &preferred(),
+                      !ip_of(entry.gid.bytes).is_link_local());
+  });
+  return best.gid.pairs_with(peer) ? &best : nullptr;
+}
+
+const LocalGid* GidTable::find(const Gid& gid) const {
+  if (preferred().gid == gid) return &preferred();
+  const auto found = std::ranges::find(entries_, gid, &LocalGid::gid);
   return found != entries_.end() ? &*found : nullptr;
+}
+
+Alternatives GidTable::alternatives_to(const Gid& proposed) const {
+  Alternatives others;
+  for (const LocalGid& entry : entries_) {
+    const Address ip = ip_of(entry.gid.bytes);
+    const bool fits = entry.gid.type == proposed.type && entry.gid.is_ipv4() && !ip.is_link_local();
+    if (fits && !forced_ && entry.gid != proposed && others.size() < Alternatives::static_capacity)
+      others.push_back(ip.v4.sin_addr.s_addr);
+  }
+  return others;
+}
+
+Sentence GidTable::list() const noexcept {
+  Sentence text{};
+  for (const LocalGid& entry : entries_) {
+    if (entry.gid.type != preferred().gid.type) continue;
+    text = formatted("%s%s%u (%s)", text.data(), text[0] != 0 ? ", " : "", entry.index,
+                     ip_of(entry.gid.bytes).text().data());
+  }
+  return text;
 }
 
 bool GidTable::contains(const GidBytes& bytes) const {

@@ -2,10 +2,13 @@
 #pragma once
 
 #include <array>
+#include <boost/container/static_vector.hpp>
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <vector>
 
+#include "dapl/base/error.h"
 #include "dapl/net/address.h"
 
 namespace dapl::handshake {
@@ -34,9 +37,21 @@ Address ip_of(const GidBytes& gid);
 struct LocalGid {
   Gid gid;
   uint32_t index = 0;
-  uint32_t interface = 0;  // the index of its network interface, on RoCE
+  uint32_t interface = 0;      // the index of its network interface, on RoCE
+  unsigned prefix_length = 0;  // of its IP subnet; 0 if it has none
+
+  bool shares_subnet_with(const Gid& peer) const;
 };
 
+// The kernel lists the GIDs of every network namespace. This drops those of RoCE that are not among
+// `addresses`, and gives the others their subnets. The port's default GID stays, which is no interface's
+// without IPv6.
+std::vector<LocalGid> own_gids(std::vector<LocalGid> entries, std::span<const InterfaceAddress> addresses);
+
+// IPv4 addresses that stand for GIDs, as many as a message has room for.
+using Alternatives = boost::container::static_vector<in_addr_t, 7>;
+
+// Chooses among a port's GIDs.
 class GidTable {
  public:
   // `entries` are in index order. Prefers `forced_index`, else routable RoCE v2, else `adapter_ip`, else
@@ -47,9 +62,14 @@ class GidTable {
   // The only one that OFA dapl can pair with.
   const LocalGid& first() const { return entries_.front(); }
   const LocalGid& preferred() const { return entries_[preferred_]; }
-  // The best one that pairs with a peer's, or null.
+  // The best one that pairs with a peer's, which is one in its subnet if there is any; or null.
   const LocalGid* match(const Gid& peer) const;
+  const LocalGid* find(const Gid& gid) const;
+  // "1 (192.0.2.1), 3 (2001:db8::1)", for a message: those of the preferred type, by index.
+  Sentence list() const noexcept;
   bool contains(const GidBytes& bytes) const;
+  // Those that a peer may choose in place of `proposed`: the other IPv4 GIDs of its type.
+  Alternatives alternatives_to(const Gid& proposed) const;
 
  private:
   std::vector<LocalGid> entries_;

@@ -4,7 +4,7 @@ handshake_codec_sources = files('gid.cpp', 'message.cpp')
 libopenib_handshake = static_library('openib_handshake',
   handshake_codec_sources,
   'fabric.cpp',
-  'handshake.cpp',
+  'fabric_connection.cpp',
   'neighbour_search.cpp',
   'neighbours.cpp',
   'port_gids.cpp',

@@ -24,9 +24,12 @@ constexpr size_t kRepeats = 31;
 constexpr size_t kMtu = 32;
 constexpr size_t kSender = 36;
 constexpr size_t kReceiver = 64;
-constexpr size_t kOfferMarker = 92;
-constexpr size_t kOfferType = 96;
-constexpr size_t kOfferGid = 100;
+constexpr size_t kProposalMarker = 92;
+constexpr size_t kProposalType = 96;
+constexpr size_t kAlternativeCount = 97;
+constexpr size_t kProposalGid = 100;
+constexpr size_t kAlternatives = 116;
+constexpr size_t kRefusalMarker = 144;
 
 constexpr size_t kBlockLid = 2;
 constexpr size_t kBlockQpn = 4;
@@ -38,9 +41,12 @@ constexpr uint16_t kFirstWithReads = 7;
 constexpr uint16_t kFirstUnpadded = 8;
 constexpr uint16_t kFirstWithMtu = 9;
 constexpr uint8_t kLargestMtu = 5;
+constexpr uint32_t kRefused = 0x52465344;  // RFSD
 
-// OFA dapl answers by editing the request, so an offer that comes back must not pass for the peer's own.
-constexpr uint32_t offer_marker(Op op) { return op == Op::Request ? 0x47494451 : 0x47494452; }  // GIDQ, GIDR
+// OFA dapl answers by editing the request, so a proposal that comes back must not pass for the peer's own.
+constexpr uint32_t proposal_marker(Op op) {
+  return op == Op::Request ? 0x47494451 : 0x47494452;
+}  // GIDQ, GIDR
 
 template <class Integer>
 Integer load(const std::byte* from) {
@@ -61,19 +67,29 @@ size_t stream_header_size(uint16_t version) {
 
 bool carries_data(Op op) { return op == Op::Request || op == Op::Reply || op == Op::ConsumerReject; }
 
-void write_offer(const Message& message, std::byte* header) {
-  if (!message.offer) return;
-  store<uint32_t>(header + offset::kOfferMarker, offer_marker(message.op));
-  store<uint8_t>(header + offset::kOfferType, static_cast<uint8_t>(message.offer->type));
-  std::memcpy(header + offset::kOfferGid, message.offer->bytes.data(), sizeof(GidBytes));
+void write_proposed_gid(const Message& message, std::byte* header) {
+  if (!message.proposed_gid) return;
+  store<uint32_t>(header + offset::kProposalMarker, proposal_marker(message.op));
+  store<uint8_t>(header + offset::kProposalType, static_cast<uint8_t>(message.proposed_gid->type));
+  std::memcpy(header + offset::kProposalGid, message.proposed_gid->bytes.data(), sizeof(GidBytes));
+  store<uint8_t>(header + offset::kAlternativeCount, message.alternatives.size());
+  std::memcpy(header + offset::kAlternatives, message.alternatives.data(),
+              message.alternatives.size() * sizeof(in_addr_t));
 }
 
-std::optional<Gid> read_offer(const std::byte* header, Op op) {
-  Gid gid{.type = GidType{load<uint8_t>(header + offset::kOfferType)}};
-  if (load<uint32_t>(header + offset::kOfferMarker) != offer_marker(op) || gid.type > GidType::RoceV2) {
+void read_alternatives(const std::byte* header, Message& message) {
+  const size_t count = message.proposed_gid ? load<uint8_t>(header + offset::kAlternativeCount) : 0;
+  message.alternatives.resize(count <= Alternatives::static_capacity ? count : 0);
+  std::memcpy(message.alternatives.data(), header + offset::kAlternatives,
+              message.alternatives.size() * sizeof(in_addr_t));
+}
+
+std::optional<Gid> read_proposed_gid(const std::byte* header, Op op) {
+  Gid gid{.type = GidType{load<uint8_t>(header + offset::kProposalType)}};
+  if (load<uint32_t>(header + offset::kProposalMarker) != proposal_marker(op) || gid.type > GidType::RoceV2) {
     return std::nullopt;
   }
-  std::memcpy(gid.bytes.data(), header + offset::kOfferGid, sizeof(GidBytes));
+  std::memcpy(gid.bytes.data(), header + offset::kProposalGid, sizeof(GidBytes));
   return gid;
 }
 
@@ -100,7 +116,9 @@ size_t encode(const Message& message, size_t header_size, std::byte* into) {
   } else {
     message.receiver.write(into + offset::kReceiver);
   }
-  write_offer(message, into);
+  write_proposed_gid(message, into);
+  if (message.op == Op::ProviderReject && message.refused_by_listener)
+    store<uint32_t>(into + offset::kRefusalMarker, kRefused);
   std::memcpy(into + header_size, data.data(), data.size());
   return header_size + data.size();
 }
@@ -138,7 +156,10 @@ Verdict decode_header(Bytes bytes, Message& message) {
   read_limits(header, message);
   message.sender = EndpointBlock::read(header + offset::kSender);
   message.receiver = EndpointBlock::read(header + offset::kReceiver);
-  message.offer = read_offer(header, message.op);
+  message.proposed_gid = read_proposed_gid(header, message.op);
+  read_alternatives(header, message);
+  message.refused_by_listener =
+      message.op == Op::ProviderReject && load<uint32_t>(header + offset::kRefusalMarker) == kRefused;
   return Verdict::Complete;
 }
 

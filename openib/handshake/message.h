@@ -68,7 +68,10 @@ struct Message {
   uint16_t version = kVersion;
   Op op = Op::Request;
   EndpointBlock sender;
-  std::optional<Gid> offer;         // our addition: the GID that the sender would rather use
+  // Our additions. A request proposes the GID that its sender would rather use, and may name IPv4 ones of the
+  // same type that would do too. A reply gives the acceptor's GID, and the alternative that it took, if any.
+  std::optional<Gid> proposed_gid;
+  Alternatives alternatives;
   std::optional<uint8_t> reads_in;  // version 6 does not say
   uint8_t mtu = 0;                  // as ibv_mtu; 0 if the sender does not say
   MessageData data;                 // sent only with a request, a reply or a consumer's reject
@@ -77,6 +80,7 @@ struct Message {
   std::optional<sockaddr_in> socket_address;
 
   // UD CM only. Ports have 24 bits, of which the low 16 count.
+  bool refused_by_listener = false;  // our addition: this provider reject is not for want of a listener
   uint8_t repeats = 0;
   uint32_t source_port = 0;
   uint32_t destination_port = 0;

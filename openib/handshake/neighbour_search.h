@@ -8,7 +8,7 @@
 namespace dapl::handshake {
 
 // Looks, ever more rarely, whether the kernel has found a next hop that was Pending. Destroying it stops it.
-// Guarded by the adapter's lock.
+// Guarded by the control lock.
 class NeighbourSearch {
  public:
   // `done` runs once, on the event thread, and may destroy the search. Pending then means no answer in time.

@@ -38,11 +38,16 @@ class Query {
     frame_.header.nlmsg_len += RTA_SPACE(value.size());
   }
 
-  // Returns 0 or an errno. The kernel answers during the send, so this never waits.
-  int ask(const Descriptor& netlink) {
+  // Returns 0 or an errno. The kernel answers during the send, so this never waits. An answer that an earlier
+  // question failed to read is told by its number.
+  int ask(const Descriptor& netlink, uint32_t number) {
+    frame_.header.nlmsg_seq = number;
     if (send(netlink.get(), &frame_, frame_.header.nlmsg_len, 0) < 0) return errno;
-    const ssize_t size = recv(netlink.get(), &frame_, sizeof frame_, 0);
-    if (size < 0) return errno;
+    ssize_t size = 0;
+    do {
+      size = recv(netlink.get(), &frame_, sizeof frame_, 0);
+      if (size < 0) return errno;
+    } while (frame_.header.nlmsg_seq != number);
     if (frame_.header.nlmsg_len > static_cast<size_t>(size)) return EMSGSIZE;
     if (frame_.header.nlmsg_type != NLMSG_ERROR) return 0;
     int negated = 0;
@@ -84,14 +89,14 @@ struct Hop {
 };
 
 // Asks as the kernel's RDMA core will: from the source GID's address, out of its interface.
-int find_next_hop(const Descriptor& netlink, const Address& source, Hop& hop) {
+int find_next_hop(const Descriptor& netlink, uint32_t number, const Address& source, Hop& hop) {
   const size_t size = bytes_of(source).size();
   const auto bits = static_cast<uint8_t>(8 * size);
   Query<rtmsg> route(RTM_GETROUTE, {static_cast<uint8_t>(source.family()), bits, bits});
   route.add(RTA_DST, bytes_of(hop.ip));
   route.add(RTA_SRC, bytes_of(source));
   route.add(RTA_OIF, std::as_bytes(std::span(&hop.interface, 1)));
-  if (const int error = route.ask(netlink)) return error;
+  if (const int error = route.ask(netlink, number)) return error;
   hop.local = route.body().rtm_type == RTN_LOCAL;
   if (!hop.local && route.body().rtm_type != RTN_UNICAST) return ENETUNREACH;
   route.read(RTA_OIF, &hop.interface, sizeof hop.interface);
@@ -134,7 +139,7 @@ Reach Neighbours::reach(const LocalGid& source, const GidBytes& destination) con
   const Address from = ip_of(source.gid.bytes);
   Hop hop{ip_of(destination), source.interface};
   if (hop.ip.family() != from.family()) return Reach::NoRoute;
-  if (const int error = find_next_hop(netlink_, from, hop)) {
+  if (const int error = find_next_hop(netlink_, ++questions_, from, hop)) {
     return error == ENOBUFS || error == ENOMEM ? Reach::Pending : Reach::NoRoute;
   }
   if (hop.local) return Reach::Ready;
@@ -142,7 +147,7 @@ Reach Neighbours::reach(const LocalGid& source, const GidBytes& destination) con
   Query<ndmsg> neighbour(RTM_GETNEIGH, {.ndm_family = static_cast<uint8_t>(from.family()),
                                         .ndm_ifindex = static_cast<int>(hop.interface)});
   neighbour.add(NDA_DST, bytes_of(hop.ip));
-  const int error = neighbour.ask(netlink_);
+  const int error = neighbour.ask(netlink_, ++questions_);
   // Linux before 5.0 cannot be asked about one neighbour, so there the verbs call has to wait.
   if (error == EOPNOTSUPP) return Reach::Ready;
   const unsigned state = error == 0 ? neighbour.body().ndm_state : NUD_NONE;

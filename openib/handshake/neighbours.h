@@ -9,6 +9,7 @@ namespace dapl::handshake {
 
 enum class Reach { Ready, Pending, NoRoute };
 
+// The kernel's tables of routes and neighbours. Guarded by the control lock.
 class Neighbours {
  public:
   Neighbours();
@@ -18,6 +19,7 @@ class Neighbours {
 
  private:
   Descriptor netlink_;
+  mutable uint32_t questions_ = 0;
 };
 
 }  // namespace dapl::handshake

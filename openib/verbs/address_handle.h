@@ -1,7 +1,7 @@
 #pragma once
 
 #include "dapl/seam/device.h"
-#include "openib/verbs/lifeline.h"
+#include "openib/verbs/liveness_token.h"
 #include "openib/verbs/owned.h"
 
 namespace dapl::verbs {
@@ -9,16 +9,19 @@ namespace dapl::verbs {
 class AddressHandle final : public dapl::AddressHandle {
  public:
   // On RoCE this blocks unless the neighbour is already resolved.
-  AddressHandle(ibv_pd* domain, ibv_ah_attr route) : ah_(ibv_create_ah(domain, &route), "ibv_create_ah") {}
+  AddressHandle(ibv_pd* domain, ibv_ah_attr vector) : ah_(ibv_create_ah(domain, &vector), "ibv_create_ah") {}
 
   void* native() const override { return ah_.get(); }
   ibv_ah* get() const { return ah_.get(); }
-  const Lifeline& lifeline() const { return lifeline_; }
-  void destroy() override { ah_.destroy("ibv_destroy_ah"); }
+  const LivenessToken& liveness() const { return liveness_; }
+  void destroy() override {
+    liveness_.revoke();
+    ah_.destroy("ibv_destroy_ah");
+  }
 
  private:
   OwnedAh ah_;
-  Lifeline lifeline_;
+  LivenessToken liveness_;
 };
 
 }  // namespace dapl::verbs

@@ -25,6 +25,7 @@ void AsyncEvents::read_some() noexcept {
     ibv_async_event event{};
     if (ibv_get_async_event(port_.context(), &event) != 0) {
       if (!channel_is_closed(port_.context()->async_fd)) return;
+      if (!watch_.running()) return;
       watch_.stop();
       events_.device_failed("the device has been removed");
       return;
@@ -37,7 +38,7 @@ void AsyncEvents::read_some() noexcept {
 void AsyncEvents::route(const ibv_async_event& event) noexcept {
   switch (event.event_type) {
     case IBV_EVENT_CQ_ERR:
-      with<CompletionQueue::Ring>(event.element.cq->cq_context, [](auto& ring) { ring.owner.failed(); });
+      with<CompletionQueue::DeviceCq>(event.element.cq->cq_context, [](auto& cq) { cq.owner.failed(); });
       break;
 
     case IBV_EVENT_QP_FATAL:
@@ -51,8 +52,7 @@ void AsyncEvents::route(const ibv_async_event& event) noexcept {
                       "the peer used a wrong key, range or right; check the RMR triplet that it holds");
       break;
     case IBV_EVENT_QP_LAST_WQE_REACHED:
-      // Follows every halt, and is then heard by nobody. Otherwise it may be the only sign of a failure.
-      if (!port_.is_iwarp()) fail_queue_pair(event, "the device has stopped the queue pair; check the peer");
+      with<DeviceQueuePair>(event.element.qp->qp_context, [](auto& pair) { pair.last_receive_reached(); });
       break;
     case IBV_EVENT_COMM_EST:
       with<DeviceQueuePair>(event.element.qp->qp_context, [](auto& pair) { pair.events().data_arrived(); });
@@ -74,6 +74,9 @@ void AsyncEvents::route(const ibv_async_event& event) noexcept {
     case IBV_EVENT_LID_CHANGE: port_changed(event, "the port has a new LID; open the adapter again"); break;
     case IBV_EVENT_PKEY_CHANGE: port_changed(event, "the port's partition table has changed"); break;
     case IBV_EVENT_SM_CHANGE: port_changed(event, "the port has a new subnet manager"); break;
+    case IBV_EVENT_GID_CHANGE:
+      if (event.element.port_num == port_.number() && gid_changed_) gid_changed_();
+      break;
 
     default: log(Log::Adapter, "%s: %s", port_.device_name(), ibv_event_type_str(event.event_type));
   }

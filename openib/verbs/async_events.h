@@ -7,7 +7,7 @@
 
 namespace dapl::verbs {
 
-// An event is fetched, reported and acknowledged in one hold of the adapter's lock. Every destroy call holds
+// An event is fetched, reported and acknowledged in one hold of the control lock. Every destroy call holds
 // that lock too, so it never has to wait for an acknowledgement.
 class AsyncEvents {
  public:
@@ -15,14 +15,16 @@ class AsyncEvents {
       : port_(port), events_(events), watch_(loop, [this] { read_some(); }) {}
 
   void start() { watch_.start(port_.context()->async_fd); }
+  void read_some() noexcept;
+  void on_gid_change(std::function<void()> handler) { gid_changed_ = std::move(handler); }
 
  private:
-  void read_some() noexcept;
   void route(const ibv_async_event& event) noexcept;
   void port_changed(const ibv_async_event& event, const char* change) noexcept;
 
   const Port& port_;
   DeviceEvents& events_;
+  std::function<void()> gid_changed_;
   Watch watch_;
 };
 

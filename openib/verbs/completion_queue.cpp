@@ -10,128 +10,162 @@ namespace {
 
 constexpr uint32_t kAcknowledgeBatch = 64;  // each acknowledgement takes a mutex
 
-// An EVD's length says little about its endpoints, so a ring starts modestly and grows with them.
-constexpr uint32_t kSmallestFirstRing = 63;
-constexpr uint32_t kLargestFirstRing = 1023;
-
-uint32_t capacity(const CompletionQueue::Ring& ring) { return ring.cq->cqe; }
+// Bounds on the first size, which follows the EVD's length. Devices add one and round up to a power of two.
+constexpr uint32_t kSmallestFirstSize = 63;
+constexpr uint32_t kLargestFirstSize = 65535;
 
 }  // namespace
 
-void CompletionQueue::Ring::acknowledge_events() noexcept {
+void CompletionQueue::DeviceCq::prepare_destruction() noexcept {
   if (unacknowledged != 0) ibv_ack_cq_events(cq.get(), std::exchange(unacknowledged, 0));
+  if (cq.pinned()) cq->cq_context = nullptr;
 }
 
 CompletionQueue::Reservation::Reservation(CompletionQueue& queue, uint32_t entries)
-    : ring_(queue.ring_with_room(entries)), entries_(entries) {
-  ring_.reserved += entries_;
+    : device_cq_(queue.find_room(entries)), entries_(entries) {
+  device_cq_.reserved += entries_;
+  assert(device_cq_.reserved <= device_cq_.size);
+}
+
+CompletionQueue::Reservation::~Reservation() {
+  assert(!observed_);
+  device_cq_.reserved -= entries_;
 }
 
 bool CompletionQueue::Reservation::extend_to(uint32_t entries) noexcept {
   if (entries <= entries_) return true;
-  if (!queue().make_room(ring_, entries - entries_)) return false;
-  ring_.reserved += entries - std::exchange(entries_, entries);
+  if (!queue().make_room(device_cq_, entries - entries_)) return false;
+  device_cq_.reserved += entries - std::exchange(entries_, entries);
   return true;
 }
 
-CompletionQueue::CompletionQueue(const Port& port, uint32_t expected_depth, CompletionQueueEvents& events)
+Pin CompletionQueue::Reservation::pin() const {
+  std::optional<OwnedTd>& thread_domain = queue().thread_domain_;
+  return pin_all(thread_domain ? thread_domain->pin() : nullptr, queue().channel_.pin(), device_cq_.cq.pin());
+}
+
+void CompletionQueue::Reservation::drain(Guard& guard) const noexcept {
+  for (uint32_t seen = 0; seen <= device_cq_.size && poll(); seen += kPollBatch) guard.let_others_in();
+}
+
+void CompletionQueue::Reservation::set_observed(bool observed) {
+  assert(queue().lane_.held());
+  if (observed == observed_) return;
+  observed ? queue().events_.observe() : queue().events_.stop_observing();
+  observed_ = observed;
+}
+
+CompletionQueue::CompletionQueue(const Port& port, uint32_t expected_depth, const Lane& lane,
+                                 CompletionQueueEvents& events)
     : port_(port),
+      lane_(lane),
       events_(events),
       channel_(ibv_create_comp_channel(port.context()), "ibv_create_comp_channel"),
       descriptor_(channel_->fd) {
-  add_ring(std::clamp(expected_depth, kSmallestFirstRing, kLargestFirstRing));
-}
-
-CompletionQueue::Ring& CompletionQueue::ring_with_room(uint32_t entries) {
-  for (Ring& ring : rings_) {
-    if (ring.reserved + entries <= capacity(ring)) return ring;
+  try {
+    add_device_cq(std::clamp(expected_depth, kSmallestFirstSize, kLargestFirstSize));
+  } catch (const Error&) {
+    // Locked memory may suffice for the endpoints, if not for the length.
+    if (expected_depth <= kSmallestFirstSize) throw;
+    add_device_cq(kSmallestFirstSize);
   }
-  if (make_room(rings_.back(), entries)) return rings_.back();
-  return add_ring(std::max(entries, 2 * capacity(rings_.back())));
 }
 
-// Some devices cannot resize at all.
-bool CompletionQueue::make_room(Ring& ring, uint32_t entries) const noexcept {
-  const uint32_t needed = ring.reserved + entries;
+CompletionQueue::DeviceCq& CompletionQueue::find_room(uint32_t entries) {
+  for (DeviceCq& device_cq : device_cqs_) {
+    if (device_cq.reserved + entries <= device_cq.size) return device_cq;
+  }
+  DeviceCq& newest = device_cqs_.back();
+  return make_room(newest, entries) ? newest : add_device_cq(std::max(entries, 2 * newest.size + 1));
+}
+
+// Without the lane: verbs allow polls during a resize.
+bool CompletionQueue::make_room(DeviceCq& device_cq, uint32_t entries) const noexcept {
+  const uint32_t needed = device_cq.reserved + entries;
   const uint32_t limit = port_.device_attributes().max_cqe;
-  if (needed <= capacity(ring)) return true;
-  if (needed > limit) return false;
-  return ibv_resize_cq(ring.cq.get(), static_cast<int>(std::clamp(2 * capacity(ring), needed, limit))) == 0;
+  if (needed <= device_cq.size) return true;
+  if (needed > limit || !port_.driver().resizes_completion_queues) return false;
+  const uint32_t size = std::clamp(2 * device_cq.size + 1, needed, limit);
+  if (ibv_resize_cq(device_cq.cq.get(), static_cast<int>(size)) != 0) return false;
+  device_cq.size = size;
+  return true;
 }
 
-CompletionQueue::Ring& CompletionQueue::add_ring(uint32_t entries) {
-  const int size = std::min(static_cast<int>(entries), port_.device_attributes().max_cqe);
-  std::list<Ring> made;
-  Ring& ring = made.emplace_back(*this);
-  ring.cq = {ibv_create_cq(port_.context(), size, &ring, channel_.get(), 0), "ibv_create_cq"};
+CompletionQueue::DeviceCq& CompletionQueue::add_device_cq(uint32_t entries) {
+  std::list<DeviceCq> made;
+  DeviceCq& fresh = made.emplace_back(*this);
+  fresh.size = std::min<uint32_t>(entries, port_.device_attributes().max_cqe);
+  fresh.cq = {ibv_create_cq(port_.context(), static_cast<int>(fresh.size), &fresh, channel_.get(),
+                            port_.next_completion_vector()),
+              "ibv_create_cq"};
 
+  const Guard guard(lane_);
   // Someone may be asleep on the channel.
-  if (!rings_.empty()) arm(ring, rings_.front().armed);
-  only_ring_ = rings_.empty() ? ring.cq.get() : nullptr;
-  rings_.splice(rings_.end(), made);
-  return ring;
+  if (!device_cqs_.empty()) arm(fresh, device_cqs_.front().armed);
+  const bool guarded = port_.driver().kernel_calls == Driver::KernelCalls::InAnyPostOrPoll;
+  only_cq_ = device_cqs_.empty() && !guarded ? fresh.cq.get() : nullptr;
+  device_cqs_.splice(device_cqs_.end(), made);
+  return fresh;
 }
 
+// Each DeviceCq leaves the list while the device destroys it, and comes back if the device refuses.
 void CompletionQueue::destroy() {
-  for (; !rings_.empty(); rings_.pop_back()) {
-    rings_.back().acknowledge_events();
-    rings_.back().cq.destroy("ibv_destroy_cq");
-  }
-  only_ring_ = nullptr;
-}
-
-void CompletionQueue::add_sharer(DeviceQueuePair& queue_pair) { sharers_[queue_pair.number()] = &queue_pair; }
-
-void CompletionQueue::report(int index) noexcept {
-  if (!DeviceQueuePair::report_usual(batch_[index])) report_unusual(batch_[index]);
-}
-
-// Takes what ibv_poll_cq returned. True if it may have left more.
-[[gnu::flatten]] bool CompletionQueue::report_batch(int count) noexcept {
-  if (count < 0) failed();
-  for (int i = 0; i < count; ++i) report(i);
-  return count == kPollBatch;
-}
-
-inline bool CompletionQueue::poll(ibv_cq* cq) noexcept {
-  const int count = ibv_poll_cq(cq, kPollBatch, batch_);
-  return count != 0 && report_batch(count);
-}
-
-bool CompletionQueue::poll() noexcept { return only_ring_ != nullptr ? poll(only_ring_) : poll_all(); }
-
-[[gnu::noinline]] bool CompletionQueue::poll_all() noexcept {
-  bool more = false;
-  for (const Ring& ring : rings_) more |= poll(ring.cq.get());
-  return more;
-}
-
-void CompletionQueue::Reservation::drain() const noexcept {
-  // This ends, since nothing new is posted while the lock is held.
-  while (queue().poll(native())) {
+  while (!device_cqs_.empty()) {
+    std::list<DeviceCq> doomed;
+    ibv_cq* only_cq = nullptr;
+    {
+      const Guard guard(lane_);
+      doomed.splice(doomed.end(), device_cqs_, std::prev(device_cqs_.end()));
+      only_cq = std::exchange(only_cq_, nullptr);
+      doomed.front().prepare_destruction();
+    }
+    try {
+      doomed.front().cq.destroy("ibv_destroy_cq");
+    } catch (const Error&) {
+      const Guard guard(lane_);
+      device_cqs_.splice(device_cqs_.end(), doomed);
+      only_cq_ = only_cq;
+      throw;
+    }
   }
 }
 
-[[gnu::noinline]] void CompletionQueue::report_unusual(const ibv_wc& completion) noexcept {
-  const auto kind = static_cast<WorkKind>(completion.wr_id & kWorkKindMask);
-  void* const owner = reinterpret_cast<void*>(completion.wr_id & ~kWorkKindMask);
-  if (kind != WorkKind::SharedReceive) {
-    static_cast<DeviceQueuePair*>(owner)->report(kind, completion);
+ibv_td* CompletionQueue::thread_domain() noexcept {
+  if (!thread_domain_) {
+    ibv_td_init_attr attributes{};
+    thread_domain_.emplace(ibv_alloc_td(port_.context(), &attributes));
+  }
+  return thread_domain_->get();
+}
+
+Polled CompletionQueue::poll_all() noexcept {
+  Polled outcome = Polled::Drained;
+  for (const DeviceCq& device_cq : device_cqs_) outcome = std::max(outcome, poll_guarded(device_cq.cq.get()));
+  return outcome;
+}
+
+void CompletionQueue::report_rare(const ibv_wc& completion) noexcept {
+  const WorkId id(completion.wr_id);
+  if (id.kind() != WorkKind::SharedReceive) {
+    static_cast<DeviceQueuePair*>(id.queue_pair())->report_rare(completion);
   } else if (const auto sharer = sharers_.find(completion.qp_num); sharer != sharers_.end()) {
-    sharer->second->report_shared(static_cast<SharedReceive*>(owner), completion);
+    sharer->second->report_shared_receive(completion);
   }
 }
 
 void CompletionQueue::arm(bool solicited_only) noexcept {
-  for (Ring& ring : rings_) arm(ring, solicited_only ? Armed::ForSolicited : Armed::ForAll);
+  const Armed wanted =
+      solicited_only && port_.driver().solicited_events ? Armed::ForSolicited : Armed::ForAll;
+  for (DeviceCq& device_cq : device_cqs_) arm(device_cq, wanted);
 }
 
-// A ring that was armed before either still is, or has left an event that keeps the descriptor readable.
-void CompletionQueue::arm(Ring& ring, Armed wanted) noexcept {
-  if (ring.armed >= wanted) return;
+// One that was armed before either still is, or has left an event that keeps the descriptor readable.
+void CompletionQueue::arm(DeviceCq& device_cq, Armed wanted) noexcept {
+  assert(lane_.held());
+  if (device_cq.armed >= wanted) return;
   const NoCancellation no_cancellation;
-  if (ibv_req_notify_cq(ring.cq.get(), wanted == Armed::ForSolicited ? 1 : 0) == 0) {
-    ring.armed = wanted;
+  if (ibv_req_notify_cq(device_cq.cq.get(), wanted == Armed::ForSolicited ? 1 : 0) == 0) {
+    device_cq.armed = wanted;
   } else {
     failed();
   }
@@ -139,6 +173,7 @@ void CompletionQueue::arm(Ring& ring, Armed wanted) noexcept {
 
 // One event per call: if there are more, the descriptor stays readable.
 void CompletionQueue::acknowledge() noexcept {
+  assert(lane_.held());
   const NoCancellation no_cancellation;
   ibv_cq* cq = nullptr;
   void* context = nullptr;
@@ -146,16 +181,19 @@ void CompletionQueue::acknowledge() noexcept {
     channel_closed_ = channel_is_closed(descriptor_.get());
     return;
   }
-  Ring& ring = *static_cast<Ring*>(context);
-  ring.armed = Armed::No;
-  if (++ring.unacknowledged == kAcknowledgeBatch) ring.acknowledge_events();
+  DeviceCq& device_cq = *static_cast<DeviceCq*>(context);
+  device_cq.armed = Armed::No;
+  if (++device_cq.unacknowledged == kAcknowledgeBatch)
+    ibv_ack_cq_events(cq, std::exchange(device_cq.unacknowledged, 0));
 }
 
 // A device in software needs the processor that a spinning waiter would use.
-int CompletionQueue::polls_before_sleep() const noexcept { return port_.posts_through_kernel() ? 200 : 1000; }
+Clock::duration CompletionQueue::spin_time() const noexcept {
+  return std::chrono::microseconds(port_.driver().moves_data_by_cpu ? 10 : 50);
+}
 
 void CompletionQueue::failed() noexcept {
-  if (!std::exchange(failed_, true)) events_.overrun();
+  if (!failed_.exchange(true)) events_.overrun();
 }
 
 }  // namespace dapl::verbs

@@ -1,7 +1,8 @@
-// A completion queue that cannot overrun: every work queue reserves room for all that it can hold.
 #pragma once
 
+#include <atomic>
 #include <list>
+#include <optional>
 #include <unordered_map>
 
 #include "dapl/seam/device.h"
@@ -11,85 +12,100 @@ namespace dapl::verbs {
 
 class DeviceQueuePair;
 
-// One ibv_cq, and more on the same channel once that has reached the device's limit.
+// The completion queue of an EVD. It cannot overrun, because every send and receive queue reserves room for
+// all that it can hold. It is one ibv_cq, which grows with those reservations; where that cannot grow,
+// further ones are added on the same completion channel.
+//
+// Its lane guards what polls use, and the control lock the reservations.
 class CompletionQueue final : public dapl::CompletionQueue {
   enum class Armed : uint8_t { No, ForSolicited, ForAll };
 
  public:
-  // What an ibv_cq's context points at.
-  struct Ring {
-    explicit Ring(CompletionQueue& queue) : owner(queue) {}
-    ~Ring() { acknowledge_events(); }
-    void acknowledge_events() noexcept;
+  // An ibv_cq, and what its context points at.
+  struct DeviceCq {
+    explicit DeviceCq(CompletionQueue& queue) : owner(queue) {}
+    ~DeviceCq() { prepare_destruction(); }
+    void prepare_destruction() noexcept;
 
     CompletionQueue& owner;
     OwnedCq cq;
+    uint32_t size = 0;  // as asked for: some drivers report more than can be used
     uint32_t reserved = 0;
     uint32_t unacknowledged = 0;
     Armed armed = Armed::No;  // stays set until the event has been read
   };
 
-  // Room in one ring.
+  // Room in one DeviceCq.
   class Reservation {
    public:
     Reservation(CompletionQueue& queue, uint32_t entries);
-    ~Reservation() { ring_.reserved -= entries_; }
+    ~Reservation();
     Reservation(const Reservation&) = delete;
     Reservation& operator=(const Reservation&) = delete;
 
-    CompletionQueue& queue() const { return ring_.owner; }
-    ibv_cq* native() const { return ring_.cq.get(); }
-    // False if the ring cannot grow that far.
+    CompletionQueue& queue() const { return device_cq_.owner; }
+    ibv_cq* native() const { return device_cq_.cq.get(); }
+    // False if the DeviceCq cannot grow that far.
     bool extend_to(uint32_t entries) noexcept;
-    // Reports all that the ring holds.
-    void drain() const noexcept;
+    Pin pin() const;
+
+    // [lane] Reports a batch of completions. True if there may be more.
+    bool poll() const noexcept { return queue().poll_guarded(native()) == Polled::More; }
+    // Reports all that the DeviceCq holds now, and lets other threads have the lane meanwhile.
+    void drain(Guard& guard) const noexcept;
+    // [lane] Has the queue polled even if no consumer calls, for the sake of a backlog. Throws only for true.
+    void set_observed(bool observed);
 
    private:
-    Ring& ring_;
+    DeviceCq& device_cq_;
     uint32_t entries_;
+    bool observed_ = false;
   };
 
-  CompletionQueue(const Port& port, uint32_t expected_depth, CompletionQueueEvents& events);
+  CompletionQueue(const Port& port, uint32_t expected_depth, const Lane& lane, CompletionQueueEvents& events);
   static CompletionQueue* of(dapl::CompletionQueue* queue) { return static_cast<CompletionQueue*>(queue); }
 
-  bool poll() noexcept override;
-  template <class Taker>
-  Polled poll_one(Taker taker) noexcept;  // in device_queue_pair.h
+  Polled poll() noexcept override;  // in transfers.cpp
   void arm(bool solicited_only) noexcept override;
   int descriptor() const noexcept override { return channel_closed_ ? -1 : descriptor_.get(); }
   void acknowledge() noexcept override;
-  int polls_before_sleep() const noexcept override;
+  Clock::duration spin_time() const noexcept override;
   void destroy() override;
 
-  // The device has given up on a ring.
+  // The device has given up on a DeviceCq. Under either lock.
   void failed() noexcept;
 
-  // The completion of a shared receive names its queue pair only by number.
-  void add_sharer(DeviceQueuePair& queue_pair);
+  // [lane] The completion of a shared receive names its queue pair only by number.
+  void add_sharer(uint32_t number, DeviceQueuePair& queue_pair) { sharers_[number] = &queue_pair; }
   void remove_sharer(uint32_t number) noexcept { sharers_.erase(number); }
+
+  // For the queue pairs whose requests complete here. They share a lane, so their posts never overlap, and
+  // the driver can do without its own locks. Null if the driver has none to give.
+  ibv_td* thread_domain() noexcept;
 
  private:
   static constexpr int kPollBatch = 16;
 
-  Ring& ring_with_room(uint32_t entries);
-  Ring& add_ring(uint32_t entries);
-  bool make_room(Ring& ring, uint32_t entries) const noexcept;
-  void arm(Ring& ring, Armed wanted) noexcept;
-  bool poll(ibv_cq* cq) noexcept;
-  bool poll_all() noexcept;
-  bool report_batch(int count) noexcept;
-  void report(int index) noexcept;  // in `batch_`
-  void report_unusual(const ibv_wc& completion) noexcept;
+  DeviceCq& find_room(uint32_t entries);
+  bool make_room(DeviceCq& device_cq, uint32_t entries) const noexcept;
+  DeviceCq& add_device_cq(uint32_t entries);
+  void arm(DeviceCq& device_cq, Armed wanted) noexcept;
+  Polled poll(ibv_cq* cq) noexcept;
+  Polled poll_guarded(ibv_cq* cq) noexcept;  // against cancellation
+  Polled poll_all() noexcept;
+  void report_rare(const ibv_wc& completion) noexcept;
 
-  ibv_cq* only_ring_ = nullptr;  // null once there are several
-  ibv_wc batch_[kPollBatch];     // used only within one poll
+  ibv_cq* only_cq_ = nullptr;  // null if there are several, or if polls must be guarded
+  ibv_wc batch_[kPollBatch];   // used only within one poll
   const Port& port_;
+  const Lane& lane_;
   CompletionQueueEvents& events_;
+  std::optional<OwnedTd> thread_domain_;  // once asked for
   OwnedChannel channel_;
   BorrowedDescriptor descriptor_;
-  std::list<Ring> rings_;
+  std::list<DeviceCq> device_cqs_;  // changed under both locks
   std::unordered_map<uint32_t, DeviceQueuePair*> sharers_;
-  bool failed_ = false;
+  std::atomic<bool> failed_ = false;
   bool channel_closed_ = false;
 };
 

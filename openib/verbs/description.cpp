@@ -4,13 +4,10 @@
 #include <charconv>
 #include <cstdio>
 
-#include "dapl/base/settings.h"
-#include "openib/verbs/optional_call.h"
-
 namespace dapl::verbs {
 namespace {
 
-// Backlogs and further rings make these depths usable on any device.
+// Backlogs and further completion queues make these depths usable on any device.
 constexpr DAT_COUNT kQueueDepth = 1 << 16;
 constexpr DAT_COUNT kEvdLength = 1 << 17;
 
@@ -55,7 +52,11 @@ DAT_IA_ATTR limits_of(const Port& port) {
   set_firmware_version(limits, device.fw_ver);
 
   limits.max_eps = device.max_qp;
-  limits.max_dto_per_ep = kQueueDepth;
+  // On iWARP no receive can wait in a backlog, since a message that finds none breaks its connection.
+  const auto usable_depth = [&](int devices) {
+    return port.is_iwarp() ? std::min({devices, device.max_cqe, kQueueDepth}) : kQueueDepth;
+  };
+  limits.max_dto_per_ep = usable_depth(device.max_qp_wr);
   limits.max_evds = device.max_cq;
   limits.max_evd_qlen = std::max(device.max_cqe, kEvdLength);
   limits.max_pzs = device.max_pd;
@@ -73,7 +74,7 @@ DAT_IA_ATTR limits_of(const Port& port) {
   if (shares) {
     limits.max_srqs = device.max_srq;
     limits.max_ep_per_srq = device.max_qp;
-    limits.max_recv_per_srq = kQueueDepth;
+    limits.max_recv_per_srq = usable_depth(device.max_srq_wr);
   }
 
   limits.max_rdma_read_per_ep_in = std::min(device.max_qp_rd_atom, kMostReads);
@@ -83,11 +84,6 @@ DAT_IA_ATTR limits_of(const Port& port) {
       std::min<int64_t>(int64_t{device.max_qp} * limits.max_rdma_read_per_ep_out, INT32_MAX));
   limits.max_rdma_read_per_ep_in_guaranteed = limits.max_rdma_read_per_ep_out_guaranteed = DAT_TRUE;
   return limits;
-}
-
-bool data_in_order(ibv_qp* queue_pair) {
-  auto* const query = optional_call<int(ibv_qp*, ibv_wr_opcode, uint32_t)>("ibv_query_qp_data_in_order");
-  return query != nullptr && query(queue_pair, IBV_WR_RDMA_WRITE, 0) != 0;
 }
 
 struct CounterFile {
@@ -130,54 +126,31 @@ constexpr CounterFile kCounterFiles[] = {
 
 }  // namespace
 
-// No attribute gives the largest inline size, so ask for less until a queue pair can be made.
-Probe probe(const Port& port) {
-  const OwnedPd domain(ibv_alloc_pd(port.context()), "ibv_alloc_pd");
-  const OwnedCq queue(ibv_create_cq(port.context(), 2, nullptr, nullptr, 0), "ibv_create_cq");
-  for (uint32_t size = setting("DAPL_MAX_INLINE");; size = size > 32 ? size * 3 / 4 : 0) {
-    ibv_qp_init_attr attributes{.send_cq = queue.get(),
-                                .recv_cq = queue.get(),
-                                .cap = {.max_send_wr = 1,
-                                        .max_recv_wr = 1,
-                                        .max_send_sge = 1,
-                                        .max_recv_sge = 1,
-                                        .max_inline_data = size},
-                                .qp_type = IBV_QPT_RC};
-    ibv_qp* made = ibv_create_qp(domain.get(), &attributes);
-    if (made == nullptr && size != 0) continue;
-    const OwnedQp pair(made, "ibv_create_qp");
-    return {.inline_size = std::min(size, attributes.cap.max_inline_data),
-            .data_in_order = data_in_order(pair.get())};
-  }
-}
-
 DeviceInfo describe(const Port& port, const PortChoices& choices, const Probe& probed) {
   const ibv_device_attr& device = port.device_attributes();
-  const auto has_windows = [&](unsigned types) {
-    return device.max_mw > 0 && (device.device_cap_flags & types) != 0;
-  };
-  DeviceInfo info{
-      .limits = limits_of(port),
-      .datagram_size = port.is_iwarp() ? 0 : mtu_bytes(choices.mtu),
-      .atomics = device.atomic_cap != IBV_ATOMIC_NONE,
-      .immediate_data = !port.is_iwarp(),
-      .zone_windows = has_windows(IBV_DEVICE_MEM_WINDOW),
-      .endpoint_windows = has_windows(IBV_DEVICE_MEM_WINDOW_TYPE_2A | IBV_DEVICE_MEM_WINDOW_TYPE_2B),
-      .disconnect_overtakes = !port.is_iwarp(),
-      .device_name = port.device_name(),
-      .node_guid = in_groups(&device.node_guid, sizeof device.node_guid),
-      .gid = in_groups(&choices.gid, sizeof choices.gid),
-      .port_status = state_name(port.attributes().state),
-      .port_number = port.number(),
-      .mtu = mtu_bytes(choices.mtu),
-      .data_in_order = probed.data_in_order,
-      .further_attributes = {{"DAT_IB_MAX_INLINE", std::to_string(probed.inline_size)},
-                             {"DAT_IB_ACTIVE_SENDS_FIRST", port.is_iwarp() ? "TRUE" : "FALSE"}}};
-  if (info.zone_windows || info.endpoint_windows) info.limits.max_rmrs = device.max_mw;
+  DeviceInfo info{.limits = limits_of(port),
+                  .datagram_size = probed.datagrams ? mtu_bytes(choices.mtu) : 0,
+                  .atomics = device.atomic_cap != IBV_ATOMIC_NONE && !port.is_iwarp(),
+                  .immediate_data = !port.is_iwarp(),
+                  .zone_windows = probed.type_1_windows,
+                  .endpoint_windows = probed.type_2_windows,
+                  .disconnect_overtakes = !port.is_iwarp(),
+                  .device_name = port.device_name(),
+                  .node_guid = in_groups(&device.node_guid, sizeof device.node_guid),
+                  .gid = in_groups(&choices.gid, sizeof choices.gid),
+                  .port_status = state_name(port.attributes().state),
+                  .port_number = port.number(),
+                  .mtu = mtu_bytes(choices.mtu),
+                  .data_in_order = probed.data_in_order,
+                  .further_attributes = {{"DAT_IB_MAX_INLINE", std::to_string(probed.inline_size)},
+                                         {"DAT_IB_ACTIVE_SENDS_FIRST", port.is_iwarp() ? "TRUE" : "FALSE"}}};
+  // mlx4 reports no limit on windows, which share a table with regions.
+  if (info.zone_windows || info.endpoint_windows)
+    info.limits.max_rmrs = device.max_mw > 0 ? device.max_mw : device.max_mr;
   return info;
 }
 
-void read_counters(const Port& port, AdapterCounters& totals) {
+void read_counters(const Port& port, CounterValues& totals) {
   for (const CounterFile& file : kCounterFiles) {
     const std::string text = port.read_file(file.path);
     std::from_chars(text.data(), text.data() + text.size(), totals[file.counter]);

@@ -1,11 +1,9 @@
-// The life of a queue pair, and its less usual completions. Posting is in posting.cpp.
+// Making, stopping and destroying a queue pair, and the completions that are rare.
 #include "openib/verbs/device_queue_pair.h"
 
 #include <sched.h>
 
 #include <algorithm>
-
-#include "dapl/loop/loop.h"
 
 namespace dapl::verbs {
 namespace {
@@ -13,17 +11,11 @@ namespace {
 // A device may refuse its own max_qp_wr when the requests are large. Queues are then halved, down to this.
 constexpr uint32_t kModestDepth = 1024;
 
-// A device needs microseconds to finish the packet in hand and flush.
-constexpr auto kFlushPatience = std::chrono::milliseconds(2);
+// A device needs microseconds to finish the packet in hand, but not all of them say when they have.
+constexpr auto kLastReceivePatience = std::chrono::milliseconds(5);
 
-class Nowhere final : public QueuePairEvents {
-  void request_done(Status) noexcept override {}
-  void receive_done(const Arrival&) noexcept override {}
-  void shared_receive_done(SharedReceive*, const Arrival&) noexcept override {}
-  void failed(const char*) noexcept override {}
-  void data_arrived() noexcept override {}
-};
-constinit Nowhere nowhere;
+// 40 Mbit/s: a congested link, or a device in software on a busy host.
+constexpr auto kSlowestByte = std::chrono::nanoseconds(200);
 
 Status status_of(ibv_wc_status status) {
   switch (status) {
@@ -52,7 +44,7 @@ Arrival arrival_of(const ibv_wc& completion, const Port& port) {
   Arrival arrival{.status = status_of(completion.status)};
   if (completion.status != IBV_WC_SUCCESS) return arrival;
   arrival.length = completion.byte_len;
-  const unsigned invalidated = IBV_WC_WITH_INV | (port.is_soft_roce() ? kSoftRoceWithInvalidate : 0);
+  const unsigned invalidated = IBV_WC_WITH_INV | (port.driver().soft_roce ? kSoftRoceWithInvalidate : 0);
   if ((completion.wc_flags & IBV_WC_WITH_IMM) != 0) {
     const bool written = completion.opcode == IBV_WC_RECV_RDMA_WITH_IMM;
     arrival.kind = written ? Arrival::Kind::WriteWithImmediate : Arrival::Kind::SendWithImmediate;
@@ -64,58 +56,113 @@ Arrival arrival_of(const ibv_wc& completion, const Port& port) {
   return arrival;
 }
 
-}  // namespace
-
-DeviceQueuePair::DeviceQueuePair(const QueuePairSetting& setting, const QueuePairSpec& spec,
-                                 QueuePairEvents& events)
-    : posts_through_kernel_(setting.port.posts_through_kernel()),
-      setting_(setting),
-      owner_(events),
-      shared_queue_(SharedQueue::of(spec.shared_queue)),
-      flush_seen_(setting.lock, [this] { explain_flush(); }) {
-  create(spec);
-  initialise(spec.datagram);
-  if (shared_queue_ != nullptr) receive_room_->queue().add_sharer(*this);
+unsigned standing_flags(const Port& port, bool datagram) {
+  // siw lets a send or a write complete before an earlier read, unless it is fenced.
+  if (port.driver().soft_iwarp) return IBV_SEND_SIGNALED | IBV_SEND_FENCE;
+  return port.is_iwarp() || datagram ? IBV_SEND_SIGNALED : 0;
 }
 
-void DeviceQueuePair::create(const QueuePairSpec& spec) {
-  const ibv_device_attr& device = setting_.port.device_attributes();
-  CompletionQueue& receive_queue = *CompletionQueue::of(spec.receive_queue);
-  const bool shared = shared_queue_ != nullptr;
+OwnedPd join_thread_domain(const Domain& domain, CompletionQueue* request_queue) {
+  ibv_td* const thread_domain = request_queue != nullptr ? request_queue->thread_domain() : nullptr;
+  if (thread_domain == nullptr) return {};
+  ibv_parent_domain_init_attr attributes{.pd = domain.native(), .td = thread_domain};
+  return OwnedPd(ibv_alloc_parent_domain(domain.native()->context, &attributes));
+}
 
-  uint32_t inline_size = setting_.inline_size;
-  for (uint32_t bound = std::min(device.max_qp_wr, device.max_cqe);;) {
-    requests_.set_depth(std::clamp(spec.request_depth, 1U, bound));
-    receives_.set_depth(shared ? 0 : std::clamp(spec.receive_depth, 1U, bound));
-    request_room_.emplace(*CompletionQueue::of(spec.request_queue), requests_.depth());
-    receive_room_ = shared ? shared_queue_->room_in(receive_queue)
-                           : std::make_shared<CompletionQueue::Reservation>(receive_queue, receives_.depth());
+}  // namespace
 
-    ibv_qp_init_attr attributes{.qp_context = this,
-                                .send_cq = request_room_->native(),
-                                .recv_cq = receive_room_->native(),
-                                .srq = shared ? shared_queue_->native() : nullptr,
-                                .cap = {.max_send_wr = requests_.depth(),
-                                        .max_recv_wr = receives_.depth(),
-                                        .max_send_sge = std::max(spec.request_segments, 1U),
-                                        .max_recv_sge = shared ? 0 : std::max(spec.receive_segments, 1U),
-                                        .max_inline_data = inline_size},
-                                .qp_type = spec.datagram ? IBV_QPT_UD : IBV_QPT_RC};
-    ibv_qp* made = ibv_create_qp(Domain::of(*spec.domain).native(), &attributes);
-
-    const uint32_t deepest = std::max(requests_.depth(), receives_.depth());
-    if (made == nullptr && deepest > kModestDepth && (errno == EINVAL || errno == ENOMEM)) {
-      bound = deepest / 2;
-    } else if (made == nullptr && inline_size != 0 && errno == EINVAL) {
-      inline_size = 0;  // it was probed with the plainest of queue pairs
-    } else {
-      qp_ = {made, "ibv_create_qp"};
-      number_ = number();
-      inline_bound_ = inline_size == 0 ? 0 : inline_size + 1;
-      return;
+DeviceQueuePair::DeviceQueuePair(const QueuePairSetting& setting, const QueuePairSpec& spec, const Lane& lane,
+                                 QueuePairEvents& events)
+    : inline_size_(setting.inline_size),
+      standing_flags_(standing_flags(setting.port, spec.datagram)),
+      kernel_calls_(setting.port.driver().kernel_calls),
+      events_(events),
+      packer_(std::max({spec.request_segments, spec.receive_segments, 1U}), setting.port.driver().soft_iwarp),
+      setting_(setting),
+      lane_(lane),
+      domain_(Domain::of(*spec.domain)),
+      shared_queue_(spec.receive_queue != nullptr ? SharedQueue::of(spec.shared_queue) : nullptr),
+      parent_domain_(join_thread_domain(domain_, CompletionQueue::of(spec.request_queue))),
+      follow_up_(lane, [this] { follow_up(); }) {
+  assert(WorkId(this, WorkKind::Request).queue_pair() == this);
+  try {
+    reserve_and_create(spec);
+    initialise(spec.datagram);
+    if (shared_queue_ != nullptr) {
+      const Guard guard(lane_);
+      receive_room_->queue().add_sharer(number_, *this);
     }
-    receive_room_.reset();
+  } catch (...) {
+    qp_.reset();  // before the parent domain
+    throw;
   }
+}
+
+// A refusal does not say which queue was too deep. The send queue is the likelier, and suffers less from it.
+void DeviceQueuePair::reserve_and_create(const QueuePairSpec& spec) {
+  const ibv_device_attr& device = setting_.port.device_attributes();
+  const uint32_t limit = std::min(device.max_qp_wr, device.max_cqe);
+  // Only InfiniBand's connections make a message wait for a receive that is still in the backlog.
+  const bool receives_can_wait = !spec.datagram && !setting_.port.is_iwarp();
+  if (spec.receive_depth > limit && !receives_can_wait && shared_queue_ == nullptr) {
+    throw Error(failure(DAT_INVALID_PARAMETER),
+                "%s holds at most %u receives for this endpoint; lower max_recv_dtos",
+                setting_.port.device_name(), limit);
+  }
+
+  const auto may_be_too_deep = [](uint32_t depth) {
+    return depth > kModestDepth && (errno == EINVAL || errno == ENOMEM);
+  };
+  const uint32_t wanted_requests = std::clamp(spec.request_depth, 1U, limit);
+  const uint32_t wanted_receives = shared_queue_ != nullptr ? 0 : std::clamp(spec.receive_depth, 1U, limit);
+  for (uint32_t requests = wanted_requests, receives = wanted_receives;
+       !try_create(spec, requests, receives);) {
+    if (may_be_too_deep(requests)) {
+      requests /= 2;
+    } else if (may_be_too_deep(receives) && receives_can_wait) {
+      receives /= 2;
+      requests = wanted_requests;
+    } else if (inline_size_ != 0 && errno == EINVAL) {
+      inline_size_ = 0;  // it was probed with the plainest of queue pairs
+      requests = wanted_requests;
+      receives = wanted_receives;
+    } else {
+      throw verbs_error("ibv_create_qp", errno);
+    }
+  }
+  number_ = number();
+  // Half of the queue can refill while the other half waits for its completion.
+  most_unsignalled_ = std::min(WorkId::kMostUnsignalled, (requests_.depth() - 1) / 2);
+}
+
+// False, with errno set, if the device refuses.
+bool DeviceQueuePair::try_create(const QueuePairSpec& spec, uint32_t request_depth, uint32_t receive_depth) {
+  requests_.set_depth(request_depth);
+  receives_.set_depth(receive_depth);
+  request_room_.reset();
+  receive_room_.reset();
+  if (CompletionQueue* queue = CompletionQueue::of(spec.request_queue))
+    request_room_ = std::make_unique<CompletionQueue::Reservation>(*queue, request_depth);
+  if (CompletionQueue* queue = CompletionQueue::of(spec.receive_queue)) {
+    receive_room_ = shared_queue_ != nullptr
+                        ? shared_queue_->room_in(*queue)
+                        : std::make_shared<CompletionQueue::Reservation>(*queue, receive_depth);
+  }
+
+  ibv_qp_init_attr attributes{
+      .qp_context = this,
+      .send_cq = request_room_ ? request_room_->native() : setting_.idle_cq.get(),
+      .recv_cq = receive_room_ ? receive_room_->native() : setting_.idle_cq.get(),
+      .srq = shared_queue_ != nullptr ? shared_queue_->native() : nullptr,
+      .cap = {.max_send_wr = request_depth,
+              .max_recv_wr = receive_depth,
+              .max_send_sge = std::max(spec.request_segments, 1U),
+              .max_recv_sge = shared_queue_ != nullptr ? 0 : std::max(spec.receive_segments, 1U),
+              .max_inline_data = inline_size_},
+      .qp_type = spec.datagram ? IBV_QPT_UD : IBV_QPT_RC};
+  errno = 0;
+  qp_ = OwnedQp(ibv_create_qp(parent_domain_ ? parent_domain_.get() : domain(), &attributes));
+  return static_cast<bool>(qp_);
 }
 
 void DeviceQueuePair::initialise(bool datagram) {
@@ -140,95 +187,153 @@ bool DeviceQueuePair::try_move_to(ibv_qp_state state) noexcept {
   return ibv_modify_qp(native(), &attributes, IBV_QP_STATE) == 0;
 }
 
-QueuePairEvents& DeviceQueuePair::events() const { return reporting_ ? owner_ : nowhere; }
+void DeviceQueuePair::report_rare(const ibv_wc& completion) noexcept {
+  if (completion.status != IBV_WC_SUCCESS) return report_failure(completion);
+  const WorkId id(completion.wr_id);
+  if (id.kind() == WorkKind::Receive) return report_receive(arrival_of(completion, setting_.port));
+  assert(id.kind() == WorkKind::Internal);
+  for (uint32_t i = 0; i < id.unsignalled(); ++i) events_.request_done(DAT_DTO_SUCCESS);
+  if (requests_.remove_from_device(id.unsignalled() + 1)) issue_backlogs();
+}
 
-void DeviceQueuePair::report(WorkKind kind, const ibv_wc& completion) noexcept {
-  const bool is_receive = kind == WorkKind::Receive;
+// Only the first failure on each queue says anything: the core flushes all that comes after it.
+void DeviceQueuePair::report_failure(const ibv_wc& completion) noexcept {
+  const WorkId id(completion.wr_id);
+  const bool is_receive = id.kind() == WorkKind::Receive;
+  if (is_receive) receives_.remove_from_device(1);
+  if (std::exchange(is_receive ? receives_failed_ : requests_failed_, true)) return;
+  for (uint32_t i = 0; i < id.unsignalled(); ++i) events_.request_done(DAT_DTO_SUCCESS);
+
   const Status status = status_of(completion.status);
-  if (status != DAT_DTO_SUCCESS) {
-    (is_receive ? receives_stopped_ : requests_stopped_) = true;
-    requests_.discard_backlog();
-    receives_.discard_backlog();
-    explained_ = explained_ || status != DAT_DTO_ERR_FLUSHED;
-  }
-
   if (status == DAT_DTO_ERR_FLUSHED) {
     // iWARP flushes at an orderly close too, and its connection manager always tells how a connection ended.
-    if (!explained_ && !setting_.port.is_iwarp()) flush_seen_.schedule();
-  } else if (is_receive) {
-    events().receive_done(arrival_of(completion, setting_.port));
-  } else if (kind != WorkKind::Invalidation || status != DAT_DTO_SUCCESS) {
-    // The failure of an invalidation is that of the bind which it prepares.
-    events().request_done(status);
+    return stop(setting_.port.is_iwarp() ? State::Stopped : State::Flushing);
   }
-  is_receive ? retire_receive() : retire_request();
+  if (id.kind() == WorkKind::Internal) return fail(ibv_wc_status_str(completion.status));
+  stop(State::Stopped);
+  is_receive ? events_.receive_done({.status = status}) : events_.request_done(status);
 }
 
-// The failure that caused a flush may still be in the other queue, and says more than the flush does.
-void DeviceQueuePair::explain_flush() noexcept {
-  drain();
-  if (std::exchange(explained_, true)) return;
-  events().failed("the device has stopped the queue pair; look for a failed request at the peer");
-}
-
-void DeviceQueuePair::report_shared(SharedReceive* receive, const ibv_wc& completion) noexcept {
-  owner_.shared_receive_done(receive, arrival_of(completion, setting_.port));
+void DeviceQueuePair::report_shared_receive(const ibv_wc& completion) noexcept {
+  events_.shared_receive_done(WorkId(completion.wr_id).shared_receive(),
+                              arrival_of(completion, setting_.port));
   shared_queue_->retire();
 }
 
-void DeviceQueuePair::issue_from_backlog(WorkKind kind) noexcept {
-  const int error = kind == WorkKind::Receive
-                        ? receives_.issue_oldest([this](ibv_recv_wr& work) { return issue(work); })
-                        : requests_.issue_oldest([this](ibv_send_wr& work) { return issue_any(work); });
-  if (error == 0) return;
-  events().failed(error == ESTALE ? "a request names an RMR, LMR or address handle that has been freed"
-                                  : "the device has refused a queued request");
+void DeviceQueuePair::stop(State state) noexcept {
+  assert(lane_.held());
+  state_ = std::max(state_, state);
+  requests_.stop();
+  receives_.stop();
+  follow_up_.schedule();
+}
+
+void DeviceQueuePair::fail(const char* cause) noexcept {
+  if (state_ != State::Stopped) events_.failed(cause);
+  stop(State::Stopped);
+}
+
+void DeviceQueuePair::follow_up() noexcept {
+  if (state_ == State::Flushing) {
+    // The failure that caused the flush may still be in the other queue, and says more than the flush does.
+    drain();
+    if (state_ == State::Flushing)
+      fail("the device has stopped the queue pair; look for a failed request at the peer");
+  }
+  // Only a poll moves a backlog on, and a consumer that watches memory never polls.
+  try {
+    if (request_room_) request_room_->set_observed(requests_.has_backlog());
+    if (receive_room_ && shared_queue_ == nullptr) receive_room_->set_observed(receives_.has_backlog());
+  } catch (const std::exception& error) {
+    fail(error.what());
+  }
+}
+
+// One lost packet costs an ACK timeout, and so may the repeat.
+Clock::duration DeviceQueuePair::time_to_complete(uint32_t length) const noexcept {
+  const auto ack_timeout =
+      std::chrono::nanoseconds(int64_t{4096} << ack_timer_.load(std::memory_order_relaxed));
+  return 2 * ack_timeout + length * kSlowestByte;
 }
 
 void DeviceQueuePair::halt() noexcept {
-  explained_ = true;
-  requests_.discard_backlog();
-  receives_.discard_backlog();
+  const bool running = state_ == State::Running;
+  state_ = State::Stopped;
+  if (running && !requests_.has_backlog()) report_all_requests();
+  stop(State::Stopped);
 
-  // On iWARP the error state resets the stream, which could lose sends that have completed here; SQD closes
-  // it. Only a dead device refuses the error state, and that moves no more data either.
-  const bool may_close = setting_.port.is_iwarp() && requests_.outstanding() == 0;
-  const bool flushing = (may_close && try_move_to(IBV_QPS_SQD)) || try_move_to(IBV_QPS_ERR);
-  drain();
-  if (flushing && flush_pending()) {
-    const Clock::time_point deadline = Clock::now() + kFlushPatience;
-    do {
-      sched_yield();
-      drain();
-    } while (flush_pending() && Clock::now() < deadline);
+  // On iWARP the error state resets the stream, which could lose sends that have completed here.
+  if (setting_.port.is_iwarp() && connected_.load(std::memory_order_relaxed)) {
+    while (requests_pending() && request_room_->poll()) {
+    }
+    closes_in_order_ = requests_.in_device() == 0;
   }
-  reporting_ = false;
 }
 
-// The first flush on a queue proves that every success before it has been seen.
-bool DeviceQueuePair::flush_pending() const noexcept {
-  return (requests_.outstanding() != 0 && !requests_stopped_) ||
-         (receives_.outstanding() != 0 && !receives_stopped_);
+// SQD is how iWARP closes a stream. Only a dead device refuses the error state, and that moves no more data.
+void DeviceQueuePair::move_to_error() noexcept {
+  device_stopped_ = (closes_in_order_ && try_move_to(IBV_QPS_SQD)) || try_move_to(IBV_QPS_ERR);
 }
 
-void DeviceQueuePair::drain() const noexcept {
-  if (requests_.outstanding() != 0) request_room_->drain();
-  if (receives_.outstanding() != 0 || shared_queue_ != nullptr) receive_room_->drain();
+// The first flush on a queue proves that every success before it has been seen. The loops end because nothing
+// is posted while the lane is held.
+bool DeviceQueuePair::drain() noexcept {
+  assert(lane_.held());
+  while (requests_pending() && request_room_->poll()) {
+  }
+  while ((receives_pending() || shared_queue_ != nullptr) && receive_room_->poll()) {
+  }
+  return !device_stopped_ || (!requests_pending() && !receives_pending());
 }
 
-// Many drivers discard the completions of a queue pair along with it, and those of shared receives would
-// take their buffers with them.
+// It also follows every move to the error state; the core has halted the queue pair then, and ignores it.
+void DeviceQueuePair::last_receive_reached() noexcept {
+  last_receive_reached_ = true;
+  if (!setting_.port.is_iwarp()) events_.failed("the device has stopped the queue pair; check the peer");
+}
+
+// A queue pair that has been stopped may still be filling a shared receive. The event says that it has done
+// so.
+void DeviceQueuePair::await_last_receive() noexcept {
+  const Port& port = setting_.port;
+  if (!device_stopped_ || !connected_ || port.is_iwarp() || port.driver().soft_roce) return;
+  const Clock::time_point deadline = Clock::now() + kLastReceivePatience;
+  while (!last_receive_reached_ && Clock::now() < deadline) {
+    setting_.async_events.read_some();
+    sched_yield();
+  }
+}
+
+Pin DeviceQueuePair::pin() {
+  return pin_all(domain_.pin(), request_room_ ? request_room_->pin() : nullptr,
+                 receive_room_ ? receive_room_->pin() : nullptr,
+                 shared_queue_ != nullptr ? shared_queue_->pin() : nullptr, parent_domain_.pin(), qp_.pin());
+}
+
+void DeviceQueuePair::drain_completion_queues(Guard& guard) const noexcept {
+  if (requests_.in_device() != 0) request_room_->drain(guard);
+  if (receives_.in_device() != 0 || shared_queue_ != nullptr) receive_room_->drain(guard);
+}
+
+// Completions are taken out first. Many drivers discard them along with the queue pair, which would lose the
+// buffers of shared receives, and qedr leaves ones that point at its own freed memory.
 void DeviceQueuePair::before_destruction() noexcept {
-  if (shared_queue_ != nullptr) receive_room_->drain();
+  if (shared_queue_ != nullptr) await_last_receive();
+  Guard guard(lane_);
+  drain_completion_queues(guard);
+  // An ibv_qp may outlive this object only if no completion can name it any more.
+  if (requests_.in_device() != 0 || receives_.in_device() != 0) qp_.unpin();
+  if (qp_.pinned()) qp_->qp_context = nullptr;
 }
 
-// The others leave them behind.
+// Other drivers leave a queue pair's last completions behind, and those point at this object.
 void DeviceQueuePair::after_destruction() noexcept {
-  reporting_ = false;
-  requests_.discard_backlog();
-  receives_.discard_backlog();
-  drain();
+  Guard guard(lane_);
+  stop(State::Stopped);
+  drain_completion_queues(guard);
   if (shared_queue_ != nullptr) receive_room_->queue().remove_sharer(number_);
+  follow_up();
+  follow_up_.cancel();
 }
 
 void DeviceQueuePair::destroy() {
@@ -240,7 +345,10 @@ void DeviceQueuePair::destroy() {
 
 DeviceQueuePair::~DeviceQueuePair() {
   if (!qp_) return;
-  reporting_ = false;
+  {
+    const Guard guard(lane_);
+    stop(State::Stopped);
+  }
   before_destruction();
   qp_->qp_context = nullptr;  // in case the device refuses, and raises an event later
   qp_.reset();

@@ -1,175 +1,149 @@
-// The queue pair behind an endpoint.
 #pragma once
 
 #include <memory>
-#include <optional>
 
+#include "openib/verbs/async_events.h"
 #include "openib/verbs/completion_queue.h"
 #include "openib/verbs/device.h"
 #include "openib/verbs/memory.h"
 #include "openib/verbs/queue_pair.h"
 #include "openib/verbs/shared_queue.h"
-#include "openib/verbs/work_queue.h"
+#include "openib/verbs/throttled_queue.h"
+#include "openib/verbs/work_request.h"
 
 namespace dapl::verbs {
 
 // What all queue pairs of an adapter have in common.
 struct QueuePairSetting {
   const Port& port;
-  AdapterLock& lock;
+  AsyncEvents& async_events;
   PortChoices choices;
   unsigned remote_access;
   uint32_t inline_size;
+  uint32_t read_segments;
+  OwnedCq idle_cq;  // for a direction that is never used, once there is one
 };
 
-// Every request is signalled, so each queue completes in the order posted, and a completion need only name
-// its queue. The object outlives those completions: destroying it drains its rings.
+// The queue pair behind an endpoint. Each of its queues completes in the order posted, so a completion need
+// only name its queue. The object outlives those completions, because destroying it drains its completion
+// queues. Its life is in device_queue_pair.cpp, posts and completions in transfers.cpp, and binds in
+// window_binding.cpp. Guarded by its lane, but for what is atomic or constant.
+//
+// A request that the consumer suppresses is posted unsignalled, and the next completion on the send queue
+// stands for it too (see WorkId). That holds for a failure or a flush as well: a request that fails always
+// has a completion of its own, so those before it have succeeded. A completion is never far off, since one
+// request in 16 is signalled, as is the one that fills the queue. When the core must know about the last few,
+// and before the queue pair is stopped, an empty signalled write is posted behind them. On iWARP every
+// request is signalled: its drivers flush in software, and take no request once the connection has begun to
+// close.
 class DeviceQueuePair final : public QueuePair {
  public:
-  // `spec` names both completion queues.
-  DeviceQueuePair(const QueuePairSetting& setting, const QueuePairSpec& spec, QueuePairEvents& events);
+  DeviceQueuePair(const QueuePairSetting& setting, const QueuePairSpec& spec, const Lane& lane,
+                  QueuePairEvents& events);
   ~DeviceQueuePair() override;
 
   DAT_RETURN receive(Segments segments) noexcept override;
   DAT_RETURN send(Segments segments, uint32_t length, uint32_t flags) noexcept override;
   DAT_RETURN post(const Request& request) noexcept override;
   DAT_RETURN bind(const Binding& binding, uint32_t& key) noexcept override;
+  void report_all_requests() noexcept override;
+  Clock::duration time_to_complete(uint32_t length) const noexcept override;
+
   void halt() noexcept override;
+  void move_to_error() noexcept override;
+  bool drain() noexcept override;
   void destroy() override;
 
-  // These two are for the success of a request or of a plain receive. They return false, with nothing done,
-  // for any other completion, as does the first if `taker` declines.
-  template <class Taker>
-  static bool offer(const ibv_wc& completion, Taker taker) noexcept;
-  static inline bool report_usual(const ibv_wc& completion) noexcept;
-  void report(WorkKind kind, const ibv_wc& completion) noexcept;
-  void report_shared(SharedReceive* receive, const ibv_wc& completion) noexcept;
+  ibv_pd* domain() const override { return domain_.native(); }
+  Pin pin() override;
 
-  // Where reports go. After halt() that is nowhere.
-  QueuePairEvents& events() const;
+  // From the completion queue: the success of a request, that of a receive of a plain send, and all else.
+  void report_request(uint32_t unsignalled) noexcept;
+  void report_receive(const Arrival& arrival) noexcept;
+  void report_rare(const ibv_wc& completion) noexcept;
+  void report_shared_receive(const ibv_wc& completion) noexcept;
+
+  // From asynchronous events, under the control lock.
+  QueuePairEvents& events() const { return events_; }
+  void last_receive_reached() noexcept;
 
  private:
-  void create(const QueuePairSpec& spec);
+  enum class State : uint8_t {
+    Running,
+    Flushing,  // a flush has been seen, and its cause has not
+    Stopped,   // the core knows why, or has halted it
+  };
+
+  void reserve_and_create(const QueuePairSpec& spec);
+  bool try_create(const QueuePairSpec& spec, uint32_t request_depth, uint32_t receive_depth);
   void initialise(bool datagram);
   void move_to(ibv_qp_attr attributes, int mask);
   bool try_move_to(ibv_qp_state state) noexcept;
 
-  unsigned send_flags(uint32_t flags, uint32_t length) const noexcept;
-  int issue(ibv_recv_wr& request) const noexcept;
-  int issue(ibv_send_wr& request) const noexcept;
-  int issue_any(ibv_send_wr& request) const noexcept;
-  [[gnu::cold]] DAT_RETURN hold_or_refuse(WorkKind kind, int error) noexcept;
-  DAT_RETURN post_bind(const Binding& binding, Window& window);
-  DAT_RETURN post_nothing(uint32_t flags);
-  DAT_RETURN invalidate(Window& window, WorkKind kind, uint32_t flags);
+  // These post `request_`, whose opcode, segments and operands have been set. `allowed` masks IBV_SEND_*
+  // flags.
+  DAT_RETURN submit(uint32_t flags, uint32_t length, unsigned allowed,
+                    Dependencies dependencies = {}) noexcept;
+  DAT_RETURN submit_rare(WorkKind kind, uint32_t flags, unsigned allowed, Dependencies dependencies) noexcept;
+  DAT_RETURN submit_signalled(WorkKind kind, uint32_t flags, Dependencies dependencies = {}) noexcept;
+  DAT_RETURN submit_empty_write(WorkKind kind, uint32_t flags) noexcept;
+  DAT_RETURN held(bool success) noexcept;
 
-  template <class Request, class Receive>
-  static bool if_usual(const ibv_wc& completion, Request request_done, Receive receive_done) noexcept;
-  void retire_request() noexcept;
-  void retire_receive() noexcept;
-  void issue_from_backlog(WorkKind kind) noexcept;
-  bool flush_pending() const noexcept;
-  void drain() const noexcept;
-  void explain_flush() noexcept;
+  // The issue calls return what the driver did. If that is not 0, the matching withdraw call must follow, and
+  // gives an errno, or 0 if the request will be flushed.
+  void count_in(ibv_send_wr& request, WorkKind kind) noexcept;
+  int issue(ibv_send_wr& request) const noexcept;
+  int issue(ibv_recv_wr& request) noexcept;
+  int issue_any(ibv_send_wr& request) noexcept;
+  int withdraw(const ibv_send_wr& request, int result) noexcept;
+  int withdraw_receive(int result) noexcept;
+  int judge_refusal(int result) noexcept;
+  void issue_backlogs() noexcept;
+
+  DAT_RETURN post_bind(const Binding& binding, Window& window);
+  DAT_RETURN invalidate(Window& window, WorkKind kind, uint32_t flags) noexcept;
+
+  void report_failure(const ibv_wc& completion) noexcept;
+  void stop(State state) noexcept;
+  void fail(const char* cause) noexcept;
+  void follow_up() noexcept;
+  bool requests_pending() const { return requests_.in_device() != 0 && !requests_failed_; }
+  bool receives_pending() const { return receives_.in_device() != 0 && !receives_failed_; }
+  void drain_completion_queues(Guard& guard) const noexcept;
+  void await_last_receive() noexcept;
   void before_destruction() noexcept;
   void after_destruction() noexcept;
 
-  bool reporting_ = true;  // until halted
-  bool posts_through_kernel_;
-  uint32_t inline_bound_ = 0;  // one more than the largest inline length, or 0
-  WorkQueue<ibv_send_wr> requests_;
-  WorkQueue<ibv_recv_wr> receives_;
-  ibv_recv_wr receive_{.wr_id = work_id(this, WorkKind::Receive)};
-  ibv_send_wr send_{.wr_id = work_id(this, WorkKind::Request), .opcode = IBV_WR_SEND};
+  ThrottledQueue<ibv_send_wr> requests_;
+  ThrottledQueue<ibv_recv_wr> receives_;
+  uint32_t unsignalled_ = 0;  // requests in the device since the last signalled one
+  uint32_t most_unsignalled_ = 0;
+  uint32_t inline_size_;
+  unsigned standing_flags_;  // the IBV_SEND_* flags that a request has without asking
+  const Driver::KernelCalls kernel_calls_;
+  QueuePairEvents& events_;
+  ibv_send_wr request_{};  // these two are used only within one post
+  ibv_recv_wr receive_{.wr_id = WorkId(this, WorkKind::Receive).value()};
+  SegmentPacker packer_;
 
   const QueuePairSetting& setting_;
-  QueuePairEvents& owner_;
-  SharedQueue* shared_queue_;
-  std::optional<CompletionQueue::Reservation> request_room_;
+  const Lane& lane_;
+  Domain& domain_;
+  SharedQueue* const shared_queue_;
+  OwnedPd parent_domain_;  // joins the domain to a thread domain, if there is one
+  // Null for a direction that is never used.
+  std::unique_ptr<CompletionQueue::Reservation> request_room_;
   std::shared_ptr<CompletionQueue::Reservation> receive_room_;
   uint32_t number_ = 0;
+  Deferred follow_up_;  // for what cannot be done inside a poll
 
-  Deferred flush_seen_;
-
+  State state_ = State::Running;
   // A queue that has shown a failure will show no more successes.
-  bool requests_stopped_ = false;
-  bool receives_stopped_ = false;
-  bool explained_ = false;  // the core knows why the queue pair has stopped
+  bool requests_failed_ = false;
+  bool receives_failed_ = false;
+  std::atomic<bool> closes_in_order_ = false;  // decided by halt()
+  std::atomic<bool> device_stopped_ = false;   // move_to_error() has worked, so flushes will come
+  bool last_receive_reached_ = false;          // guarded by the control lock
 };
-
-inline int DeviceQueuePair::issue(ibv_recv_wr& request) const noexcept {
-  ibv_recv_wr* refused;
-  return ibv_post_recv(native(), &request, &refused);
-}
-
-inline void DeviceQueuePair::retire_request() noexcept {
-  if (requests_.retire()) [[unlikely]] {
-    issue_from_backlog(WorkKind::Request);
-  }
-}
-
-inline void DeviceQueuePair::retire_receive() noexcept {
-  if (receives_.retire()) [[unlikely]] {
-    issue_from_backlog(WorkKind::Receive);
-  }
-}
-
-// Soft-RoCE hands over the kernel's flag for an invalidation, which here has another meaning.
-inline constexpr unsigned kSoftRoceWithInvalidate = IBV_WC_IP_CSUM_OK;
-inline constexpr unsigned kUnusualArrival = IBV_WC_WITH_IMM | IBV_WC_WITH_INV | kSoftRoceWithInvalidate;
-
-template <class Request, class Receive>
-bool DeviceQueuePair::if_usual(const ibv_wc& completion, Request request_done,
-                               Receive receive_done) noexcept {
-  if (completion.status != IBV_WC_SUCCESS) return false;
-  const uint64_t id = completion.wr_id;
-  if ((id & kWorkKindMask) == static_cast<uint64_t>(WorkKind::Request)) {
-    auto& self = *reinterpret_cast<DeviceQueuePair*>(id);
-    if (!request_done(self)) return false;
-    self.retire_request();
-    return true;
-  }
-  const uint64_t address = id - static_cast<uint64_t>(WorkKind::Receive);
-  if ((address & kWorkKindMask) != 0 || (completion.wc_flags & kUnusualArrival) != 0) return false;
-  auto& self = *reinterpret_cast<DeviceQueuePair*>(address);
-  if (!receive_done(self)) return false;
-  self.retire_receive();
-  return true;
-}
-
-// The core declines for a queue pair that it has halted.
-template <class Taker>
-bool DeviceQueuePair::offer(const ibv_wc& completion, Taker taker) noexcept {
-  return if_usual(
-      completion, [&](DeviceQueuePair& self) { return taker.request_done(self.owner_); },
-      [&](DeviceQueuePair& self) { return taker.receive_done(self.owner_, completion.byte_len); });
-}
-
-inline bool DeviceQueuePair::report_usual(const ibv_wc& completion) noexcept {
-  return if_usual(
-      completion,
-      [](DeviceQueuePair& self) {
-        self.events().request_done(DAT_DTO_SUCCESS);
-        return true;
-      },
-      [&](DeviceQueuePair& self) {
-        self.events().receive_done({.length = completion.byte_len});
-        return true;
-      });
-}
-
-template <class Taker>
-Polled CompletionQueue::poll_one(Taker taker) noexcept {
-  if (only_ring_ == nullptr) [[unlikely]] {
-    return polled(poll_all());
-  }
-  const int count = ibv_poll_cq(only_ring_, kPollBatch, batch_);
-  if (count != 1) return polled(count != 0 && report_batch(count));
-  if (DeviceQueuePair::offer(batch_[0], taker)) [[likely]] {
-    return Polled::HandedOver;
-  }
-  report(0);
-  return Polled::All;
-}
 
 }  // namespace dapl::verbs

@@ -19,8 +19,8 @@ namespace {
               verbs_error(operation.data(), error).what());
 }
 
-OwnedMr register_region(AdapterLock& lock, ibv_pd* domain, void* address, size_t length, unsigned access) {
-  const Unlocked unlocked(lock);
+OwnedMr register_region(const Lane& control, ibv_pd* domain, void* address, size_t length, unsigned access) {
+  const Unlocked unlocked(control);
   ibv_mr* region = (ibv_reg_mr)(domain, address, length, static_cast<int>(access));
   // The kernel pins for writing whatever a window might be bound to, which read-only memory refuses.
   if (region == nullptr && errno == EFAULT && (access & IBV_ACCESS_LOCAL_WRITE) == 0) {
@@ -47,20 +47,21 @@ void Domain::destroy() {
 
 ibv_mr* Domain::placeholder() {
   if (!placeholder_) {
-    placeholder_ = {(ibv_reg_mr)(native(), &placeholder_byte_, 1, IBV_ACCESS_MW_BIND), "ibv_reg_mr"};
+    placeholder_memory_.emplace(1);
+    placeholder_ = {(ibv_reg_mr)(native(), placeholder_memory_->data(), 1, IBV_ACCESS_MW_BIND), "ibv_reg_mr"};
   }
   return placeholder_.get();
 }
 
-Region::Region(AdapterLock& lock, Domain& domain, void* address, size_t length, unsigned access)
-    : lock_(lock),
-      mr_(register_region(lock, domain.native(), address, length, access)),
+Region::Region(const Lane& control, Domain& domain, void* address, size_t length, unsigned access)
+    : control_(control),
+      mr_(register_region(control, domain.native(), address, length, access)),
       local_key_(mr_->lkey),
       remote_key_(mr_->rkey) {}
 
 void Region::destroy() {
-  lifeline_.cut();
-  const Unlocked unlocked(lock_);
+  liveness_.revoke();
+  const Unlocked unlocked(control_);
   mr_.destroy("ibv_dereg_mr");
 }
 
@@ -79,8 +80,13 @@ ibv_mw* Window::native() {
   return mw_.get();
 }
 
+void Window::destroy() {
+  liveness_.revoke();
+  mw_.destroy("ibv_dealloc_mw");
+}
+
 void Window::release() noexcept {
-  lifeline_.cut();
+  liveness_.revoke();
   mw_.reset();
   last = {};
 }

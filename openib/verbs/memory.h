@@ -1,10 +1,12 @@
 // Protection domains, memory regions and memory windows.
 #pragma once
 
-#include "dapl/loop/adapter_lock.h"
+#include <optional>
+
 #include "dapl/seam/device.h"
-#include "openib/verbs/lifeline.h"
+#include "openib/verbs/liveness_token.h"
 #include "openib/verbs/owned.h"
+#include "openib/verbs/private_pages.h"
 
 namespace dapl::verbs {
 
@@ -17,37 +19,40 @@ class Domain final : public ProtectionDomain {
   static Domain& of(ProtectionDomain& domain) { return static_cast<Domain&>(domain); }
 
   ibv_pd* native() const { return pd_.get(); }
+  Pin pin() { return pd_.pin(); }
   void destroy() override;
 
-  // A region for the empty bind that unbinds a window: soft-RoCE's library needs one even there.
+  // A type 1 window is unbound by binding it to zero bytes. The libraries of soft-RoCE and irdma want a
+  // region even for that, so this gives a region of one byte that serves no other purpose.
   ibv_mr* placeholder();
 
  private:
   OwnedPd pd_;
-  std::byte placeholder_byte_{};
+  std::optional<PrivatePages> placeholder_memory_;
   OwnedMr placeholder_;
 };
 
-// Pinning and unpinning take long, so both release the adapter's lock.
+// Registering and deregistering take long, so both release the control lock.
 class Region final : public MemoryRegion {
  public:
-  Region(AdapterLock& lock, Domain& domain, void* address, size_t length, unsigned access);
+  Region(const Lane& control, Domain& domain, void* address, size_t length, unsigned access);
   static Region& of(MemoryRegion& region) { return static_cast<Region&>(region); }
 
   ibv_mr* native() const { return mr_.get(); }
-  const Lifeline& lifeline() const { return lifeline_; }
+  const LivenessToken& liveness() const { return liveness_; }
   uint32_t local_key() const override { return local_key_; }
   uint32_t remote_key() const override { return remote_key_; }
   void destroy() override;
 
  private:
-  AdapterLock& lock_;
+  const Lane& control_;
   OwnedMr mr_;
   uint32_t local_key_;
   uint32_t remote_key_;
-  Lifeline lifeline_;
+  LivenessToken liveness_;
 };
 
+// Guarded by the control lock.
 class Window final : public MemoryWindow {
  public:
   Window(Domain& domain, WindowScope scope);
@@ -55,10 +60,10 @@ class Window final : public MemoryWindow {
 
   // Throws if the window was released and cannot be had again.
   ibv_mw* native();
-  const Lifeline& lifeline() const { return lifeline_; }
+  const LivenessToken& liveness() const { return liveness_; }
   bool endpoint_scoped() const { return type_ == IBV_MW_TYPE_2; }
   ibv_mr* placeholder() const { return placeholder_; }
-  void destroy() override { mw_.destroy("ibv_dealloc_mw"); }
+  void destroy() override;
 
   // Gives the window back to the device, which unbinds it with no queue pair.
   void release() noexcept;
@@ -75,7 +80,7 @@ class Window final : public MemoryWindow {
   ibv_mw_type type_;
   ibv_mr* placeholder_;
   OwnedMw mw_;
-  Lifeline lifeline_;
+  LivenessToken liveness_;
 };
 
 }  // namespace dapl::verbs

@@ -8,6 +8,8 @@
 namespace dapl::verbs {
 
 Error verbs_error(const char* operation, int error_number) noexcept {
+  // siw's library leaves errno alone when it cannot map a queue.
+  if (error_number == 0) error_number = ENOMEM;
   // With a limit of zero the kernel answers EPERM.
   rlimit limit{};
   const bool may_be_limit = error_number == ENOMEM || error_number == EPERM;
@@ -27,5 +29,6 @@ bool channel_is_closed(int descriptor) noexcept {
 }
 
 int deallocate_window(ibv_mw* window) { return ibv_dealloc_mw(window); }
+int deallocate_thread_domain(ibv_td* domain) { return ibv_dealloc_td(domain); }
 
 }  // namespace dapl::verbs

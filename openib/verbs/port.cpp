@@ -28,7 +28,7 @@ class DeviceList {
       throw system_error("ibv_get_device_list", errno);
     // libibverbs also finds nothing when it has no descriptors to look with. Taking them ourselves says so.
     if (count_ == 0) [[maybe_unused]]
-      const std::array<Doorbell, kDescriptorsToList> spare;
+      const std::array<EventFd, kDescriptorsToList> spare;
   }
 
   ibv_device** begin() const { return list_.get(); }
@@ -40,11 +40,7 @@ class DeviceList {
 };
 
 OwnedContext open_context(std::string_view name) {
-  // Before Linux 5.12 a fork can take registered pages away from the parent. This fails, harmlessly, if the
-  // process has registered memory already.
-  auto* const is_fork_safe = optional_call<int()>("ibv_is_fork_initialized");
-  if (is_fork_safe == nullptr || is_fork_safe() == 0) ibv_fork_init();
-
+  prepare_for_forks();
   for (ibv_device* device : DeviceList()) {
     if (name == ibv_get_device_name(device)) return {ibv_open_device(device), "ibv_open_device"};
   }
@@ -83,6 +79,7 @@ Port::Port(std::string_view device_name, unsigned number)
                 number, device_attributes_.phys_port_cnt);
   }
   check(ibv_query_port(context(), number_, &attributes_), "ibv_query_port");
+  driver_ = Driver::of(device_attributes_.vendor_id, is_ethernet());
 }
 
 Port::Port(std::span<const std::string> parameters) : Port(parameters.front(), port_number(parameters)) {}
@@ -106,15 +103,13 @@ std::string Port::read_file(const std::string& name) const {
   return std::string(text.substr(0, text.find('\n')));
 }
 
-// Its vendor before and since Linux 5.7.
-bool Port::is_soft_roce() const {
-  return device_attributes_.vendor_id == 0 || device_attributes_.vendor_id == 0xffffff;
+int Port::next_completion_vector() const {
+  return static_cast<int>((getpid() + vectors_given_++) % std::max(context_->num_comp_vectors, 1));
 }
 
-bool Port::posts_through_kernel() const {
-  // Soft-iWARP, and the makers of PathScale and Omni-Path adapters.
-  constexpr std::array<uint32_t, 5> kVendors{0x626d74, 0x1fc1, 0x1077, 0x66a, 0x1175};
-  return is_soft_roce() || std::ranges::find(kVendors, device_attributes_.vendor_id) != kVendors.end();
+void prepare_for_forks() {
+  auto* const is_fork_safe = optional_call<int()>("ibv_is_fork_initialized");
+  if (is_fork_safe == nullptr || is_fork_safe() == 0) ibv_fork_init();
 }
 
 std::string device_names() {

@@ -7,6 +7,7 @@
 #include <string_view>
 
 #include "dapl/base/descriptor.h"
+#include "openib/verbs/driver.h"
 #include "openib/verbs/owned.h"
 
 namespace dapl::verbs {
@@ -36,9 +37,11 @@ class Port {
   // All of RoCE, and on InfiniBand a virtual function that shares its LID.
   bool needs_route_header() const { return is_ethernet() || (attributes_.flags & IBV_QPF_GRH_REQUIRED) != 0; }
   bool is_iwarp() const { return context_->device->transport_type == IBV_TRANSPORT_IWARP; }
-  bool is_soft_roce() const;
-  // Whether the driver posts through write(), which is a cancellation point.
-  bool posts_through_kernel() const;
+  const Driver& driver() const { return driver_; }
+
+  // Takes the device's interrupts in turn, starting where the process number says, so that the ranks of a job
+  // do not all interrupt one core. Under the control lock.
+  int next_completion_vector() const;
 
  private:
   OwnedContext context_;
@@ -47,7 +50,13 @@ class Port {
   uint8_t number_;
   ibv_device_attr device_attributes_{};
   ibv_port_attr attributes_{};
+  Driver driver_;
+  mutable unsigned vectors_given_ = 0;
 };
+
+// Before Linux 5.12 a fork can take registered pages away from the parent. This prevents that, if it comes
+// before the process has opened a device.
+void prepare_for_forks();
 
 // The names of this host's RDMA devices, each after a blank; empty if it has none.
 std::string device_names();

@@ -2,15 +2,34 @@
 
 #include <algorithm>
 
+#include "dapl/base/cancellation.h"
+
 namespace dapl::verbs {
 
 SharedQueue::SharedQueue(const Port& port, Domain& domain, uint32_t depth, uint32_t segments,
-                         SharedQueueEvents& events)
-    : port_(port), events_(events), promised_depth_(depth) {
-  receives_.set_depth(device_depth(depth));
+                         const Lane& lane, SharedQueueEvents& events)
+    : port_(port),
+      lane_(lane),
+      events_(events),
+      packer_(std::max(segments, 1U), port.driver().soft_iwarp),
+      adjust_observation_(lane, [this] { adjust_observation(); }),
+      promised_depth_(depth) {
   ibv_srq_init_attr attributes{.srq_context = this,
-                               .attr = {.max_wr = receives_.depth(), .max_sge = std::max(segments, 1U)}};
+                               .attr = {.max_wr = device_depth(depth), .max_sge = std::max(segments, 1U)}};
   srq_ = {ibv_create_srq(domain.native(), &attributes), "ibv_create_srq"};
+  receives_.set_depth(device_depth(depth));
+}
+
+SharedQueue::~SharedQueue() {
+  assert(rooms_.empty());
+  if (srq_) srq_->srq_context = nullptr;
+  const Guard guard(lane_);
+  adjust_observation_.cancel();
+}
+
+void SharedQueue::destroy() {
+  if (srq_.pinned()) srq_->srq_context = nullptr;
+  srq_.destroy("ibv_destroy_srq");
 }
 
 uint32_t SharedQueue::device_depth(uint32_t depth) const {
@@ -18,49 +37,85 @@ uint32_t SharedQueue::device_depth(uint32_t depth) const {
   return std::clamp<uint32_t>(depth, 1, std::min(device.max_srq_wr, device.max_cqe));
 }
 
-int SharedQueue::issue(ibv_recv_wr& request) const noexcept {
+// Returns an errno.
+int SharedQueue::issue(ibv_recv_wr& request) noexcept {
+  std::optional<NoCancellation> no_cancellation;
+  if (port_.driver().kernel_calls == Driver::KernelCalls::InAnyPostOrPoll) no_cancellation.emplace();
   ibv_recv_wr* refused = nullptr;
-  return ibv_post_srq_recv(native(), &request, &refused);
+  if (const int result = ibv_post_srq_recv(native(), &request, &refused)) return errno_of_post(result);
+  receives_.add_to_device();
+  return 0;
 }
 
 DAT_RETURN SharedQueue::post(Segments segments, SharedReceive* receive) noexcept {
-  ibv_recv_wr request{.wr_id = work_id(receive, WorkKind::SharedReceive)};
-  set_segments(request, segments);
-  return receives_.post(request, issuer());
+  assert(lane_.held());
+  ibv_recv_wr request{.wr_id = WorkId(receive, WorkKind::SharedReceive).value()};
+  packer_.fill(request, segments);
+  int error = 0;
+  if (receives_.has_room()) {
+    error = issue(request);
+  } else {
+    if (!receives_.has_backlog()) adjust_observation_.schedule();
+    if (!receives_.hold(request)) error = ENOMEM;
+  }
+  return error == 0 ? DAT_RETURN{DAT_SUCCESS} : system_error("posting", error).code();
 }
 
 void SharedQueue::retire() noexcept {
-  if (receives_.retire() && receives_.issue_oldest(issuer()) != 0) failed();
-  if (!device_watches_limit_ && receives_.outstanding() < limit_) limit_reached();
+  if (receives_.remove_from_device(1)) issue_backlog();
+  if (!device_watches_limit_ && receives_.size() < limit_) limit_reached();
+}
+
+void SharedQueue::issue_backlog() noexcept {
+  if (receives_.issue_backlog([this](ibv_recv_wr& request) { return issue(request); }) != 0) failed();
+  if (!receives_.has_backlog()) adjust_observation_.schedule();
+}
+
+// Only a poll moves the backlog on, and it must move even if the consumer makes none.
+void SharedQueue::adjust_observation() noexcept {
+  try {
+    for (Room& room : rooms_) room.reservation.set_observed(receives_.has_backlog());
+  } catch (const std::exception&) {
+    failed();
+  }
 }
 
 void SharedQueue::limit_reached() noexcept {
-  if (std::exchange(limit_, 0) != 0) events_.limit_reached();
+  if (limit_.exchange(0) != 0) events_.limit_reached();
 }
 
 // The device cannot see a backlog, and not every device has a limit.
 void SharedQueue::set_limit(uint32_t limit) {
-  const bool has_backlog = promised_depth_ > receives_.depth();
-  ibv_srq_attr attributes{.srq_limit = has_backlog ? 0 : limit};
+  const bool may_have_backlog = promised_depth_ > receives_.depth();
+  ibv_srq_attr attributes{.srq_limit = may_have_backlog ? 0 : limit};
   const bool accepted = ibv_modify_srq(native(), &attributes, IBV_SRQ_LIMIT) == 0;
-  device_watches_limit_ = accepted && !has_backlog;
+  device_watches_limit_ = accepted && !may_have_backlog;
   limit_ = limit;
 }
 
-// The device's queue never shrinks, and where it cannot grow the backlog makes up the difference.
+// The device's queue never shrinks. Where it cannot grow the backlog makes up the difference, except on
+// iWARP, where a message that finds the device's queue empty breaks its connection.
 void SharedQueue::resize(uint32_t depth) {
   const uint32_t wanted = device_depth(depth);
-  if (wanted > receives_.depth() && deepen_device_queue(wanted) && receives_.deepen(wanted, issuer()) != 0) {
-    failed();
+  if (wanted > receives_.depth()) {
+    if (deepen_device_queue(wanted)) {
+      const Guard guard(lane_);
+      receives_.set_depth(wanted);
+      issue_backlog();
+    } else if (port_.is_iwarp()) {
+      throw Error(failure(DAT_INSUFFICIENT_RESOURCES, DAT_RESOURCE_SRQ),
+                  "%s cannot make an SRQ deeper than it was made, here %u; create it at its full depth",
+                  port_.device_name(), receives_.depth());
+    }
   }
   promised_depth_ = depth;
-  if (limit_ != 0) set_limit(limit_);
+  if (const uint32_t limit = limit_) set_limit(limit);
 }
 
 bool SharedQueue::deepen_device_queue(uint32_t depth) {
   if ((port_.device_attributes().device_cap_flags & IBV_DEVICE_SRQ_RESIZE) == 0) return false;
-  for (const auto& entry : rooms_) {
-    if (const auto room = entry.lock(); room && !room->extend_to(depth)) return false;
+  for (Room& room : rooms_) {
+    if (!room.reservation.extend_to(depth)) return false;
   }
   ibv_srq_attr attributes{.max_wr = depth};
   check(ibv_modify_srq(native(), &attributes, IBV_SRQ_MAX_WR), "ibv_modify_srq");
@@ -68,13 +123,23 @@ bool SharedQueue::deepen_device_queue(uint32_t depth) {
 }
 
 std::shared_ptr<CompletionQueue::Reservation> SharedQueue::room_in(CompletionQueue& queue) {
-  std::erase_if(rooms_, [](const auto& entry) { return entry.expired(); });
-  for (const auto& entry : rooms_) {
-    if (auto room = entry.lock(); &room->queue() == &queue) return room;
+  for (Room& room : rooms_) {
+    if (&room.reservation.queue() == &queue) return room.users.lock();
   }
-  auto room = std::make_shared<CompletionQueue::Reservation>(queue, receives_.depth());
-  rooms_.push_back(room);
-  return room;
+  std::list<Room> made;
+  const auto room = made.emplace(made.end(), queue, receives_.depth());
+  {
+    const Guard guard(lane_);
+    rooms_.splice(rooms_.end(), made);
+    adjust_observation_.schedule();
+  }
+  std::shared_ptr<CompletionQueue::Reservation> users(&room->reservation, [this, room](auto* reservation) {
+    const Guard guard(lane_);
+    reservation->set_observed(false);
+    rooms_.erase(room);
+  });
+  room->users = users;
+  return users;
 }
 
 }  // namespace dapl::verbs

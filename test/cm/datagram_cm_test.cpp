@@ -77,7 +77,7 @@ TEST_F(DatagramCm, BadDatagramsRaiseNoRequest) {
   std::string good = wire::message(wire::kRequest, "hello");
   wire::put(good, wire::kDestinationPort, 2, listener.contact.qualifier);
   wire::put(good, wire::kSourceQpn, 4, stranger.qpn());
-  good = wire::offering(good, kIpv4Gid);
+  good = wire::proposing(good, kIpv4Gid);
   const auto with = [&](size_t offset, size_t size, uint32_t value) {
     std::string changed = good;
     wire::put(changed, offset, size, value);
@@ -86,7 +86,7 @@ TEST_F(DatagramCm, BadDatagramsRaiseNoRequest) {
   for (const std::string& bytes :
        {good.substr(0, 1), good.substr(0, 147), good.substr(0, 150), with(wire::kVersion, 2, 5),
         with(wire::kOp, 2, 99), with(wire::kLength, 2, 69), with(wire::kSourceQpn, 4, 1),
-        with(wire::kMarker, 4, 0), with(wire::kOfferType, 1, 1), with(wire::kOp, 2, wire::kReply),
+        with(wire::kMarker, 4, 0), with(wire::kProposalType, 1, 1), with(wire::kOp, 2, wire::kReply),
         with(wire::kOp, 2, wire::kDisconnect), std::string(216, '\xff')}) {
     stranger.send(listener.contact, bytes);
   }

@@ -1,12 +1,10 @@
-// The message and the addresses against their byte layouts, and the choice of GID and interface.
+// The message and the addresses against their byte layouts, and the choice of GID.
 #include <gtest/gtest.h>
-#include <net/if.h>
 #include <sys/mman.h>
 
 #include "dapl/base/error.h"
 #include "openib/handshake/message.h"
-#include "openib_scm/adapter_address.h"
-#include "openib_ucm/station.h"
+#include "openib_ucm/ud_address.h"
 #include "test/cm/wire.h"
 
 namespace {
@@ -14,7 +12,7 @@ namespace {
 using namespace dapl;
 using namespace dapl::handshake;
 using ucm::address_of;
-using ucm::Station;
+using ucm::UdAddress;
 
 Gid gid(const char* text, GidType type = GidType::RoceV2) {
   Gid made{.type = type};
@@ -88,29 +86,29 @@ TEST(Message, OnASocketItCarriesTheSendersOwnAddress) {
   EXPECT_EQ(encoded(encode_stream, message), expected);
 }
 
-TEST(Message, AnOfferUsesOnlyTheUnusedBytes) {
+TEST(Message, AProposalUsesOnlyTheUnusedBytes) {
   for (const auto& [op, marker] : {std::pair(Op::Request, "GIDQ"), std::pair(Op::Reply, "GIDR")}) {
     Message message{.op = op};
     std::string expected = encoded(encode_stream, message);
     expected.replace(wire::kMarker, 24, marker + unhex("02 000000") + wire::gid("::ffff:192.0.2.7"));
-    message.offer = gid("::ffff:192.0.2.7");
+    message.proposed_gid = gid("::ffff:192.0.2.7");
     EXPECT_EQ(encoded(encode_stream, message), expected);
 
     Message read;
     ASSERT_EQ(decode_stream(wire::view(expected), read), Verdict::Complete);
-    EXPECT_EQ(read.offer, message.offer);
-    wire::put(expected, wire::kOfferType, 1, 3);
+    EXPECT_EQ(read.proposed_gid, message.proposed_gid);
+    wire::put(expected, wire::kProposalType, 1, 3);
     ASSERT_EQ(decode_stream(wire::view(expected), read), Verdict::Complete);
-    EXPECT_FALSE(read.offer) << "an unknown type of GID";
+    EXPECT_FALSE(read.proposed_gid) << "an unknown type of GID";
   }
 }
 
-TEST(Message, OurOwnOfferEchoedInAReplyIsNotThePeers) {
-  std::string echo = encoded(encode_stream, {.offer = gid("::ffff:192.0.2.7")});
+TEST(Message, OurOwnProposalEchoedInAReplyIsNotThePeers) {
+  std::string echo = encoded(encode_stream, {.proposed_gid = gid("::ffff:192.0.2.7")});
   wire::put(echo, wire::kOp, 2, wire::kReply);
   Message read;
   ASSERT_EQ(decode_stream(wire::view(echo), read), Verdict::Complete);
-  EXPECT_FALSE(read.offer);
+  EXPECT_FALSE(read.proposed_gid);
 }
 
 TEST(Message, OnlyTheFieldsOfItsVersionAreBelieved) {
@@ -221,7 +219,7 @@ TEST(GidChoice, MatchesThePeersVersionFamilyAndScope) {
   EXPECT_EQ(table.match(gid("fe80::9"))->index, 1U);
 }
 
-TEST(GidChoice, TheOverrideIsTheOnlyOneOffered) {
+TEST(GidChoice, TheOverrideIsTheOnlyOneProposaled) {
   const GidTable table(roce_gids(), 3, {});
   EXPECT_EQ(table.preferred().index, 3U);
   EXPECT_EQ(table.match(gid("::ffff:192.0.2.9")), nullptr);
@@ -229,28 +227,12 @@ TEST(GidChoice, TheOverrideIsTheOnlyOneOffered) {
   EXPECT_EQ(DAT_GET_TYPE(refusal_of([] { GidTable({}, {}, {}); })), DAT_INVALID_ADDRESS);
 }
 
-TEST(SocketAddress, LoopbackAndInfiniBandComeLast) {
-  constexpr unsigned kUp = IFF_UP | IFF_RUNNING;
-  std::vector<InterfaceAddress> interfaces{{"eth0", 0, ip("::ffff:192.0.2.9")},
-                                           {"eth1", kUp, ip("2001:db8::1")},
-                                           {"lo", kUp | IFF_LOOPBACK, ip("::ffff:127.0.0.1")},
-                                           {"docker0", IFF_UP, ip("::ffff:192.0.2.3")},
-                                           {"ib0", kUp, ip("::ffff:192.0.2.2")},
-                                           {"enp94s0f0", kUp, ip("::ffff:192.0.2.1")}};
-  for (const char* best : {"192.0.2.1", "192.0.2.2", "192.0.2.3", "127.0.0.1"}) {
-    EXPECT_STREQ(scm::best_address(interfaces).text().data(), best);
-    interfaces.pop_back();
-  }
-  EXPECT_EQ(refusal_of([&] { scm::best_address(interfaces); }),
-            failure(DAT_INVALID_ADDRESS, DAT_INVALID_ADDRESS_UNSUPPORTED));
-}
-
 std::string bytes_of(const Address& address) {
   return {reinterpret_cast<const char*>(&address), sizeof address};
 }
 
 // The bytes end where readable memory does.
-Station station_in(const std::string& bytes) {
+UdAddress address_in(const std::string& bytes) {
   const auto page = static_cast<size_t>(sysconf(_SC_PAGESIZE));
   static char* const end = [&] {
     char* pages = static_cast<char*>(mmap(nullptr, 2 * page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
@@ -258,17 +240,17 @@ Station station_in(const std::string& bytes) {
     return pages + page;
   }();
   bytes.copy(end - bytes.size(), bytes.size());
-  return ucm::station_of(*reinterpret_cast<sockaddr*>(end - bytes.size()));
+  return ucm::parse_ud_address(*reinterpret_cast<sockaddr*>(end - bytes.size()));
 }
 
-std::string through_debians_tools(const Station& station) {
-  return bytes_of(address_of(station)).replace(8, 16, 16, '\0');
+std::string through_debians_tools(const UdAddress& ud_address) {
+  return bytes_of(address_of(ud_address)).replace(8, 16, 16, '\0');
 }
 
-const Station kOnInfiniBand{.lid = 0x1234, .qpn = 0xabcdef};
-const Station kOnIpv4{.gid = gid("::ffff:192.0.2.7"), .qpn = 0xabcdef};
-const Station kOnLinkLocal{.gid = gid("fe80::2:c9ff:fe00:1", GidType::RoceV1), .qpn = 17};
-const Station kOnIpv6{.gid = gid("2001:db8::7"), .qpn = 17};
+const UdAddress kOnInfiniBand{.lid = 0x1234, .qpn = 0xabcdef};
+const UdAddress kOnIpv4{.gid = gid("::ffff:192.0.2.7"), .qpn = 0xabcdef};
+const UdAddress kOnLinkLocal{.gid = gid("fe80::2:c9ff:fe00:1", GidType::RoceV1), .qpn = 17};
+const UdAddress kOnIpv6{.gid = gid("2001:db8::7"), .qpn = 17};
 
 TEST(DatagramAddress, HasTheDocumentedLayout) {
   EXPECT_EQ(bytes_of(address_of(kOnInfiniBand, gid("fe80::5").bytes)),
@@ -282,15 +264,15 @@ TEST(DatagramAddress, HasTheDocumentedLayout) {
 }
 
 TEST(DatagramAddress, SixteenBytesAreEnough) {
-  for (const Station& station : {kOnInfiniBand, kOnIpv4, kOnLinkLocal}) {
-    EXPECT_EQ(station_in(bytes_of(address_of(station)).substr(0, 16)), station);
+  for (const UdAddress& ud_address : {kOnInfiniBand, kOnIpv4, kOnLinkLocal}) {
+    EXPECT_EQ(address_in(bytes_of(address_of(ud_address)).substr(0, 16)), ud_address);
   }
-  EXPECT_EQ(station_in(bytes_of(address_of(kOnIpv6))), kOnIpv6);
+  EXPECT_EQ(address_in(bytes_of(address_of(kOnIpv6))), kOnIpv6);
 }
 
 TEST(DatagramAddress, SurvivesDebiansTools) {
-  for (const Station& station : {kOnInfiniBand, kOnIpv4})
-    EXPECT_EQ(station_in(through_debians_tools(station)), station);
+  for (const UdAddress& ud_address : {kOnInfiniBand, kOnIpv4})
+    EXPECT_EQ(address_in(through_debians_tools(ud_address)), ud_address);
 }
 
 TEST(DatagramAddress, OneThatNamesNobodyIsRefused) {
@@ -303,7 +285,7 @@ TEST(DatagramAddress, OneThatNamesNobodyIsRefused) {
                               through_debians_tools(kOnLinkLocal),
                               through_debians_tools(kOnIpv6)};
   for (const std::string& bytes : rows) {
-    EXPECT_EQ(refusal_of([&] { station_in(bytes); }),
+    EXPECT_EQ(refusal_of([&] { address_in(bytes); }),
               failure(DAT_INVALID_ADDRESS, DAT_INVALID_ADDRESS_MALFORMED));
   }
 }

@@ -273,7 +273,7 @@ TEST(Machine, OfaDaplsRejectWithoutIdsIsMatchedByPorts) {
   World world;
   world.record([](const Message&) { return true; });
   const Side& active = world.client.connect(world.server, "hello");
-  world.client.machine.receive(world.server.station,
+  world.client.machine.receive(world.server.ud_address,
                                {.op = Op::ProviderReject,
                                 .source_port = kService,
                                 .destination_port = world.sent[0].source_port & 0xffff});
@@ -287,9 +287,9 @@ TEST(Machine, MessagesOfAnotherConnectionChangeNothing) {
   world.network.run();
   Message disconnect = world.sent.back();
   disconnect.op = Op::DisconnectRequest;
-  world.server.machine.receive({.lid = world.client.station.lid, .qpn = 99}, disconnect);
+  world.server.machine.receive({.lid = world.client.ud_address.lid, .qpn = 99}, disconnect);
   ++disconnect.sender_id;
-  world.server.machine.receive(world.client.station, disconnect);
+  world.server.machine.receive(world.client.ud_address, disconnect);
   world.network.run();
   EXPECT_EQ(world.server.requests.at(0).events, "E");
   EXPECT_EQ(active.events, "E");
@@ -302,7 +302,7 @@ TEST(Machine, ARestartedPeerReplacesItsOldConnection) {
   world.network.run();
   Message request = world.sent[0];
   ++request.sender.qpn;
-  world.server.machine.receive(world.client.station, request);
+  world.server.machine.receive(world.client.ud_address, request);
   ASSERT_EQ(world.server.requests.size(), 2U);
   EXPECT_EQ(world.server.requests[0].events, "ED");
 }

@@ -6,7 +6,7 @@ endif
 cm_simulation_sources = files('simulation.cpp') + handshake_codec_sources + ucm_machine_sources
 
 test('cm-protocol',
-  executable('cm_protocol', 'format_test.cpp', 'machine_test.cpp', cm_simulation_sources, scm_address_sources,
+  executable('cm_protocol', 'format_test.cpp', 'machine_test.cpp', cm_simulation_sources,
     dependencies: [gtest_dep, dapl_base], override_options: test_options),
   protocol: 'gtest', suite: 'host', timeout: 300)
 

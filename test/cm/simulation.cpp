@@ -39,7 +39,7 @@ void Network::run_for(Duration time) {
   now_ = end;
 }
 
-void Network::carry(const ucm::Station& from, const ucm::Station& to, const Message& message) {
+void Network::carry(const ucm::UdAddress& from, const ucm::UdAddress& to, const Message& message) {
   std::array<std::byte, handshake::kMaxDatagramSize> buffer;
   const std::string bytes = wire::text(std::span(buffer).first(encode_datagram(message, buffer)));
   Message arrived;
@@ -103,17 +103,19 @@ void Side::ended(End end) noexcept {
 }
 
 Node::Node(Network& network, uint16_t lid, size_t memory)
-    : station{.lid = lid, .qpn = 17},
+    : ud_address{.lid = lid, .qpn = 17},
       machine(*this, default_tuning(memory), counters, network.random(UINT64_MAX)),
       network_(network) {}
 
 Side& Node::connect(const Node& peer, const std::string& data, bool datagram, uint64_t service) {
   Side& side = attempts_.emplace_back(*this, datagram);
-  side.exchange_ = &machine.connect(peer.station, service, side.introduction(data), side);
+  side.exchange_ = &machine.connect(peer.ud_address, service, side.introduction(data), side);
   return side;
 }
 
-void Node::send(const ucm::Station& to, Message& message) noexcept { network_.carry(station, to, message); }
+void Node::send(const ucm::UdAddress& to, Message& message) noexcept {
+  network_.carry(ud_address, to, message);
+}
 
 void Node::wake_at(TimePoint due) noexcept {
   if (due >= alarm_) return;

@@ -40,7 +40,7 @@ class Network {
   Duration random(Duration bound) { return Duration(random(static_cast<uint64_t>(bound.count()))); }
 
   // Through the codec.
-  void carry(const dapl::ucm::Station& from, const dapl::ucm::Station& to, const Message& message);
+  void carry(const dapl::ucm::UdAddress& from, const dapl::ucm::UdAddress& to, const Message& message);
   size_t exchanges() const;
 
   std::function<Fate(const Message&)> fate = [](const Message&) {
@@ -57,7 +57,7 @@ class Network {
 };
 
 // One end of a connection, as the core would drive it.
-class Side final : public dapl::ucm::Party {
+class Side final : public dapl::ucm::ExchangeOwner {
  public:
   Side(Node& node, bool datagram) : node_(node), datagram_(datagram) {}
 
@@ -91,7 +91,7 @@ class Node final : private dapl::ucm::Environment {
   Side& connect(const Node& peer, const std::string& data, bool datagram = false,
                 uint64_t service = kService);
 
-  const dapl::ucm::Station station;
+  const dapl::ucm::UdAddress ud_address;
   dapl::AdapterCounters counters{};
   dapl::ucm::Machine machine;
   std::function<void(Side&)> on_request;  // listens on kService if set
@@ -101,7 +101,7 @@ class Node final : private dapl::ucm::Environment {
   friend class Side;
 
   TimePoint now() const noexcept override { return network_.now(); }
-  void send(const dapl::ucm::Station& to, Message& message) noexcept override;
+  void send(const dapl::ucm::UdAddress& to, Message& message) noexcept override;
   void wake_at(TimePoint due) noexcept override;
   bool requested(dapl::ucm::Exchange& exchange, const Message& request) override;
 

@@ -152,12 +152,12 @@ TEST_F(SocketPeer, AnOldRequesterGetsTheBytesItExpects) {
   EXPECT_EQ(peer.read(), "");
 }
 
-TEST_F(SocketPeer, AnOldListenerThatEchoesTheOfferIsReachedAtGidZero) {
+TEST_F(SocketPeer, AnOldListenerThatEchoesTheProposalIsReachedAtGidZero) {
   side.ep.connect(scripted, "hello");
   const Socket peer = server.accept();
   std::string message = peer.read();
 
-  std::string expected = wire::offering(kOldRequest, kIpv4Gid);
+  std::string expected = wire::proposing(kOldRequest, kIpv4Gid);
   expected.replace(wire::kQpn, 4, message, wire::kQpn, 4);
   expected.replace(wire::kTrailer, 8, reinterpret_cast<const char*>(scripted.address.get()), 8);
   const std::string request = message;
@@ -173,13 +173,13 @@ TEST_F(SocketPeer, AnOldListenerThatEchoesTheOfferIsReachedAtGidZero) {
   side.connection.expect(DAT_CONNECTION_EVENT_DISCONNECTED);
 }
 
-TEST_F(SocketPeer, AnOfferIsTakenOnlyIfThePortCanMatchIt) {
+TEST_F(SocketPeer, AProposalIsTakenOnlyIfThePortCanMatchIt) {
   for (const uint8_t type : {2, 1}) {
     const Side passive(host);
     const Socket peer(listener.contact);
-    peer.write(wire::offering(kOldRequest, "::ffff:198.18.0.9", type));
+    peer.write(wire::proposing(kOldRequest, "::ffff:198.18.0.9", type));
     const std::string reply = accept(peer, passive);
-    const std::string expected = type == 2 ? wire::offering(kOldReply, kIpv4Gid) : kOldReply;
+    const std::string expected = type == 2 ? wire::proposing(kOldReply, kIpv4Gid) : kOldReply;
     EXPECT_EQ(reply.substr(wire::kMarker), expected.substr(wire::kMarker));
     EXPECT_EQ(destination_of(the_connected_queue_pair().ah_attr),
               wire::gid(type == 2 ? "::ffff:198.18.0.9" : kLinkLocalGid));
@@ -365,7 +365,7 @@ TEST_F(SocketPeer, SilentPeersHoldBoundedDescriptorsAndKeepNobodyOut) {
 TEST_F(SocketPeer, TheQueuePairWaitsForTheNeighbourWhileOthersConnect) {
   shell("ip link set lab0 arp on");
   const Socket peer(listener.contact);
-  peer.write(wire::offering(kOldRequest, "::ffff:198.18.0.77"));
+  peer.write(wire::proposing(kOldRequest, "::ffff:198.18.0.77"));
   side.ep.accept(listener.evd.expect_request());
   EXPECT_TRUE(connected_queue_pairs().empty());
   expect_still_serving();

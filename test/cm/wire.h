@@ -34,8 +34,8 @@ enum Offset : size_t {
   kQpType = 63,
   kTrailer = 64,
   kMarker = 92,
-  kOfferType = 96,
-  kOfferGid = 100,
+  kProposalType = 96,
+  kProposalGid = 100,
   kHeader = 148,
 };
 
@@ -70,10 +70,10 @@ inline std::string message(uint16_t op, std::string_view data = {}, uint16_t ver
 }
 
 // With our addition, for RoCE v2 unless told otherwise.
-inline std::string offering(std::string bytes, const char* offered, uint8_t type = 2) {
+inline std::string proposing(std::string bytes, const char* proposed, uint8_t type = 2) {
   bytes.replace(kMarker, 4, get(bytes, kOp, 2) == kRequest ? "GIDQ" : "GIDR");
-  put(bytes, kOfferType, 1, type);
-  return bytes.replace(kOfferGid, 16, gid(offered));
+  put(bytes, kProposalType, 1, type);
+  return bytes.replace(kProposalGid, 16, gid(proposed));
 }
 
 inline std::span<const std::byte> view(std::string_view bytes) { return std::as_bytes(std::span(bytes)); }

@@ -65,7 +65,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     if (decodes(decode_datagram, encode_datagram, record, message)) {
       // Port 0 stands for that of our attempt, which is random.
       if (message.destination_port == 0) message.destination_port = port;
-      node.machine.receive(peer.station, message);
+      node.machine.receive(peer.ud_address, message);
     }
     act(action, network, node);
   }

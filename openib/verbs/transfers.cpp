@@ -1,0 +1,309 @@
+// Posting and polling. The core's transfer calls are compiled here, so that each becomes one function from
+// the dispatch table to the device's library.
+#include "dapl/api/transfer_calls.h"
+#include "dapl/base/cancellation.h"
+#include "openib/verbs/address_handle.h"
+#include "openib/verbs/device_queue_pair.h"
+
+namespace dapl::verbs {
+namespace {
+
+// The IBV_SEND_* flags that each kind of request can have. Only one that takes a receive can be solicited.
+constexpr unsigned kSendFlags = IBV_SEND_SIGNALED | IBV_SEND_FENCE | IBV_SEND_INLINE | IBV_SEND_SOLICITED;
+constexpr unsigned kWriteFlags = kSendFlags & ~IBV_SEND_SOLICITED;
+constexpr unsigned kDatagramFlags = kSendFlags & ~IBV_SEND_FENCE;
+constexpr unsigned kReadFlags = IBV_SEND_SIGNALED;  // and a fence that is asked for: see submit_rare()
+
+constexpr uint32_t kRareFlags = DAT_COMPLETION_SOLICITED_WAIT_FLAG | DAT_COMPLETION_BARRIER_FENCE_FLAG;
+
+[[gnu::cold]] DAT_RETURN result_of_post(int error) {
+  return error == 0 ? DAT_RETURN{DAT_SUCCESS} : system_error("posting", error).code();
+}
+
+}  // namespace
+
+// ---- Receives ----
+
+inline int DeviceQueuePair::issue(ibv_recv_wr& request) noexcept {
+  receives_.add_to_device();
+  ibv_recv_wr* refused;
+  if (kernel_calls_ != Driver::KernelCalls::InAnyPostOrPoll)
+    return ibv_post_recv(native(), &request, &refused);
+  const NoCancellation no_cancellation;
+  return ibv_post_recv(native(), &request, &refused);
+}
+
+DAT_RETURN DeviceQueuePair::receive(Segments segments) noexcept {
+  assert(lane_.held());
+  packer_.fill(receive_, segments);
+  if (!receives_.has_room()) [[unlikely]] {
+    return held(receives_.hold(receive_));
+  }
+  const int result = issue(receive_);
+  return result == 0 ? DAT_RETURN{DAT_SUCCESS} : result_of_post(withdraw_receive(result));
+}
+
+// ---- Requests ----
+
+// Gives a request its id, and signals it if it has to be.
+inline void DeviceQueuePair::count_in(ibv_send_wr& request, WorkKind kind) noexcept {
+  request.wr_id = WorkId(this, kind, unsignalled_).value();
+  requests_.add_to_device();
+  if ((request.send_flags & IBV_SEND_SIGNALED) == 0 && unsignalled_ < most_unsignalled_ &&
+      requests_.in_device() < requests_.depth()) {
+    ++unsignalled_;
+  } else {
+    request.send_flags |= IBV_SEND_SIGNALED;
+    unsignalled_ = 0;
+  }
+}
+
+inline int DeviceQueuePair::issue(ibv_send_wr& request) const noexcept {
+  ibv_send_wr* refused;
+  if (kernel_calls_ == Driver::KernelCalls::None) return ibv_post_send(native(), &request, &refused);
+  const NoCancellation no_cancellation;
+  return ibv_post_send(native(), &request, &refused);
+}
+
+// For a request whose wr_id holds just its kind. A type 1 window is bound by a call of its own, and the key
+// of a type 2 window is ours to update.
+int DeviceQueuePair::issue_any(ibv_send_wr& request) noexcept {
+  count_in(request, WorkId(request.wr_id).kind());
+  if (request.opcode != IBV_WR_BIND_MW) return issue(request);
+  ibv_mw* window = request.bind_mw.mw;
+  if (window->type == IBV_MW_TYPE_1) {
+    const NoCancellation no_cancellation;
+    ibv_mw_bind bind{
+        .wr_id = request.wr_id, .send_flags = request.send_flags, .bind_info = request.bind_mw.bind_info};
+    return ibv_bind_mw(native(), window, &bind);
+  }
+  const int result = issue(request);
+  if (result == 0) window->rkey = request.bind_mw.rkey;
+  return result;
+}
+
+[[gnu::always_inline]] inline DAT_RETURN DeviceQueuePair::submit(uint32_t flags, uint32_t length,
+                                                                 unsigned allowed,
+                                                                 Dependencies dependencies) noexcept {
+  assert(lane_.held());
+  unsigned send_flags = standing_flags_;
+  if ((flags & DAT_COMPLETION_SUPPRESS_FLAG) == 0) send_flags |= IBV_SEND_SIGNALED;
+  if (length != 0 && length <= inline_size_) send_flags |= IBV_SEND_INLINE;
+  request_.send_flags = send_flags & allowed;
+  if ((flags & kRareFlags) != 0 || !requests_.has_room()) [[unlikely]] {
+    return submit_rare(WorkKind::Request, flags, allowed, dependencies);
+  }
+  count_in(request_, WorkKind::Request);
+  const int result = issue(request_);
+  return result == 0 ? DAT_RETURN{DAT_SUCCESS} : result_of_post(withdraw(request_, result));
+}
+
+[[gnu::noinline]] DAT_RETURN DeviceQueuePair::submit_rare(WorkKind kind, uint32_t flags, unsigned allowed,
+                                                          Dependencies dependencies) noexcept {
+  const Port& port = setting_.port;
+  if ((flags & DAT_COMPLETION_SOLICITED_WAIT_FLAG) != 0 && port.driver().solicited_events)
+    request_.send_flags |= IBV_SEND_SOLICITED & allowed;
+  const bool fenced = (flags & DAT_COMPLETION_BARRIER_FENCE_FLAG) != 0 && allowed != kDatagramFlags;
+  if (fenced) {
+    // An earlier read may not yet have filled the buffer, so it must not be copied now.
+    request_.send_flags &= ~IBV_SEND_INLINE;
+    // cxgb4 fences only sends, and siw refuses to fence a read, so on iWARP the backlog is the fence.
+    if (!port.is_iwarp()) request_.send_flags |= IBV_SEND_FENCE;
+  }
+
+  request_.wr_id = WorkId(nullptr, kind).value();
+  const bool waits_for_all = fenced && port.is_iwarp();
+  if (!requests_.has_room() || (waits_for_all && requests_.in_device() != 0))
+    return held(requests_.hold(request_, dependencies, waits_for_all));
+  const int result = issue_any(request_);
+  return result_of_post(result == 0 ? 0 : withdraw(request_, result));
+}
+
+DAT_RETURN DeviceQueuePair::submit_signalled(WorkKind kind, uint32_t flags,
+                                             Dependencies dependencies) noexcept {
+  packer_.fill(request_, {});
+  request_.send_flags = standing_flags_ | IBV_SEND_SIGNALED;
+  return submit_rare(kind, flags, kWriteFlags, dependencies);
+}
+
+// For a request that has only to complete in its turn.
+DAT_RETURN DeviceQueuePair::submit_empty_write(WorkKind kind, uint32_t flags) noexcept {
+  request_.opcode = IBV_WR_RDMA_WRITE;
+  request_.wr.rdma = {};
+  return submit_signalled(kind, flags);
+}
+
+void DeviceQueuePair::report_all_requests() noexcept {
+  assert(lane_.held());
+  if (requests_.has_backlog()) {
+    requests_.newest_held().send_flags |= IBV_SEND_SIGNALED;
+  } else if (unsignalled_ != 0 && submit_empty_write(WorkKind::Internal, 0) != DAT_SUCCESS) {
+    fail("the device has refused a request");
+  }
+}
+
+DAT_RETURN DeviceQueuePair::send(Segments segments, uint32_t length, uint32_t flags) noexcept {
+  packer_.fill(request_, segments);
+  request_.opcode = IBV_WR_SEND;
+  return submit(flags, length, kSendFlags);
+}
+
+// The core's calls pass a constant opcode, so one case remains of the switch.
+DAT_RETURN DeviceQueuePair::post(const Request& request) noexcept {
+  const auto address_memory = [&](ibv_wr_opcode opcode) {
+    request_.opcode = opcode;
+    request_.wr.rdma.remote_addr = request.remote_address;
+    request_.wr.rdma.rkey = request.remote_key;
+  };
+  packer_.fill(request_, request.segments);
+  unsigned allowed = kSendFlags;
+  Dependencies dependencies{};
+  switch (request.opcode) {
+    case Request::Opcode::Write:
+      address_memory(IBV_WR_RDMA_WRITE);
+      allowed = kWriteFlags;
+      break;
+    case Request::Opcode::WriteWithImmediate:
+      address_memory(IBV_WR_RDMA_WRITE_WITH_IMM);
+      request_.imm_data = static_cast<uint32_t>(request.operand);
+      break;
+    case Request::Opcode::Read:
+      // siw would fill the first segment only, and report success.
+      if (static_cast<uint32_t>(request_.num_sge) > setting_.read_segments)
+        return failure(DAT_INVALID_PARAMETER, DAT_INVALID_ARG2);
+      address_memory(IBV_WR_RDMA_READ);
+      allowed = kReadFlags;
+      break;
+    case Request::Opcode::SendWithInvalidate:
+      request_.opcode = IBV_WR_SEND_WITH_INV;
+      request_.invalidate_rkey = request.remote_key;
+      break;
+    case Request::Opcode::FetchAndAdd:
+    case Request::Opcode::CompareAndSwap:
+      request_.opcode = request.opcode == Request::Opcode::FetchAndAdd ? IBV_WR_ATOMIC_FETCH_AND_ADD
+                                                                       : IBV_WR_ATOMIC_CMP_AND_SWP;
+      request_.wr.atomic = {.remote_addr = request.remote_address,
+                            .compare_add = request.operand,
+                            .swap = request.swap,
+                            .rkey = request.remote_key};
+      allowed = kReadFlags;
+      break;
+    case Request::Opcode::Datagram: {
+      const auto& destination = static_cast<const AddressHandle&>(*request.destination);
+      request_.opcode = IBV_WR_SEND;
+      request_.wr.ud = {
+          .ah = destination.get(), .remote_qpn = request.remote_key, .remote_qkey = setting_.choices.qkey};
+      dependencies[0] = &destination.liveness();
+      allowed = kDatagramFlags;
+      break;
+    }
+  }
+  return submit(request.flags, request.length, allowed, dependencies);
+}
+
+// ---- Backlogs and refusals ----
+
+[[gnu::cold]] DAT_RETURN DeviceQueuePair::held(bool success) noexcept {
+  follow_up_.schedule();
+  return result_of_post(success ? 0 : ENOMEM);
+}
+
+[[gnu::cold]] void DeviceQueuePair::issue_backlogs() noexcept {
+  const auto backlogs = [this] { return std::pair(requests_.has_backlog(), receives_.has_backlog()); };
+  const auto before = backlogs();
+  // A refusal that the consumer need not hear of still ends the backlog.
+  int error = requests_.issue_backlog([this](ibv_send_wr& request) {
+    const int result = issue_any(request);
+    return result == 0 ? 0 : std::max(withdraw(request, result), 1);
+  });
+  if (error == 0) {
+    error = receives_.issue_backlog([this](ibv_recv_wr& request) {
+      const int result = issue(request);
+      return result == 0 ? 0 : std::max(withdraw_receive(result), 1);
+    });
+  }
+  if (error != 0) {
+    fail(error == ESTALE ? "a request names an RMR, LMR or address handle that has been freed"
+                         : "the device has refused a queued request");
+  }
+  if (backlogs() != before) follow_up_.schedule();
+}
+
+[[gnu::cold]] int DeviceQueuePair::withdraw(const ibv_send_wr& request, int result) noexcept {
+  unsignalled_ = WorkId(request.wr_id).unsignalled();
+  requests_.remove_from_device(1);
+  return judge_refusal(result);
+}
+
+[[gnu::cold]] int DeviceQueuePair::withdraw_receive(int result) noexcept {
+  receives_.remove_from_device(1);
+  return judge_refusal(result);
+}
+
+// iWARP's drivers refuse posts from the moment that the peer closes, which is before the connection manager
+// says so. Such a request is flushed with the others.
+int DeviceQueuePair::judge_refusal(int result) noexcept {
+  const int error = errno_of_post(result);
+  if (!setting_.port.is_iwarp() || !connected_.load(std::memory_order_relaxed)) return error;
+  const NoCancellation no_cancellation;
+  ibv_qp_attr attributes{};
+  ibv_qp_init_attr initial{};
+  const bool closed =
+      ibv_query_qp(native(), &attributes, IBV_QP_STATE, &initial) == 0 && attributes.qp_state != IBV_QPS_RTS;
+  // With -1, siw has left the request in its queue, where it blocks all others.
+  if (!closed && result != -1) return error;
+  if (!closed && state_ != State::Stopped)
+    events_.failed("the device has refused a request; check that max_rdma_read_out allows a read");
+  state_ = State::Stopped;
+  requests_.refuse_more();
+  receives_.refuse_more();
+  return 0;
+}
+
+// ---- Completions ----
+
+inline void DeviceQueuePair::report_request(uint32_t unsignalled) noexcept {
+  for (uint32_t i = 0; i <= unsignalled; ++i) events_.request_done(DAT_DTO_SUCCESS);
+  if (requests_.remove_from_device(unsignalled + 1)) issue_backlogs();
+}
+
+void DeviceQueuePair::report_receive(const Arrival& arrival) noexcept {
+  events_.receive_done(arrival);
+  if (receives_.remove_from_device(1)) issue_backlogs();
+}
+
+[[gnu::always_inline]] inline Polled CompletionQueue::poll(ibv_cq* cq) noexcept {
+  assert(lane_.held());
+  const int count = ibv_poll_cq(cq, kPollBatch, batch_);
+  if (count <= 0) {
+    if (count < 0) failed();
+    return Polled::Drained;
+  }
+  for (const ibv_wc& completion : std::span(batch_, count)) {
+    const WorkId id(completion.wr_id);
+    auto* const queue_pair = static_cast<DeviceQueuePair*>(id.queue_pair());
+    const bool success = completion.status == IBV_WC_SUCCESS;
+    if (success && id.kind() == WorkKind::Request) {
+      queue_pair->report_request(id.unsignalled());
+    } else if (success && id.kind() == WorkKind::Receive && (completion.wc_flags & kRareArrival) == 0) {
+      queue_pair->report_receive({.length = completion.byte_len});
+    } else {
+      report_rare(completion);
+    }
+  }
+  return count == kPollBatch ? Polled::More : Polled::Drained;
+}
+
+[[gnu::noinline]] Polled CompletionQueue::poll_guarded(ibv_cq* cq) noexcept {
+  std::optional<NoCancellation> no_cancellation;
+  if (port_.driver().kernel_calls == Driver::KernelCalls::InAnyPostOrPoll) no_cancellation.emplace();
+  return poll(cq);
+}
+
+Polled CompletionQueue::poll() noexcept { return only_cq_ != nullptr ? poll(only_cq_) : poll_all(); }
+
+}  // namespace dapl::verbs
+
+void dapl::add_transfer_calls(DAT_PROVIDER& table) {
+  fill_transfer_calls<verbs::DeviceQueuePair, verbs::CompletionQueue>(table);
+}

@@ -1,0 +1,69 @@
+// Binding a memory window, which takes up to two work requests.
+#include "dapl/base/cancellation.h"
+#include "openib/verbs/device_queue_pair.h"
+
+namespace dapl::verbs {
+
+DAT_RETURN DeviceQueuePair::bind(const Binding& binding, uint32_t& key) noexcept {
+  assert(lane_.held());
+  const NoCancellation no_cancellation;
+  Window& window = Window::of(binding.window);
+  // The peer may have invalidated it. Doing so again is legal, but crashes soft-RoCE in Linux 6.1.
+  if (!binding.was_bound) window.last.bound_through = nullptr;
+  // Only the queue pair that bound a type 2 window can invalidate it.
+  const dapl::QueuePair* binder = window.last.bound_through;
+  if (window.endpoint_scoped() && binder != nullptr && binder != this) window.release();
+  try {
+    if (const DAT_RETURN result = post_bind(binding, window); result != DAT_SUCCESS) return result;
+  } catch (const Error& error) {
+    return error.code();
+  }
+  key = window.last.key;
+  return DAT_SUCCESS;
+}
+
+// A type 1 window can be bound anew at any time, and is unbound by binding it to nothing. A type 2 window
+// must be invalidated for either.
+DAT_RETURN DeviceQueuePair::post_bind(const Binding& binding, Window& window) {
+  ibv_mw* const native_window = window.native();
+  if (window.endpoint_scoped()) {
+    const bool bound = window.last.bound_through != nullptr;
+    if (binding.region == nullptr) {
+      return bound ? invalidate(window, WorkKind::Request, binding.flags)
+                   : submit_empty_write(WorkKind::Request, binding.flags);
+    }
+    if (bound) {
+      const DAT_RETURN result = invalidate(window, WorkKind::Internal, binding.flags);
+      if (result != DAT_SUCCESS) return result;
+    }
+  }
+
+  const uint32_t key = ibv_inc_rkey(window.last.key);
+  request_.opcode = IBV_WR_BIND_MW;
+  request_.imm_data = 0;  // soft-RoCE insists
+  request_.bind_mw = {.mw = native_window, .rkey = key, .bind_info = {.mr = window.placeholder()}};
+  Dependencies dependencies{&window.liveness()};
+  if (binding.region != nullptr) {
+    const Region& region = Region::of(*binding.region);
+    request_.bind_mw.bind_info = {
+        .mr = region.native(),
+        .addr = binding.address,
+        .length = binding.length,
+        .mw_access_flags = remote_access(binding.privileges) & setting_.remote_access};
+    dependencies[1] = &region.liveness();
+  }
+  const DAT_RETURN result = submit_signalled(WorkKind::Request, binding.flags, dependencies);
+  if (result == DAT_SUCCESS)
+    window.last = {.key = key, .bound_through = binding.region != nullptr ? this : nullptr};
+  return result;
+}
+
+DAT_RETURN DeviceQueuePair::invalidate(Window& window, WorkKind kind, uint32_t flags) noexcept {
+  request_.opcode = IBV_WR_LOCAL_INV;
+  request_.invalidate_rkey = window.last.key;
+  const DAT_RETURN result = submit_signalled(kind, flags, {&window.liveness()});
+  if (result == DAT_SUCCESS) window.last.bound_through = nullptr;
+  return result;
+}
+
+}  // namespace dapl::verbs
