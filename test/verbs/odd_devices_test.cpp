@@ -60,7 +60,8 @@ TEST_P(OddDevices, ASendSucceedsThoughThePeersDisconnectOvertakesItsAcknowledgem
 TEST_P(OddDevices, APlainDeviceAdvertisesNothingThatItLacksAndWorks) {
   const auto strip = [](ibv_device_attr& device) {
     device.atomic_cap = IBV_ATOMIC_NONE;
-    device.max_srq = device.max_mw = 0;
+    device.max_srq = 0;
+    device.device_cap_flags &= ~(IBV_DEVICE_MEM_WINDOW | IBV_DEVICE_MEM_WINDOW_TYPE_2B);
     device.max_mr_size = uint64_t{1} << 32;
   };
   stand_in::pretend({.edit_attributes = strip, .inline_size = 0});
