@@ -80,6 +80,7 @@ DAT_PROVIDER dispatch_table() {
       .ep_connect_func = Call<&ep_connect>::control,
       .ep_dup_connect_func = Call<&ep_dup_connect>::control,
       .ep_disconnect_func = Call<&ep_disconnect>::control,
+      .ep_post_rdma_read_func = Call<&Endpoint::post_rdma_read>::transfer,
       .ep_get_status_func = Call<&Endpoint::get_status>::control,
       .ep_free_func = Call<&Endpoint::free>::control,
 

@@ -3,8 +3,8 @@
 #pragma once
 
 #include "dapl/api/call.h"
+#include "dapl/endpoint/dequeue.h"
 #include "dapl/endpoint/post.h"
-#include "dapl/event/evd.h"
 
 namespace dapl {
 
@@ -15,8 +15,11 @@ void fill_transfer_calls(DAT_PROVIDER& table) {
   table.ep_post_recv_func = Call<&Endpoint::post_recv<Pair>>::transfer;
   table.ep_post_send_func = Call<&Endpoint::post_send<Pair>>::transfer;
   table.ep_post_rdma_write_func = Call<&Endpoint::post_rdma_write<Pair>>::transfer;
-  table.ep_post_rdma_read_func = Call<&Endpoint::post_rdma_read<Pair>>::transfer;
-  table.evd_dequeue_func = Call<&Evd::dequeue<Queue>>::transfer;
+  if constexpr (ShowsNextCompletion<Queue>) {
+    table.evd_dequeue_func = Call<&dequeue_directly<Queue>>::transfer;
+  } else {
+    table.evd_dequeue_func = Call<&Evd::dequeue<Queue>>::transfer;
+  }
 }
 
 }  // namespace dapl

@@ -2,7 +2,7 @@
 #pragma once
 
 #include <cstddef>
-#include <cstdlib>
+#include <cstdint>
 #include <new>
 
 namespace dapl {
@@ -25,19 +25,26 @@ inline void cpu_relax() {
 #endif
 }
 
-// Memory that shares no cache line with other memory. Release it with free(). Aligned `new` would call
-// aligned_alloc, which the malloc of some MPI libraries lacks.
+// Memory that shares no cache line with other memory. It is cut from a plain block, whose address stands just
+// before it: aligned `new` would call aligned_alloc, which the malloc of some MPI libraries lacks, and
+// posix_memalign costs several times as much.
 inline void* allocate_cache_lines(size_t size) {
-  void* memory = nullptr;
-  if (posix_memalign(&memory, kCacheLine, (size + kCacheLine - 1) / kCacheLine * kCacheLine) != 0)
-    throw std::bad_alloc();
-  return memory;
+  const size_t lines = (size + kCacheLine - 1) / kCacheLine;
+  void* const block = ::operator new((lines + 1) * kCacheLine);
+  const size_t offset = kCacheLine - reinterpret_cast<uintptr_t>(block) % kCacheLine;
+  auto* const start = reinterpret_cast<void**>(static_cast<std::byte*>(block) + offset);
+  start[-1] = block;
+  return start;
+}
+
+inline void free_cache_lines(void* memory) noexcept {
+  if (memory != nullptr) ::operator delete(static_cast<void**>(memory)[-1]);
 }
 
 // A base for objects that posts and polls write, so that two threads never write one line by accident.
 struct CacheAligned {
   static void* operator new(size_t size) { return allocate_cache_lines(size); }
-  static void operator delete(void* memory) noexcept { std::free(memory); }
+  static void operator delete(void* memory) noexcept { free_cache_lines(memory); }
 };
 
 // The same for a container's elements.
@@ -50,7 +57,7 @@ struct CacheAlignedAllocator {
   CacheAlignedAllocator(const CacheAlignedAllocator<U>& /*other*/) noexcept {}
 
   T* allocate(size_t count) const { return static_cast<T*>(allocate_cache_lines(count * sizeof(T))); }
-  void deallocate(T* memory, size_t /*count*/) const noexcept { std::free(memory); }
+  void deallocate(T* memory, size_t /*count*/) const noexcept { free_cache_lines(memory); }
   bool operator==(const CacheAlignedAllocator&) const = default;
 };
 

@@ -318,12 +318,11 @@ void EndpointConnection::end_now() noexcept {
   // The consumer's own doing is reported as a disconnect in any state.
   if (decide_end(State::Halting)) closing_event_ = DAT_CONNECTION_EVENT_DISCONNECTED;
   change(State::AwaitingAcks, State::Halting);
-  for (;;) {
+  while (state() != State::Disconnected) {
     {
       const Guard guard(endpoint_.lane());
       step_on_lane();
     }
-    if (state() == State::Disconnected) break;
     if (state() == State::Flushing) sched_yield();
     step_under_control();
   }

@@ -16,7 +16,7 @@ namespace dapl {
 // connection is an EndpointConnection, or for a datagram endpoint its Datagrams.
 //
 // endpoint.cpp makes and changes it, post.h and post.cpp post, and completion.cpp takes the device's reports.
-class Endpoint final : public Object, public CacheAligned, private QueuePairEvents {
+class Endpoint final : private QueuePairEvents, public Object, public CacheAligned {
  public:
   static constexpr DAT_HANDLE_TYPE kType = DAT_HANDLE_TYPE_EP;
   using Counters = std::array<uint64_t, DCNT_EP_ALL_COUNTERS>;
@@ -49,7 +49,6 @@ class Endpoint final : public Object, public CacheAligned, private QueuePairEven
   template <class Pair>
   DAT_RETURN post_rdma_write(DAT_COUNT count, DAT_LMR_TRIPLET* segments, DAT_DTO_COOKIE cookie,
                              const DAT_RMR_TRIPLET* remote, DAT_COMPLETION_FLAGS flags) noexcept;
-  template <class Pair>
   DAT_RETURN post_rdma_read(DAT_COUNT count, DAT_LMR_TRIPLET* segments, DAT_DTO_COOKIE cookie,
                             const DAT_RMR_TRIPLET* remote, DAT_COMPLETION_FLAGS flags) noexcept;
   DAT_RETURN post_send_with_invalidate(DAT_COUNT count, DAT_LMR_TRIPLET* segments, DAT_DTO_COOKIE cookie,
@@ -65,6 +64,9 @@ class Endpoint final : public Object, public CacheAligned, private QueuePairEven
                          DAT_DTO_COOKIE cookie, const DAT_RMR_TRIPLET* remote, uint32_t flags) noexcept;
   DAT_RETURN post_datagram(DAT_COUNT count, DAT_LMR_TRIPLET* segments, const DAT_IB_ADDR_HANDLE* destination,
                            DAT_DTO_COOKIE cookie, uint32_t flags) noexcept;
+
+  // In dequeue.h. False, with nothing done, if the completion needs more than its event.
+  static inline bool hand_over(const NextCompletion& completion, DAT_EVENT& event) noexcept;
 
   // For the rest of the core, under either lock.
   EndpointConnection& connection() { return connection_; }
@@ -109,14 +111,23 @@ class Endpoint final : public Object, public CacheAligned, private QueuePairEven
   };
   template <class Post>
   DAT_RETURN submit(const Posting& posting, Post post) noexcept;
-  template <class Pair>
+  DAT_RETURN post_any_recv(DAT_COUNT count, DAT_LMR_TRIPLET* segments, DAT_DTO_COOKIE cookie,
+                           DAT_COMPLETION_FLAGS flags) noexcept;
+  DAT_RETURN post_any_send(DAT_COUNT count, DAT_LMR_TRIPLET* segments, DAT_DTO_COOKIE cookie,
+                           DAT_COMPLETION_FLAGS flags) noexcept;
+  DAT_RETURN post_any_rdma_write(DAT_COUNT count, DAT_LMR_TRIPLET* segments, DAT_DTO_COOKIE cookie,
+                                 const DAT_RMR_TRIPLET* remote, DAT_COMPLETION_FLAGS flags) noexcept;
   DAT_RETURN post_rdma(Request::Opcode opcode, Posting posting, DAT_COUNT count,
                        const DAT_LMR_TRIPLET* segments, const DAT_RMR_TRIPLET* remote,
                        uint32_t immediate) noexcept;
+  inline bool is_plain_request(DAT_COUNT count, const DAT_LMR_TRIPLET* segments, uint32_t flags,
+                               uint32_t longest) const;
+  inline DAT_RETURN withdraw_if_refused(OperationQueue& queue, DAT_RETURN result) noexcept;
+  inline void record_receive(DAT_CONTEXT cookie, uint32_t length) noexcept;
   inline void record_request(const Posting& posting) noexcept;
   inline void count(DAT_EP_COUNTERS counter, uint32_t length, int64_t change = 1) noexcept;
   inline void count_post(uint8_t kind, uint32_t length, int64_t change) noexcept;
-  [[gnu::cold]] std::optional<DAT_RETURN> intercept_request(Posting posting) noexcept;
+  std::optional<DAT_RETURN> intercept_request(const Posting& posting) noexcept;
   [[gnu::cold]] DAT_RETURN why_no_receive() const noexcept;
   [[gnu::cold]] DAT_RETURN accept_to_flush() noexcept;
   [[gnu::cold]] DAT_RETURN withdraw(OperationQueue& queue, DAT_RETURN refusal) noexcept;
@@ -144,8 +155,8 @@ class Endpoint final : public Object, public CacheAligned, private QueuePairEven
   std::unique_ptr<QueuePair> queue_pair_;  // null while there is no zone
   std::unique_ptr<Datagrams> datagrams_;   // while there is a datagram queue pair
 
-  const uint64_t longest_send_;
-  const uint64_t longest_rdma_;
+  const uint32_t longest_send_;
+  const uint32_t longest_rdma_;
   EndpointConnection connection_;
   Address local_address_;  // a copy, because consumers write into it
   List<Rmr, Rmr> windows_;

@@ -1,4 +1,4 @@
-// The rarer posts, and the slow turns of the common ones.
+// Every post, in any state and with any arguments.
 #include "dapl/endpoint/post.h"
 
 #include "dapl/adapter/adapter.h"
@@ -10,9 +10,9 @@ constexpr uint32_t kAtomicSize = 8;
 
 }  // namespace
 
-// For a request that finds the endpoint in another state than its usual one, or no vacant record. Gives the
-// result of the post, or nothing if the request can go to the device after all.
-std::optional<DAT_RETURN> Endpoint::intercept_request(Posting posting) noexcept {
+// Gives the result of a post that is refused, or accepted only to be flushed; nothing if the request is to go
+// to the device.
+std::optional<DAT_RETURN> Endpoint::intercept_request(const Posting& posting) noexcept {
   if (spec_.datagram != (posting.kind == DAT_IB_DTO_SEND_UD)) return kInvalidHandle<Endpoint>;
   const ConnectionState state = connection_.state();
   // A datagram may go to a peer that another endpoint has resolved.
@@ -44,15 +44,76 @@ DAT_RETURN Endpoint::withdraw(OperationQueue& queue, DAT_RETURN refusal) noexcep
   return refusal;
 }
 
+// Records a request, and has `post` hand it to the device.
+template <class Post>
+DAT_RETURN Endpoint::submit(const Posting& posting, Post post) noexcept {
+  if (const std::optional<DAT_RETURN> result = intercept_request(posting)) return *result;
+  record_request(posting);
+  return withdraw_if_refused(requests_, post());
+}
+
+DAT_RETURN Endpoint::post_any_recv(DAT_COUNT count, DAT_LMR_TRIPLET* segments, DAT_DTO_COOKIE cookie,
+                                   DAT_COMPLETION_FLAGS flags) noexcept {
+  uint64_t length = 0;
+  if (const DAT_RETURN refusal = measure(count, segments, spec_.receive_segments, length)) return refusal;
+  if ((flags & ~kCompletionFlags) != 0) return invalid_argument(5);
+  if (!receives_.make_room()) return why_no_receive();
+  record_receive(cookie, static_cast<uint32_t>(length));
+  if (is_ending(connection_.state())) return accept_to_flush();
+  return withdraw_if_refused(receives_, queue_pair_->receive(Segments(segments, count)));
+}
+
+DAT_RETURN Endpoint::post_any_send(DAT_COUNT count, DAT_LMR_TRIPLET* segments, DAT_DTO_COOKIE cookie,
+                                   DAT_COMPLETION_FLAGS flags) noexcept {
+  uint64_t length = 0;
+  if (const DAT_RETURN refusal = measure(count, segments, spec_.request_segments, length)) return refusal;
+  if ((flags & ~kCompletionFlags) != 0) return invalid_argument(5);
+  if (length > longest_send_) return failure(DAT_LENGTH_ERROR);
+  return submit({DAT_DTO_SEND, cookie, length, flags}, [&] {
+    return queue_pair_->send(Segments(segments, count), static_cast<uint32_t>(length), flags);
+  });
+}
+
+// The local segments decide the length. Consumers leave the remote one unset, so it is not checked.
+DAT_RETURN Endpoint::post_rdma(Request::Opcode opcode, Posting posting, DAT_COUNT count,
+                               const DAT_LMR_TRIPLET* segments, const DAT_RMR_TRIPLET* remote,
+                               uint32_t immediate) noexcept {
+  if (const DAT_RETURN refusal = measure(count, segments, spec_.request_segments, posting.length))
+    return refusal;
+  if (remote == nullptr) return invalid_argument(5);
+  if ((posting.flags & ~kCompletionFlags) != 0) return invalid_argument(6);
+  if (posting.length > longest_rdma_) return failure(DAT_LENGTH_ERROR);
+  return submit(posting, [&] {
+    return queue_pair_->post({.opcode = opcode,
+                              .flags = posting.flags,
+                              .segments = Segments(segments, count),
+                              .length = static_cast<uint32_t>(posting.length),
+                              .remote_key = remote->rmr_context,
+                              .remote_address = remote->virtual_address,
+                              .operand = immediate});
+  });
+}
+
+DAT_RETURN Endpoint::post_any_rdma_write(DAT_COUNT count, DAT_LMR_TRIPLET* segments, DAT_DTO_COOKIE cookie,
+                                         const DAT_RMR_TRIPLET* remote, DAT_COMPLETION_FLAGS flags) noexcept {
+  return post_rdma(Request::Opcode::Write, {DAT_DTO_RDMA_WRITE, cookie, 0, flags}, count, segments, remote,
+                   0);
+}
+
+DAT_RETURN Endpoint::post_rdma_read(DAT_COUNT count, DAT_LMR_TRIPLET* segments, DAT_DTO_COOKIE cookie,
+                                    const DAT_RMR_TRIPLET* remote, DAT_COMPLETION_FLAGS flags) noexcept {
+  return post_rdma(Request::Opcode::Read, {DAT_DTO_RDMA_READ, cookie, 0, flags}, count, segments, remote, 0);
+}
+
 DAT_RETURN Endpoint::post_send_with_invalidate(DAT_COUNT count, DAT_LMR_TRIPLET* segments,
                                                DAT_DTO_COOKIE cookie, DAT_COMPLETION_FLAGS flags,
                                                DAT_BOOLEAN invalidate, DAT_RMR_CONTEXT key) noexcept {
-  if (invalidate == DAT_FALSE) return post_send<QueuePair>(count, segments, cookie, flags);
+  if (invalidate == DAT_FALSE) return post_any_send(count, segments, cookie, flags);
   if (!adapter().device().info().endpoint_windows) return kNotSupported;
   if ((flags & ~kCompletionFlags) != 0) return invalid_argument(5);
   const DAT_RMR_TRIPLET remote{.rmr_context = key};
-  return post_rdma<QueuePair>(Request::Opcode::SendWithInvalidate, {DAT_DTO_SEND, cookie, 0, flags}, count,
-                              segments, &remote, 0);
+  return post_rdma(Request::Opcode::SendWithInvalidate, {DAT_DTO_SEND, cookie, 0, flags}, count, segments,
+                   &remote, 0);
 }
 
 DAT_RETURN Endpoint::post_rdma_read_to_rmr(const DAT_RMR_TRIPLET* local, DAT_DTO_COOKIE cookie,
@@ -62,7 +123,7 @@ DAT_RETURN Endpoint::post_rdma_read_to_rmr(const DAT_RMR_TRIPLET* local, DAT_DTO
   if (remote == nullptr) return invalid_argument(4);
   if ((flags & ~kCompletionFlags) != 0) return invalid_argument(5);
   std::optional<DAT_LMR_TRIPLET> segment = Rmr::local_segment(adapter(), *local);
-  return segment ? post_rdma_read<QueuePair>(1, &*segment, cookie, remote, flags) : invalid_argument(2);
+  return segment ? post_rdma_read(1, &*segment, cookie, remote, flags) : invalid_argument(2);
 }
 
 DAT_RETURN Endpoint::post_write_with_immediate(DAT_COUNT count, DAT_LMR_TRIPLET* segments,
@@ -70,9 +131,8 @@ DAT_RETURN Endpoint::post_write_with_immediate(DAT_COUNT count, DAT_LMR_TRIPLET*
                                                uint32_t immediate, uint32_t flags) noexcept {
   if (!adapter().device().info().immediate_data) return kNotSupported;
   if ((flags & ~kCompletionFlags) != 0) return invalid_argument(7);
-  return post_rdma<QueuePair>(Request::Opcode::WriteWithImmediate,
-                              {DAT_IB_DTO_RDMA_WRITE_IMMED, cookie, 0, flags}, count, segments, remote,
-                              immediate);
+  return post_rdma(Request::Opcode::WriteWithImmediate, {DAT_IB_DTO_RDMA_WRITE_IMMED, cookie, 0, flags},
+                   count, segments, remote, immediate);
 }
 
 DAT_RETURN Endpoint::post_atomic(uint64_t operand, std::optional<uint64_t> swap, const DAT_LMR_TRIPLET* local,

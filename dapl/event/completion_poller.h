@@ -34,6 +34,7 @@ class CompletionPoller final : private CompletionQueueEvents {
   void close();
 
   CompletionQueue* queue() const { return queue_.get(); }
+  CompletionQueue* queue_if_nobody_listens() const { return unheard_queue_; }
 
   // Polls while the device has more, until `enough` or for about a thousand completions.
   template <class Enough>
@@ -86,7 +87,8 @@ class CompletionPoller final : private CompletionQueueEvents {
   std::unique_ptr<CompletionQueue> take_queue() noexcept;
   void overrun() noexcept override { overrun_.schedule(); }
 
-  std::unique_ptr<CompletionQueue> queue_;  // changes only with both locks held
+  std::unique_ptr<CompletionQueue> queue_;    // changes only with both locks held
+  CompletionQueue* unheard_queue_ = nullptr;  // the same while the listener is Nobody, else null
   Waiter* waiter_ = nullptr;
   const Lane& lane_;
   Listener listener_ = Listener::Nobody;

@@ -73,11 +73,28 @@ class Evd final : public Object,
     append(operation, notifies);
   }
   void empty_inbox() noexcept;
+  // Null unless the list is empty and nobody listens, so that a completion has no need to pass through it.
+  CompletionQueue* queue_to_bypass_list() const {
+    return is_empty() ? poller_.queue_if_nobody_listens() : nullptr;
+  }
+  // The two ends of a dequeue.
+  DAT_RETURN found(DAT_EVENT& event) noexcept {
+    ++counters_[DCNT_EVD_DEQUEUE];
+    ++counters_[DCNT_EVD_DEQUEUE_FOUND];
+    event.evd_handle = handle();
+    return DAT_SUCCESS;
+  }
+  DAT_RETURN found_nothing() noexcept {
+    ++counters_[DCNT_EVD_DEQUEUE];
+    ++counters_[DCNT_EVD_DEQUEUE_NOT_FOUND];
+    return empty_status_;
+  }
   // Turns this endpoint's completions that are still queued into notices, so that `records` can go. Unless
   // `keep_all`, they are dropped when the EVD is already full of notices: nobody is reading it.
   void detach(OperationQueue& records, DAT_EP_HANDLE endpoint, bool keep_all) noexcept;
 
  private:
+  bool is_empty() const { return entries_.size() == 0; }  // NOLINT(readability-container-size-empty)
   void append(EvdEntry& entry, bool notifies) noexcept {
     assert(lane().held());
     entries_.push_back(entry);
@@ -134,7 +151,6 @@ inline void Evd::take(DAT_EVENT& event) noexcept {
   } else {
     read_notice(entry, event);
   }
-  event.evd_handle = handle();
 }
 
 template <class Queue>
@@ -145,22 +161,16 @@ DAT_RETURN Evd::dequeue(DAT_EVENT* event) noexcept {
   if (poller_.waiter() != nullptr) [[unlikely]] {
     return failure(DAT_INVALID_STATE, DAT_INVALID_STATE_EVD_WAITER);
   }
-  if (entries_.empty() && poller_.queue() != nullptr) {
+  if (is_empty() && poller_.queue() != nullptr) {
     const Polled polled = static_cast<Queue*>(poller_.queue())->poll();
     // A whole batch may have been suppressed.
-    if (polled == Polled::More && entries_.empty()) [[unlikely]] {
+    if (polled == Polled::More && is_empty()) [[unlikely]] {
       gather(1);
     }
   }
-  DAT_RETURN status = DAT_SUCCESS;
-  if (entries_.empty()) {
-    ++counters_[DCNT_EVD_DEQUEUE_NOT_FOUND];
-    status = empty_status_;
-  } else {
-    ++counters_[DCNT_EVD_DEQUEUE_FOUND];
-    take(*event);
-  }
-  ++counters_[DCNT_EVD_DEQUEUE];
+  const bool empty = is_empty();
+  if (!empty) take(*event);
+  const DAT_RETURN status = empty ? found_nothing() : found(*event);
   if (cno_) [[unlikely]] {
     update_cno();
   }

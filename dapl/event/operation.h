@@ -49,7 +49,18 @@ struct alignas(8) Operation : EvdEntry {
 
   bool suppressed() const { return (flags & DAT_COMPLETION_SUPPRESS_FLAG) != 0; }
 
-  // Makes the operation's event, and gives the record back to its queue.
+  // The event of a send, a receive or an RDMA transfer.
+  void describe(DAT_EVENT& event, DAT_DTO_COMPLETION_STATUS outcome, uint32_t bytes) const noexcept {
+    DAT_DTO_COMPLETION_EVENT_DATA& data = event.event_data.dto_completion_event_data;
+    data.operation = static_cast<DAT_DTOS>(kind);
+    data.ep_handle = endpoint;
+    data.user_cookie = cookie;
+    data.status = outcome;
+    data.transfered_length = bytes;
+    data.rmr_context = 0;
+    event.event_number = DAT_DTO_COMPLETION_EVENT;
+  }
+  // Makes any operation's event, and gives the record back to its queue.
   inline void turn_into(DAT_EVENT& event) noexcept;
 
  private:
@@ -86,6 +97,15 @@ class OperationQueue {
   const Operation& withdraw_newest() noexcept;
 
   bool idle() const { return last_vacant_->next == first_vacant_; }
+  const Operation& oldest() const {
+    assert(!idle());
+    return *last_vacant_->next;
+  }
+  // Makes it vacant without its ever leaving the circle.
+  const Operation& retire_oldest() {
+    assert(!idle());
+    return *(last_vacant_ = last_vacant_->next);
+  }
   Operation& pop_oldest() {
     assert(!idle());
     return *std::exchange(last_vacant_->next, last_vacant_->next->next);
@@ -123,12 +143,7 @@ class OperationQueue {
 };
 
 inline void Operation::turn_into(DAT_EVENT& event) noexcept {
-  event.event_number = DAT_DTO_COMPLETION_EVENT;
-  event.event_data.dto_completion_event_data = {.ep_handle = endpoint,
-                                                .user_cookie = cookie,
-                                                .status = static_cast<DAT_DTO_COMPLETION_STATUS>(status),
-                                                .transfered_length = length,
-                                                .operation = static_cast<DAT_DTOS>(kind)};
+  describe(event, static_cast<DAT_DTO_COMPLETION_STATUS>(status), length);
   if (kind > DAT_DTO_RECEIVE || holder != nullptr) [[unlikely]] {
     add_rare_details(event);
   }

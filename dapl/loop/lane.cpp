@@ -106,12 +106,9 @@ Lock* Task::enqueue() noexcept {
     if (&lock != lane_.lock()) continue;
     if (queued_.exchange(true, std::memory_order_relaxed)) return nullptr;
     (kind_ == Kind::Deferred ? lock.deferred_ : lock.handlers_).push_back(*this);
-    if (kind_ == Kind::Handler || !lock.control_) return lock.announce_task();
-
-    const bool has_holder = (lock.word_.fetch_or(Lock::kTasks, std::memory_order_release) & Lock::kHeld) != 0;
+    const bool take = kind_ == Kind::Handler || !lock.control_;
     hold.unlock();
-    if (!has_holder) lock.set(Clock::now());
-    return nullptr;
+    return lock.announce_task(take);
   }
 }
 

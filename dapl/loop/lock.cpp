@@ -34,8 +34,7 @@ void Lock::wait_and_lock() noexcept {
   for (uint32_t flags = kHeld; !spin_for_lock(flags);) {
     uint32_t word = word_.load(std::memory_order_relaxed);
     const uint32_t asleep = (word & ~kClaimed) | kSleepers;
-    if ((word & kHeld) == 0 || !word_.compare_exchange_strong(word, asleep, std::memory_order_relaxed))
-      continue;
+    if (is_free(word) || !word_.compare_exchange_strong(word, asleep, std::memory_order_relaxed)) continue;
     syscall(SYS_futex, &word_, FUTEX_WAIT_PRIVATE, asleep, nullptr);
     flags |= kSleepers;
   }
@@ -49,10 +48,9 @@ bool Lock::spin_for_lock(uint32_t flags) noexcept {
   bool claimed = false;
   for (Clock::duration waited{};; waited = Clock::now() - start) {
     uint32_t word = word_.load(std::memory_order_relaxed);
-    if ((word & kHeld) == 0) {
+    if (is_free(word)) {
       const bool our_turn = claimed || (word & kClaimed) == 0 || waited >= kTurn;
-      if (our_turn &&
-          word_.compare_exchange_strong(word, (word & ~kClaimed) | flags, std::memory_order_acquire))
+      if (our_turn && word_.compare_exchange_strong(word, (word & kTasks) | flags, std::memory_order_acquire))
         return true;
     } else if ((word & kClaimed) == 0 && waited >= kTurn) {
       claimed = word_.compare_exchange_strong(word, word | kClaimed, std::memory_order_relaxed);
@@ -67,7 +65,7 @@ bool Lock::spin_for_lock(uint32_t flags) noexcept {
 void Lock::run_tasks_and_unlock() noexcept {
   const int saved_errno = errno;
   int handler_budget = kHandlersPerRelease;
-  uint32_t word = word_.load(std::memory_order_relaxed);
+  uint32_t word = word_.fetch_or(kHeld, std::memory_order_relaxed) | kHeld;
   std::atomic<uint32_t>* sleeper = nullptr;
   do {
     while ((word & kTasks) != 0) {
@@ -78,8 +76,8 @@ void Lock::run_tasks_and_unlock() noexcept {
       word = word_.load(std::memory_order_relaxed);
     }
     sleeper = sleeper_;
-  } while (!word_.compare_exchange_weak(word, word & kClaimed, std::memory_order_release,
-                                        std::memory_order_relaxed));
+  } while (!word_.compare_exchange_weak(word, (word & kClaimed) != 0 ? kClaimed | kOffered : 0,
+                                        std::memory_order_release, std::memory_order_relaxed));
   if ((word & kSleepers) != 0) wake_one(&word_);
   if ((word & kWake) != 0) wake_one(sleeper);
   if ((word & kYield) != 0) sched_yield();
@@ -115,7 +113,7 @@ Task* Lock::next_task(bool handlers_too) noexcept {
   }
   const bool left_over = !handlers_.empty();
   hold.unlock();
-  if (left_over) set(Clock::now());
+  if (left_over) revisit_.set(Clock::now());
   return nullptr;
 }
 
@@ -125,10 +123,16 @@ void Lock::wake_after_unlock(std::atomic<uint32_t>& futex) noexcept {
   sleeper_ = &futex;
 }
 
-Lock* Lock::announce_task() noexcept {
-  if ((word_.fetch_or(kHeld | kTasks, std::memory_order_acq_rel) & kHeld) != 0) return nullptr;
-  note_holder(pthread_self());
-  return this;
+Lock* Lock::announce_task(bool take) noexcept {
+  const uint32_t if_free = take ? kTasks | kHeld : kTasks | kOffered;
+  uint32_t word = word_.load(std::memory_order_relaxed);
+  while (!word_.compare_exchange_weak(word, is_free(word) ? (word & kClaimed) | if_free : word | kTasks,
+                                      std::memory_order_acq_rel, std::memory_order_relaxed)) {
+  }
+  if (!is_free(word)) return nullptr;
+  if (!take) revisit_.set(Clock::now());
+  if (take) note_holder(pthread_self());
+  return take ? this : nullptr;
 }
 
 }  // namespace dapl

@@ -25,7 +25,7 @@ class Task;
 //
 // Locks are recycled but never freed: whoever holds a stale handle can still take the lock, and then learn
 // that the object is gone.
-class Lock final : public CacheAligned, private Alarm {
+class Lock final : public CacheAligned {
  public:
   bool try_lock() noexcept {
     uint32_t idle = 0;
@@ -44,9 +44,7 @@ class Lock final : public CacheAligned, private Alarm {
   void unlock() noexcept {
     assert(held());
     note_holder({});
-    uint32_t plain = kHeld;
-    if (!word_.compare_exchange_strong(plain, 0, std::memory_order_release, std::memory_order_relaxed))
-        [[unlikely]] {
+    if (word_.fetch_sub(kHeld, std::memory_order_release) != kHeld) [[unlikely]] {
       run_tasks_and_unlock();
     }
   }
@@ -60,13 +58,24 @@ class Lock final : public CacheAligned, private Alarm {
   friend class Lane;
   friend class Task;
 
-  // The bits of `word_`.
+  // The bits of `word_`. Any of them keeps others out, so a holder that takes away kHeld and finds one left
+  // still has the lock. Only kOffered lets a waiting thread take a word that is not 0.
   static constexpr uint32_t kHeld = 1;
   static constexpr uint32_t kTasks = 2;     // the queues may have something
   static constexpr uint32_t kClaimed = 4;   // by a spinning thread
   static constexpr uint32_t kSleepers = 8;  // some thread may be asleep on the word
   static constexpr uint32_t kYield = 16;    // the holder gives up its processor after the lock
   static constexpr uint32_t kWake = 32;     // `sleeper_` is set
+  static constexpr uint32_t kOffered = 64;
+  static constexpr bool is_free(uint32_t word) { return word == 0 || (word & kOffered) != 0; }
+
+  // Brings the event thread to the tasks of a lock that nobody holds.
+  struct Revisit final : Alarm {
+    explicit Revisit(Lock& of) : lock(of) {}
+    Action expire() noexcept override { return release(lock.announce_task(true)); }
+    using Alarm::set;
+    Lock& lock;
+  };
 
   void note_holder([[maybe_unused]] pthread_t thread) noexcept {
 #ifndef NDEBUG
@@ -80,9 +89,9 @@ class Lock final : public CacheAligned, private Alarm {
   void run_deferred() noexcept;
   void wake_after_unlock(std::atomic<uint32_t>& futex) noexcept;
   Task* next_task(bool handlers_too) noexcept;
-  // Tells the holder of a new task. If there is none, the caller becomes the holder and gets `this`.
-  Lock* announce_task() noexcept;
-  Action expire() noexcept override { return release(announce_task()); }
+  // Tells the holder of a new task. If there is none, the caller either becomes the holder and gets `this`,
+  // or leaves the task to the next holder and sends for the event thread.
+  Lock* announce_task(bool take) noexcept;
 
   std::atomic<uint32_t> word_{0};  // a futex
   std::atomic<pthread_t> holder_{};
@@ -92,6 +101,8 @@ class Lock final : public CacheAligned, private Alarm {
   List<Task, Task> deferred_;
   List<Task, Task> handlers_;
   bool control_ = false;
+
+  Revisit revisit_{*this};
 
   // The Lanes that stand for this lock. Guarded by their adapter's control lock.
   List<Lane, Lane> lanes_;

@@ -66,6 +66,11 @@ class CompletionQueue final : public dapl::CompletionQueue {
   static CompletionQueue* of(dapl::CompletionQueue* queue) { return static_cast<CompletionQueue*>(queue); }
 
   Polled poll() noexcept override;  // in transfers.cpp
+  struct Next : NextCompletion {
+    DeviceQueuePair* queue_pair = nullptr;
+  };
+  inline Next peek() noexcept;
+  inline void pop(const Next& completion) noexcept;
   void arm(bool solicited_only) noexcept override;
   int descriptor() const noexcept override { return channel_closed_ ? -1 : descriptor_.get(); }
   void acknowledge() noexcept override;
@@ -73,7 +78,7 @@ class CompletionQueue final : public dapl::CompletionQueue {
   void destroy() override;
 
   // The device has given up on a DeviceCq. Under either lock.
-  void failed() noexcept;
+  [[gnu::cold, gnu::noinline]] void failed() noexcept;
 
   // [lane] The completion of a shared receive names its queue pair only by number.
   void add_sharer(uint32_t number, DeviceQueuePair& queue_pair) { sharers_[number] = &queue_pair; }
@@ -90,13 +95,18 @@ class CompletionQueue final : public dapl::CompletionQueue {
   bool make_room(DeviceCq& device_cq, uint32_t entries) const noexcept;
   DeviceCq& add_device_cq(uint32_t entries);
   void arm(DeviceCq& device_cq, Armed wanted) noexcept;
+  int fill_batch(ibv_cq* cq) noexcept;
+  void report_batch() noexcept;
   Polled poll(ibv_cq* cq) noexcept;
   Polled poll_guarded(ibv_cq* cq) noexcept;  // against cancellation
   Polled poll_all() noexcept;
   void report_rare(const ibv_wc& completion) noexcept;
 
   ibv_cq* only_cq_ = nullptr;  // null if there are several, or if polls must be guarded
-  ibv_wc batch_[kPollBatch];   // used only within one poll
+  // What ibv_poll_cq has given. A dequeue may leave some of it for the next.
+  ibv_wc batch_[kPollBatch];
+  const ibv_wc* next_ = batch_;
+  int left_ = 0;
   const Port& port_;
   const Lane& lane_;
   CompletionQueueEvents& events_;

@@ -60,6 +60,8 @@ class DeviceQueuePair final : public QueuePair {
   // From the completion queue: the success of a request, that of a receive of a plain send, and all else.
   void report_request(uint32_t unsignalled) noexcept;
   void report_receive(const Arrival& arrival) noexcept;
+  // The core has taken one of the first two by itself.
+  void retire(NextCompletion::Kind kind) noexcept;
   void report_rare(const ibv_wc& completion) noexcept;
   void report_shared_receive(const ibv_wc& completion) noexcept;
 

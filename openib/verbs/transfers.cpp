@@ -16,7 +16,7 @@ constexpr unsigned kReadFlags = IBV_SEND_SIGNALED;  // and a fence that is asked
 
 constexpr uint32_t kRareFlags = DAT_COMPLETION_SOLICITED_WAIT_FLAG | DAT_COMPLETION_BARRIER_FENCE_FLAG;
 
-[[gnu::cold]] DAT_RETURN result_of_post(int error) {
+[[gnu::cold, gnu::noinline]] DAT_RETURN result_of_post(int error) {
   return error == 0 ? DAT_RETURN{DAT_SUCCESS} : system_error("posting", error).code();
 }
 
@@ -86,14 +86,18 @@ int DeviceQueuePair::issue_any(ibv_send_wr& request) noexcept {
                                                                  unsigned allowed,
                                                                  Dependencies dependencies) noexcept {
   assert(lane_.held());
-  unsigned send_flags = standing_flags_;
-  if ((flags & DAT_COMPLETION_SUPPRESS_FLAG) == 0) send_flags |= IBV_SEND_SIGNALED;
-  if (length != 0 && length <= inline_size_) send_flags |= IBV_SEND_INLINE;
-  request_.send_flags = send_flags & allowed;
-  if ((flags & kRareFlags) != 0 || !requests_.has_room()) [[unlikely]] {
-    return submit_rare(WorkKind::Request, flags, allowed, dependencies);
+  const unsigned copied = length != 0 && length <= inline_size_ ? IBV_SEND_INLINE : 0;
+  const bool suppressed = (flags & DAT_COMPLETION_SUPPRESS_FLAG) != 0;
+  if ((flags & (kRareFlags | DAT_COMPLETION_SUPPRESS_FLAG)) == 0 && requests_.has_room()) [[likely]] {
+    request_.send_flags = (standing_flags_ | IBV_SEND_SIGNALED | copied) & allowed;
+    count_in(request_, WorkKind::Request);
+  } else {
+    request_.send_flags = (standing_flags_ | (suppressed ? 0 : IBV_SEND_SIGNALED) | copied) & allowed;
+    if ((flags & kRareFlags) != 0 || !requests_.has_room()) [[unlikely]] {
+      return submit_rare(WorkKind::Request, flags, allowed, dependencies);
+    }
+    count_in(request_, WorkKind::Request);
   }
-  count_in(request_, WorkKind::Request);
   const int result = issue(request_);
   return result == 0 ? DAT_RETURN{DAT_SUCCESS} : result_of_post(withdraw(request_, result));
 }
@@ -203,12 +207,12 @@ DAT_RETURN DeviceQueuePair::post(const Request& request) noexcept {
 
 // ---- Backlogs and refusals ----
 
-[[gnu::cold]] DAT_RETURN DeviceQueuePair::held(bool success) noexcept {
+[[gnu::cold, gnu::noinline]] DAT_RETURN DeviceQueuePair::held(bool success) noexcept {
   follow_up_.schedule();
   return result_of_post(success ? 0 : ENOMEM);
 }
 
-[[gnu::cold]] void DeviceQueuePair::issue_backlogs() noexcept {
+[[gnu::cold, gnu::noinline]] void DeviceQueuePair::issue_backlogs() noexcept {
   const auto backlogs = [this] { return std::pair(requests_.has_backlog(), receives_.has_backlog()); };
   const auto before = backlogs();
   // A refusal that the consumer need not hear of still ends the backlog.
@@ -229,13 +233,13 @@ DAT_RETURN DeviceQueuePair::post(const Request& request) noexcept {
   if (backlogs() != before) follow_up_.schedule();
 }
 
-[[gnu::cold]] int DeviceQueuePair::withdraw(const ibv_send_wr& request, int result) noexcept {
+[[gnu::cold, gnu::noinline]] int DeviceQueuePair::withdraw(const ibv_send_wr& request, int result) noexcept {
   unsignalled_ = WorkId(request.wr_id).unsignalled();
   requests_.remove_from_device(1);
   return judge_refusal(result);
 }
 
-[[gnu::cold]] int DeviceQueuePair::withdraw_receive(int result) noexcept {
+[[gnu::cold, gnu::noinline]] int DeviceQueuePair::withdraw_receive(int result) noexcept {
   receives_.remove_from_device(1);
   return judge_refusal(result);
 }
@@ -272,14 +276,49 @@ void DeviceQueuePair::report_receive(const Arrival& arrival) noexcept {
   if (receives_.remove_from_device(1)) issue_backlogs();
 }
 
-[[gnu::always_inline]] inline Polled CompletionQueue::poll(ibv_cq* cq) noexcept {
-  assert(lane_.held());
+// A queue with a backlog is observed, so it does not come here.
+inline void DeviceQueuePair::retire(NextCompletion::Kind kind) noexcept {
+  assert(!(kind == NextCompletion::Kind::Request ? requests_.has_backlog() : receives_.has_backlog()));
+  kind == NextCompletion::Kind::Request ? requests_.remove_from_device(1) : receives_.remove_from_device(1);
+}
+
+inline int CompletionQueue::fill_batch(ibv_cq* cq) noexcept {
+  assert(lane_.held() && left_ == 0);
   const int count = ibv_poll_cq(cq, kPollBatch, batch_);
-  if (count <= 0) {
-    if (count < 0) failed();
-    return Polled::Drained;
+  if (count > 0) {
+    next_ = batch_;
+    left_ = count;
+  } else if (count < 0) [[unlikely]] {
+    failed();
   }
-  for (const ibv_wc& completion : std::span(batch_, count)) {
+  return count;
+}
+
+inline CompletionQueue::Next CompletionQueue::peek() noexcept {
+  using Kind = NextCompletion::Kind;
+  if (left_ == 0) {
+    if (only_cq_ == nullptr) return {{Kind::Other}};
+    if (fill_batch(only_cq_) <= 0) return {{Kind::None}};
+  }
+  if (next_->status != IBV_WC_SUCCESS) return {{Kind::Other}};
+  const WorkId id(next_->wr_id);
+  auto* const queue_pair = static_cast<DeviceQueuePair*>(id.queue_pair());
+  if (id.is_just(WorkKind::Request)) return {{Kind::Request, &queue_pair->events()}, queue_pair};
+  if (id.is_just(WorkKind::Receive) && (next_->wc_flags & kRareArrival) == 0)
+    return {{Kind::Receive, &queue_pair->events(), next_->byte_len}, queue_pair};
+  return {{Kind::Other}};
+}
+
+inline void CompletionQueue::pop(const Next& completion) noexcept {
+  ++next_;
+  --left_;
+  completion.queue_pair->retire(completion.kind);
+}
+
+inline void CompletionQueue::report_batch() noexcept {
+  while (left_ != 0) {
+    --left_;
+    const ibv_wc& completion = *next_++;
     const WorkId id(completion.wr_id);
     auto* const queue_pair = static_cast<DeviceQueuePair*>(id.queue_pair());
     const bool success = completion.status == IBV_WC_SUCCESS;
@@ -291,6 +330,12 @@ void DeviceQueuePair::report_receive(const Arrival& arrival) noexcept {
       report_rare(completion);
     }
   }
+}
+
+Polled CompletionQueue::poll(ibv_cq* cq) noexcept {
+  report_batch();
+  const int count = fill_batch(cq);
+  report_batch();
   return count == kPollBatch ? Polled::More : Polled::Drained;
 }
 
