@@ -35,12 +35,13 @@ SilenceCheck::SilenceCheck(const Lane& lane, const Descriptor& socket, std::chro
   set_socket_option(socket, IPPROTO_TCP, TCP_USER_TIMEOUT, 0);
 }
 
-// A full socket is probed ever more seldom, so the age of the last answer says nothing by itself.
+// A full socket is probed ever more seldom, so the age of the last answer says nothing by itself. And a
+// living host ignores a probe that follows another too closely, but never two in a row.
 void SilenceCheck::check() noexcept {
   tcp_info info{};
   socklen_t size = sizeof info;
   getsockopt(socket_.get(), IPPROTO_TCP, TCP_INFO, &info, &size);
-  const bool unanswered = info.tcpi_retransmits != 0 || info.tcpi_probes != 0;
+  const bool unanswered = info.tcpi_retransmits > 1 || info.tcpi_probes > 1;
   if (std::exchange(unanswered_, unanswered) && unanswered &&
       std::chrono::milliseconds(info.tcpi_last_ack_recv) >= limit_)
     return lost_();

@@ -26,7 +26,8 @@ std::vector<Path> paths() {
                         {"Tcp", "ofa-v2-soft-tcp", "DAPL_SOFT_CROSS_COPY=1"}};
   if (const char* folder = std::getenv("SOFT_TEST_RELEASE")) {
     const char* others = std::getenv("LD_LIBRARY_PATH");
-    all.push_back({"Release", "ofa-v2-soft", std::string("LD_LIBRARY_PATH=") + folder + ":" + (others != nullptr ? others : "")});
+    all.push_back({"Release", "ofa-v2-soft",
+                   std::string("LD_LIBRARY_PATH=") + folder + ":" + (others != nullptr ? others : "")});
   }
   return all;
 }
@@ -188,29 +189,29 @@ TEST_P(Load, AGibibyteEachWayWithReadsAndLateReceives) {
 
 // Sends, writes and reads follow each other with no fence, and each read returns what was there at its turn.
 TEST_P(Load, NothingOvertakesARead) {
-  constexpr size_t kSize = RemotePeer::kBufferSize;
+  constexpr size_t kEach = RemotePeer::kBufferSize;
   constexpr unsigned kRounds = 12;
   const RemotePeer peer(GetParam().adapter, {GetParam().setting});
   const Host host(GetParam().adapter);
-  const Side side(host, {.buffer_size = kRounds * kSize, .depth = 2 * kRounds});
-  const Buffer results(host.zone, kRounds * kSize);
+  const Side side(host, {.buffer_size = kRounds * kEach, .depth = 2 * kRounds});
+  const Buffer results(host.zone, kRounds * kEach);
   peer.connect_from(side);
   if (const char* folder = std::getenv("SOFT_TEST_RELEASE"); std::string(GetParam().name) == "Release") {
     ASSERT_NE(read_file("/proc/" + std::to_string(peer.pid()) + "/maps").find(folder), std::string::npos);
   }
   for (unsigned i = 0; i < kRounds; ++i) {
-    side.buffer.fill(i + 1, i * kSize, kSize);
-    if (i % 2 == 0) peer.receive(0, kSize, i);
+    side.buffer.fill(i + 1, i * kEach, kEach);
+    if (i % 2 == 0) peer.receive(0, kEach, i);
   }
   for (unsigned i = 0; i < kRounds; ++i) {
-    const DAT_LMR_TRIPLET data = side.buffer.local(i * kSize, kSize);
+    const DAT_LMR_TRIPLET data = side.buffer.local(i * kEach, kEach);
     i % 2 == 0 ? side.ep.send(data, i) : side.ep.write(data, peer.remote(), i);
-    side.ep.read(results.local(i * kSize, kSize), peer.remote(), kRounds + i);
+    side.ep.read(results.local(i * kEach, kEach), peer.remote(), kRounds + i);
   }
   for (unsigned i = 0; i < kRounds; ++i) {
     side.requests.expect_completion(i);
     side.requests.expect_completion(kRounds + i);
-    EXPECT_TRUE(results.holds(i + 1, i * kSize, kSize)) << i;
+    EXPECT_TRUE(results.holds(i + 1, i * kEach, kEach)) << i;
   }
 }
 
@@ -241,7 +242,9 @@ void play_flag_ping_pong(const Side& side, const DAT_RMR_TRIPLET& peer_buffer, b
     const size_t size = turn % 16 == 0 ? kHalf : 8 * (1 + turn % 16);
     side.buffer.set_word(kHalf - sizeof(uint64_t), turn);
     side.ep.write(side.buffer.local(kHalf - size, size),
-                  {peer_buffer.virtual_address + 2 * kHalf - size, static_cast<DAT_SEG_LENGTH>(size), peer_buffer.rmr_context}, 0);
+                  {peer_buffer.virtual_address + 2 * kHalf - size, static_cast<DAT_SEG_LENGTH>(size),
+                   peer_buffer.rmr_context},
+                  0);
     if (leads) take(turn);
     await([&] { return completed + 4 >= turn; }, true);
   }
@@ -269,7 +272,8 @@ TEST_P(Load, AFlagThatItsReaderClearsStaysClear) {
   side.ep.accept(listener.evd.expect_request());
   side.connection.expect(DAT_CONNECTION_EVENT_ESTABLISHED);
   const auto peer_buffer = child.hear<DAT_RMR_TRIPLET>();
-  const bool in_memory = std::string(GetParam().name) == "CrossCopy" || std::string(GetParam().name) == "Rings";
+  const bool in_memory =
+      std::string(GetParam().name) == "CrossCopy" || std::string(GetParam().name) == "Rings";
   const uint64_t turns = in_memory ? scaled(10'000, 50'000'000) : scaled(4000, 500'000);
   child.tell(side.buffer.remote());
   child.tell(turns);
