@@ -39,7 +39,7 @@ class Fifo {
 
  private:
   struct Free {
-    void operator()(std::byte* memory) const { std::free(memory); }
+    void operator()(std::byte* memory) const { free_cache_lines(memory); }
   };
 
   void* place(uint32_t position) const {
