@@ -15,8 +15,6 @@ namespace {
 DAT_BOOLEAN boolean(bool value) { return value ? DAT_TRUE : DAT_FALSE; }
 const char* word(bool value) { return value ? "TRUE" : "FALSE"; }
 
-bool has_extension(const DeviceInfo& device) { return device.immediate_data || device.atomics; }
-
 // The first fourteen stand in the order of OFA dapl.
 NamedAttributes named_attributes(const DeviceInfo& device, const ManagerInfo& manager) {
   NamedAttributes named{
@@ -29,7 +27,7 @@ NamedAttributes named_attributes(const DeviceInfo& device, const ManagerInfo& ma
       {"DAT_IB_TRANSPORT_MTU", std::to_string(device.mtu)},
       {"DAT_IB_PORT_STATUS", device.port_status},
       {"DAT_IB_PORT_NUMBER", std::to_string(device.port_number)},
-      {"DAT_EXTENSION_INTERFACE", word(has_extension(device))},
+      {"DAT_EXTENSION_INTERFACE", word(true)},
       {DAT_IB_ATTR_FETCH_AND_ADD, word(device.atomics)},
       {DAT_IB_ATTR_CMP_AND_SWAP, word(device.atomics)},
       {DAT_IB_ATTR_IMMED_DATA, word(device.immediate_data)},
@@ -62,7 +60,7 @@ Attributes::Attributes(const DAT_PROVIDER_INFO& entry, const DeviceInfo& device,
   std::memcpy(adapter_.adapter_name, entry.ia_name, sizeof adapter_.adapter_name);
   adapter_.ia_address_ptr = &address_.any;
   adapter_.zb_supported = DAT_FALSE;
-  adapter_.extension_supported = has_extension(device) ? DAT_EXTENSION_IB : DAT_EXTENSION_NONE;
+  adapter_.extension_supported = DAT_EXTENSION_IB;  // the counters, at least
   adapter_.extension_version = DAT_IB_EXTENSION_VERSION;
   if (const auto deepest = setting_if_set("DAPL_WR_MAX")) {
     adapter_.max_dto_per_ep = std::min(adapter_.max_dto_per_ep, static_cast<DAT_COUNT>(*deepest));

@@ -153,8 +153,7 @@ TEST_P(ShortEvds, DrawNoWarningFromAnAbruptClose) {
 
 TEST_P(ShortEvds, AreNamedWhenTheyOverflow) {
   connect_all();
-  clients.clear();
-  servers.clear();
+  for (; !clients.empty(); servers.pop_back()) clients.pop_back();
   ia.async_evd().expect(DAT_ASYNC_ERROR_EVD_OVERFLOW);
   std::ostringstream name;
   name << "the connection EVD " << connections.get();
