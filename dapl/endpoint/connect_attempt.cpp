@@ -19,7 +19,8 @@ ConnectAttempt::ConnectAttempt(Adapter& adapter, const LocalEnd& local,
     : adapter_(adapter),
       local_(local),
       connection_(connection),
-      timer_(adapter.loop(), [this] { timer_expired(); }),
+      timeout_(adapter.loop(), [this] { time_out(); }),
+      pause_(adapter.loop(), [this] { request_again(); }),
       refused_(adapter.control(), [this] { prepare_next_request(); }) {}
 
 void ConnectAttempt::start(const Address& peer, DAT_CONN_QUAL qualifier, DAT_TIMEOUT timeout,
@@ -30,46 +31,54 @@ void ConnectAttempt::start(const Address& peer, DAT_CONN_QUAL qualifier, DAT_TIM
   // Only a datagram endpoint may ask with a timeout of 0.
   const bool endless = timeout == DAT_TIMEOUT_INFINITE || timeout == 0;
   deadline_ = endless ? Clock::time_point::max() : Clock::now() + std::chrono::microseconds(timeout);
+  if (!endless) timeout_.start_at(deadline_);
   request();
 }
 
 void ConnectAttempt::stop() noexcept {
-  timer_.stop();
+  timeout_.stop();
+  pause_.stop();
   refused_.cancel();
 }
 
 void ConnectAttempt::request() {
   const LocalEnd through_us{local_.queue_pair, *this, local_.reads_in, local_.reads_out, local_.datagram};
   connection_ = adapter_.manager().connect(peer_, qualifier_, through_us, data_.view());
-  if (deadline_ != Clock::time_point::max()) timer_.start_at(deadline_);
 }
 
 void ConnectAttempt::ended(Ending ending, const char* cause, PrivateData data) noexcept {
   if (ending != Ending::NoListener) return local_.events.ended(ending, cause, data);
   assert(adapter_.control().held());
-  const Clock::duration pause = std::clamp(waited_for_listener_, kShortestPause, kLongestPause);
-  next_request_ = Clock::now() + pause;
+  next_pause_ = std::clamp(waited_for_listener_, kShortestPause, kLongestPause);
   // The last request needs time for its answer, or the consumer would be told of a timeout instead.
-  if (waited_for_listener_ >= kLongestWaitForListener || deadline_ - next_request_ < pause)
+  if (waited_for_listener_ >= kLongestWaitForListener || deadline_ - Clock::now() < 2 * next_pause_)
     return local_.events.ended(ending, cause, data);
-  waited_for_listener_ += pause;
+  waited_for_listener_ += next_pause_;
   refused_.schedule();
 }
 
 void ConnectAttempt::prepare_next_request() noexcept {
   connection_.reset();
   adapter_.count(DCNT_IA_CM_ERR_REFUSED);
-  timer_.start_at(next_request_);
+  pause_.start(next_pause_);
 }
 
-void ConnectAttempt::timer_expired() noexcept {
+void ConnectAttempt::request_again() noexcept {
   try {
-    if (!connection_) return request();
-    const Sentence cause =
-        formatted("timed out while %s; check that the peer is up and accepts", connection_->stage().c_str());
-    local_.events.ended(Ending::TimedOut, cause.data());
+    request();
   } catch (const std::exception& error) {
-    local_.events.ended(connection_ ? Ending::TimedOut : Ending::Broken, error.what());
+    local_.events.ended(Ending::Broken, error.what());
+  }
+}
+
+void ConnectAttempt::time_out() noexcept {
+  try {
+    const std::string stage = connection_ ? connection_->stage() : "waiting for the peer to listen";
+    local_.events.ended(
+        Ending::TimedOut,
+        formatted("timed out while %s; check that the peer is up and accepts", stage.c_str()).data());
+  } catch (const std::exception& error) {
+    local_.events.ended(Ending::TimedOut, error.what());
   }
 }
 

@@ -26,7 +26,8 @@ class ConnectAttempt final : private ConnectionEvents {
  private:
   void request();
   void prepare_next_request() noexcept;
-  void timer_expired() noexcept;
+  void request_again() noexcept;
+  void time_out() noexcept;
   void established(PrivateData data) noexcept override { local_.events.established(data); }
   void ended(Ending ending, const char* cause, PrivateData data) noexcept override;
 
@@ -38,8 +39,9 @@ class ConnectAttempt final : private ConnectionEvents {
   StoredData data_;
   Clock::time_point deadline_;
   Clock::duration waited_for_listener_{};
-  Clock::time_point next_request_;
-  Timer timer_;  // for the deadline while there is a Connection, else for the next request
+  Clock::duration next_pause_{};
+  Timer timeout_;
+  Timer pause_;
   Deferred refused_;
 };
 

@@ -95,6 +95,7 @@ class AlarmClock : public std::enable_shared_from_this<AlarmClock> {
       if (const Alarm::Action action = alarm.expire(); action.run != nullptr)
         schedule.unlocked([&] { action.run(action.argument); });
     }
+    allow_for_suspension(*schedule, Clock::now());
     wait(*schedule);
   }
 

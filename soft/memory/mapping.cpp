@@ -8,6 +8,7 @@
 #include <cerrno>
 
 #include "dapl/base/error.h"
+#include "dapl/base/write_signals.h"
 
 namespace dapl::soft {
 
@@ -15,6 +16,7 @@ Mapping::Mapping(size_t size, int flags, int fd)
     : start_(mmap(nullptr, size, PROT_READ | PROT_WRITE, flags, fd, 0)), size_(size) {
   if (start_ == MAP_FAILED) throw system_error("mmap", errno);
   madvise(start_, size, MADV_NOHUGEPAGE);
+  if ((flags & MAP_SHARED) != 0) madvise(start_, size, MADV_DONTFORK);
 }
 
 Mapping::~Mapping() {
@@ -35,6 +37,7 @@ Mapping Mapping::shared(const Descriptor& file, size_t size) {
 
 Descriptor sealed_memory(size_t size) {
   Descriptor file(memfd_create("dapl-soft", MFD_CLOEXEC | MFD_ALLOW_SEALING), "memfd_create");
+  const NoWriteSignals no_signals;
   checked(ftruncate(file.get(), static_cast<off_t>(size)), "ftruncate");
   checked(fcntl(file.get(), F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL), "fcntl");
   return file;

@@ -21,7 +21,9 @@ std::vector<std::string> functions_of_the_registry() {
     const auto* symbols = reinterpret_cast<const ElfW(Sym)*>(image.data() + table->sh_offset);
     for (size_t i = 0; i < table->sh_size / sizeof *symbols; ++i) {
       if (ELF64_ST_TYPE(symbols[i].st_info) != STT_FUNC || symbols[i].st_shndx == SHN_UNDEF) continue;
-      functions.emplace_back(image.data() + sections[table->sh_link].sh_offset + symbols[i].st_name);
+      const std::string name = image.data() + sections[table->sh_link].sh_offset + symbols[i].st_name;
+      // Those that only libdat.so.1 calls are tested through it.
+      if (!name.starts_with("udapl_dat12_")) functions.push_back(name);
     }
   }
   return functions;
