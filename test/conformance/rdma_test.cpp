@@ -190,7 +190,7 @@ CHILD_ROLE(watches_the_last_word) {
   for (unsigned round = 0;; ++round) {
     const auto size = parent.hear<size_t>();
     if (size == 0) break;
-    host.ia.show_order_to_sanitizer();
+    side.ep.show_order_to_sanitizer();
     parent.tell(true);
     ASSERT_TRUE(byte_appears(side.buffer, size - 1 - round % 8));
     const uint64_t last_word = side.buffer.word(size - 8);

@@ -30,12 +30,6 @@ std::string Adapter::attribute(const std::string& name) const {
   return {};
 }
 
-void Adapter::show_order_to_sanitizer() const {
-#ifdef __SANITIZE_THREAD__
-  MUST(dat_ia_query(get(), nullptr, 0, nullptr, 0, nullptr));
-#endif
-}
-
 Zone::Zone(DAT_IA_HANDLE in_adapter) : Handle(dat_pz_free), adapter_(in_adapter) {
   MUST(dat_pz_create(adapter_, out()));
 }

@@ -21,10 +21,6 @@ class Adapter : public Handle {
   // That device has defects which no provider can hide.
   bool is_soft_roce() const { return attribute("DAT_IB_DEVICE_NAME").starts_with("rxe"); }
 
-  // ThreadSanitizer cannot see an order that passes through another process. Under it, this takes the
-  // adapter's lock, which shows the same order and moves no data. Otherwise it does nothing.
-  void show_order_to_sanitizer() const;
-
  private:
   Evd async_evd_;
   DAT_IA_ATTR limits_{};

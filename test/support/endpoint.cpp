@@ -48,6 +48,11 @@ DAT_EP_PARAM Endpoint::query() const {
 
 DAT_EP_STATE Endpoint::state() const { return query().ep_state; }
 
+void Endpoint::show_order_to_sanitizer() const {
+  DAT_HANDLE_TYPE type{};
+  if (kThreadSanitizer) MUST(dat_get_handle_type(get(), &type));
+}
+
 void Endpoint::connect(const Contact& contact, std::string_view private_data, DAT_TIMEOUT timeout,
                        Where where) const {
   must("dat_ep_connect",

@@ -19,6 +19,9 @@ class Endpoint : public Handle {
 
   DAT_EP_PARAM query() const;
   DAT_EP_STATE state() const;
+  // ThreadSanitizer cannot see an order that passes through another process. Under it, this takes the
+  // endpoint's lane, which shows the same order and moves no data. Otherwise it does nothing.
+  void show_order_to_sanitizer() const;
 
   void connect(const Contact& contact, std::string_view private_data = {},
                DAT_TIMEOUT timeout = DAT_TIMEOUT_INFINITE, Where where = Where()) const;

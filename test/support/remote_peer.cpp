@@ -27,7 +27,7 @@ struct Order {
 void obey(const Order& order, const Side& side, const Listener& listener, const Channel& parent) {
   const DAT_LMR_TRIPLET segment = side.buffer.local(order.offset, order.length);
   bool answer = true;
-  side.host.ia.show_order_to_sanitizer();
+  side.ep.show_order_to_sanitizer();
   switch (order.verb) {
     case Verb::Accept:
       side.ep.accept(listener.evd.expect_request());
@@ -42,7 +42,7 @@ void obey(const Order& order, const Side& side, const Listener& listener, const 
     case Verb::NextConnection: parent.tell(side.connection.next()); return;
     case Verb::Exit: std::exit(0);
   }
-  side.host.ia.show_order_to_sanitizer();
+  side.ep.show_order_to_sanitizer();
   parent.tell(answer);
 }
 
