@@ -66,6 +66,12 @@ class Case(unittest.TestCase):
         self.assertEqual(caller["checks"], dict.fromkeys(STEPS_BETWEEN_HOSTS, "ok"))
         return caller
 
+    def expect_faults_of_a_lossy_path(self, name, small, large):
+        for lost_from, fault in ("1", small), ("1000", large):
+            self.environment.update(LD_PRELOAD=LOSSY_PATH, LOST_FROM=lost_from)
+            for report in self.check_between_hosts(name, 1):
+                self.assertTrue(report["cause"].startswith(fault), report)
+
 
 class HostCase(Case):
     """Sees no RDMA port but those it makes up."""
@@ -219,11 +225,8 @@ class TwoHosts(HostCase):
     def test_a_good_path_passes_on_both(self):
         self.expect_hosts_to_reach_each_other("tcp")
 
-    def test_what_is_lost_tells_both_a_gid_from_an_mtu(self):
-        for lost_from, fault in ("1", "GID: "), ("1000", "MTU: "):
-            self.environment.update(LD_PRELOAD=LOSSY_PATH, LOST_FROM=lost_from)
-            for report in self.check_between_hosts("tcp", 1):
-                self.assertTrue(report["cause"].startswith(fault), report)
+    def test_both_are_told_what_is_lost(self):
+        self.expect_faults_of_a_lossy_path("tcp", small="route: ", large="MTU: ")
 
     def test_a_wrong_address_is_named(self):
         for peer, cause in (("192.0.2.1", "address: the entry is on loopback here"),
@@ -251,6 +254,9 @@ class Lab(Case):
 
     def test_two_hosts_check_each_other_on_an_address_that_is_not_ip(self):
         self.assertEqual(self.expect_hosts_to_reach_each_other("lab-ucm")["path"]["device"], "rxe0")
+
+    def test_what_is_lost_tells_a_gid_from_an_mtu(self):
+        self.expect_faults_of_a_lossy_path("lab-cma", small="GID: ", large="MTU: ")
 
     def test_a_missing_route_is_named(self):
         subprocess.run(["ip", "route", "add", "unreachable", "198.51.100.0/24"], check=True)

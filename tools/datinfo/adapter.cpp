@@ -172,6 +172,7 @@ std::string Adapter::attribute(const char* name) const {
 
 void note_path(const Adapter& adapter, const Note& note) {
   note({"path", "address", address_text(adapter.limits.ia_address_ptr)});
+  if (adapter.is_software()) return;
   for (const auto& [name, attribute] :
        {std::pair{"provider", "DAT_IB_PROVIDER_NAME"}, std::pair{"device", "DAT_IB_DEVICE_NAME"},
         std::pair{"port", "DAT_IB_PORT_NUMBER"}, std::pair{"gid", "DAT_IB_GID"},

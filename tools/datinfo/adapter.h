@@ -32,6 +32,7 @@ class Adapter {
   // A named attribute of the provider; empty if there is none.
   std::string attribute(const char* name) const;
   bool reports(const char* name) const { return attribute(name) == "TRUE"; }
+  bool is_software() const { return attribute("DAT_IB_PROVIDER_NAME") == "SOFT"; }
 
   DAT_IA_HANDLE ia = DAT_HANDLE_NULL;
   DAT_PZ_HANDLE pz = DAT_HANDLE_NULL;
@@ -42,7 +43,7 @@ class Adapter {
 // Opens the adapter, notes its attributes, and registers some memory as any real program would.
 void probe(const std::string& name, const Note& note);
 
-// Notes the device, port, address, GID and MTU that the adapter has chosen.
+// Notes the address that the adapter has chosen, and on hardware the device, port, GID and MTU.
 void note_path(const Adapter& adapter, const Note& note);
 
 // Connects the adapter to itself, and notes each kind of transfer as "ok" or "not offered".

@@ -49,8 +49,8 @@ class PeerCheck {
                       "{} there; give both hosts and the switches between them the same MTU",
                       mtu_, peer_mtu_));
     });
-    // The listener stays until the caller has its answer.
-    if (!options_.listen) require(dat_ep_disconnect(end_.ep, DAT_CLOSE_GRACEFUL_FLAG), "dat_ep_disconnect");
+    // The listener is the last to learn that all has arrived, so it hangs up.
+    if (options_.listen) require(dat_ep_disconnect(end_.ep, DAT_CLOSE_GRACEFUL_FLAG), "dat_ep_disconnect");
     next_event(end_.connections, patience_);
   }
 
@@ -145,16 +145,28 @@ class PeerCheck {
     return {end_.local.virtual_address + word * sizeof(uint64_t), length, end_.local.lmr_context};
   }
 
-  // The caller sends first, as iWARP needs. A send has an event only if it fails.
+  // The next message may arrive before the last one's send has completed, so both kinds are counted.
+  void await(const int& completed) {
+    while (completed < round_) {
+      const DAT_EVENT done = expect_completion(end_.completions, patience_);
+      ++(done.event_data.dto_completion_event_data.user_cookie.as_ptr == &sent_ ? sent_ : received_);
+    }
+  }
+
+  // The caller sends first, as iWARP needs, and the listener answers with the same bytes.
   void exchange(DAT_SEG_LENGTH length, const std::string& diagnosis) {
+    ++round_;
     try {
       DAT_LMR_TRIPLET message = segment_at(0, length);
-      if (options_.listen) expect_completion(end_.completions, patience_);
-      require(dat_ep_post_send(end_.ep, 1, &message, kCookie, DAT_COMPLETION_SUPPRESS_FLAG),
-              "dat_ep_post_send");
-      if (!options_.listen) expect_completion(end_.completions, patience_);
+      if (options_.listen) await(received_);
+      require(dat_ep_post_send(end_.ep, 1, &message, {.as_ptr = &sent_}, kSignalled), "dat_ep_post_send");
+      await(options_.listen ? sent_ : received_);
     } catch (const Failure&) {
-      throw Failure(diagnosis);
+      if (!adapter_.is_software()) throw Failure(diagnosis);
+      throw Failure(
+          fmt::format("{}: the hosts connect over TCP, but a message of {} bytes does not cross; check "
+                      "firewalls, and the MTU of each hop",
+                      length == kSmall ? "route" : "MTU", length));
     }
     verify(std::memcmp(memory_.data(), &memory_[arrival_word(length)], length) == 0);
   }
@@ -171,6 +183,9 @@ class PeerCheck {
   std::string introduction_;
   std::string peer_gid_;
   std::string peer_mtu_;
+  int round_ = 0;
+  int sent_ = 0;
+  int received_ = 0;
 };
 
 }  // namespace
