@@ -1,6 +1,7 @@
 // The calls that the registry passes on: check the handle, then jump through its provider's table.
 // Nothing here locks, catches or is noexcept, so a thread can be cancelled inside a wait.
 #include "dat/adapter_table.h"
+#include "dat/lmr_by_key.h"
 #include "dat/status.h"
 
 namespace {
@@ -114,7 +115,7 @@ DAT_RETURN dat_rmr_query(DAT_RMR_HANDLE rmr, DAT_RMR_PARAM_MASK mask, DAT_RMR_PA
 DAT_RETURN dat_rmr_bind(DAT_RMR_HANDLE rmr, DAT_LMR_HANDLE lmr, const DAT_LMR_TRIPLET* range,
                         DAT_MEM_PRIV_FLAGS privileges, DAT_VA_TYPE va_type, DAT_EP_HANDLE ep,
                         DAT_RMR_COOKIE cookie, DAT_COMPLETION_FLAGS flags, DAT_RMR_CONTEXT* rmr_context) {
-  if (is_index(lmr)) return bad_handle(kLmr);
+  if (is_index(lmr) && lmr != dat::lmr_named_by_key()) return bad_handle(kLmr);
   if (is_index(ep)) return bad_handle(kEp);
   return on_object<&DAT_PROVIDER::rmr_bind_func>(kRmr, rmr, lmr, range, privileges, va_type, ep, cookie,
                                                  flags, rmr_context);

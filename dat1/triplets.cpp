@@ -1,6 +1,7 @@
 // The calls that take triplets: posts, binds and synchronisation.
 #include <algorithm>
 
+#include "dat/lmr_by_key.h"
 #include "dat1/translation.h"
 
 namespace dat12 {
@@ -92,14 +93,13 @@ TRANSLATED(dat_lmr_sync_rdma_write, DAT_IA_HANDLE ia, const DAT_LMR_TRIPLET* seg
   return sync_each<v20::dat_lmr_sync_rdma_write>(ia, segments, count);
 }
 
-// With no LMR handle, the provider finds the region by the range's key.
 TRANSLATED(dat_rmr_bind, DAT_RMR_HANDLE rmr, const DAT_LMR_TRIPLET* range, DAT_MEM_PRIV_FLAGS privileges,
            DAT_EP_HANDLE ep, DAT_RMR_COOKIE cookie, DAT_COMPLETION_FLAGS flags,
            DAT_RMR_CONTEXT* rmr_context) {
   ::DAT_LMR_TRIPLET segment{};
   if (range && !narrow(*range, segment)) return kTooLong;
-  const DAT_RETURN status = v20::dat_rmr_bind(rmr, DAT_HANDLE_NULL, range ? &segment : nullptr, privileges,
-                                              DAT_VA_TYPE_VA, ep, cookie, flags, rmr_context);
+  const DAT_RETURN status = v20::dat_rmr_bind(rmr, dat::lmr_named_by_key(), range ? &segment : nullptr,
+                                              privileges, DAT_VA_TYPE_VA, ep, cookie, flags, rmr_context);
   if (status == dat::bad_handle(DAT_INVALID_HANDLE_LMR))
     return status_to_12(dat::bad_argument(DAT_INVALID_ARG2));
   return status_to_12(status, {2, 5});

@@ -225,9 +225,22 @@ TEST_P(Transfers, AWindowIsBoundToTheRegionThatHasTheKey) {
   range.lmr_context = ~passive.lmr_context;
   EXPECT_EQ(bind(), failure(DAT_INVALID_PARAMETER, DAT_INVALID_ARG2));
   range.lmr_context = passive.lmr_context;
+  MUST(bind());
+  const auto bound =
+      expect_event(passive.transfers, DAT_RMR_BIND_COMPLETION_EVENT).event_data.rmr_completion_event_data;
+  EXPECT_EQ(std::tuple(bound.rmr_handle, bound.user_cookie.as_64, bound.status),
+            std::tuple(rmr, 9U, DAT_RMR_BIND_SUCCESS));
   Output<DAT_RMR_PARAM> param;
   MUST(dat_rmr_query(rmr, DAT_RMR_FIELD_ALL, param.get()));
   EXPECT_EQ(param->pz_handle, pz);
+  EXPECT_EQ(std::tie(param->lmr_triplet.lmr_context, param->lmr_triplet.virtual_address,
+                     param->lmr_triplet.segment_length),
+            std::tie(range.lmr_context, range.virtual_address, range.segment_length));
+  EXPECT_EQ(param->rmr_context, window.rmr_context);
+  DAT_LMR_TRIPLET from = active.local(0, 10);
+  MUST(dat_ep_post_rdma_write(active.ep, 1, &from, cookie(1), &window, kSignalled));
+  active.expect_completion(1);
+  EXPECT_EQ(passive.text(63, 12), ".0123456789.");
   MUST(dat_rmr_free(rmr));
 }
 
