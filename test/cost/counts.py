@@ -10,6 +10,7 @@ import tempfile
 DEADLINE_SECONDS = 240
 DEVICE_LIBRARY = re.compile(r"(-rdmav\d+|verbs_stand_in)\.so")
 ALLOCATOR = re.compile(r"(malloc|calloc|realloc|memalign)(@|$)")
+CACHE_LINE = 64
 MARK = "getppid"
 # The workload's own calls, and clock readings, which enter the kernel only under emulation.
 UNCOUNTED_CALLS = {"clock_nanosleep", "pread64", "getrusage", "clock_gettime", "gettimeofday"}
@@ -78,6 +79,28 @@ class Subject:
         begin, end = (place for place, name in enumerate(calls) if name == MARK)
         counts = collections.Counter(name for name in calls[begin + 1:end] if name not in UNCOUNTED_CALLS)
         return {name: count / repetitions for name, count in counts.items()}
+
+    def stores_by_turn(self, phase, repetitions):
+        """For each turn of the phase, how often the thread that took it wrote each cache line."""
+        command = ["valgrind", "--tool=lackey", "--trace-mem=yes", "--trace-sched=yes", "--log-fd=1",
+                   self.program, self.adapter, phase, str(repetitions)]
+        turns, running, taker = [], None, None
+        with subprocess.Popen(command, env=self.environment, stdout=subprocess.PIPE) as trace, \
+                subprocess.Popen(["grep", "-av", "^I\\|^ L"], stdin=trace.stdout, stdout=subprocess.PIPE) as lines:
+            for line in lines.stdout:
+                if line.startswith(b" "):
+                    if taker is not None and running == taker:
+                        turns[-1][int(line[3:line.index(b",")], 16) // CACHE_LINE] += 1
+                elif scheduled := re.search(rb"SCHED\[(\d+)\]: +acquired", line):
+                    running = scheduled[1]
+                elif line.endswith(b" of %d\n" % repetitions):
+                    turns.append(collections.Counter())
+                    taker = running
+                elif line.endswith(b"end of turn\n"):
+                    taker = None
+        if trace.returncode != 0:
+            raise RuntimeError("the workload failed")
+        return turns
 
     def context_switches(self, phase, repetitions):
         return int(self._run([], {phase: repetitions}).split()[-1]) / repetitions

@@ -38,9 +38,28 @@ class SmallSend(unittest.TestCase):
                 self.assertLess(sum(calls.values()), TRANSFER_CALLS[subject.adapter] + SELDOM, calls)
 
 
+class TwoThreads(unittest.TestCase):
+    def test_write_no_common_cache_line_for_each_message(self):
+        messages = 100
+        # Tracing every store is slow, and very slow in the lab.
+        full = os.environ.get("DAT_TEST_FULL", "0") != "0"
+        chosen = [subject for subject in subjects() if full or subject.adapter == "ofa-v2-soft"]
+        if not chosen:
+            self.skipTest("only with DAT_TEST_FULL=1")
+        for subject in chosen:
+            with self.subTest(subject.adapter):
+                first, second = ({line for line, stores in turn.items() if stores >= messages // 2}
+                                 for turn in subject.stores_by_turn("two_threads", messages))
+                self.assertGreater(min(len(first), len(second)), 10, "stores go unseen")
+                self.assertEqual(first & second, set())
+
+
 class EmptyCnoWait(unittest.TestCase):
     def test_costs_no_more_with_many_idle_evds(self):
-        profiles = subjects()[0].profiles(few_evds=1000, many_evds=1000)
+        subject = subjects()[0]
+        if subject.adapter.startswith("lab-"):
+            self.skipTest("the core is the same for all providers")
+        profiles = subject.profiles(few_evds=1000, many_evds=1000)
         self.assertLess(profiles["many_evds"].callers_instructions, 1.1 * profiles["few_evds"].callers_instructions)
 
 

@@ -9,6 +9,7 @@
 #include <valgrind/callgrind.h>
 
 #include <algorithm>
+#include <array>
 #include <atomic>
 #include <cstdio>
 #include <functional>
@@ -91,8 +92,8 @@ class SleepDetector {
 struct End {
   explicit End(const char* name) : adapter(name, datperf::Adapter::kPageSize) {}
 
-  DAT_EP_HANDLE create_endpoint() const {
-    return adapter.create_endpoint(transfers, transfers, connections, kDepth, kDepth);
+  DAT_EP_HANDLE create_endpoint(DAT_EVD_HANDLE evd) const {
+    return adapter.create_endpoint(evd, evd, connections, kDepth, kDepth);
   }
 
   datperf::Adapter adapter;
@@ -143,6 +144,34 @@ class Workload {
       while (!dequeue(sender_.transfers)) pause_uncounted();
       expect(!dequeue(sender_.transfers), "an unexpected event arrived");
     }
+  }
+
+  // Two threads, each with a connection and EVDs of its own on the same two adapters. They take turns, and
+  // say so in Valgrind's log.
+  void two_threads(int count) {
+    std::array<Pair, 2> pairs;
+    std::array<std::array<DAT_EVD_HANDLE, 2>, 2> evds;
+    for (size_t i = 0; i < pairs.size(); ++i) {
+      evds[i] = {sender_.adapter.create_evd(kDepth, DAT_EVD_DTO_FLAG),
+                 receiver_.adapter.create_evd(kDepth, DAT_EVD_DTO_FLAG)};
+      pairs[i] = connect(evds[i][0], evds[i][1]);
+    }
+    const auto exchange = [&](size_t i) {
+      DAT_LMR_TRIPLET from = sender_.adapter.segment(1024 * i, kMessageSize);
+      DAT_LMR_TRIPLET into = receiver_.adapter.segment(1024 * i, kMessageSize);
+      VALGRIND_PRINTF("turn %zu of %d\n", i, count);
+      for (int message = 0; message < count; ++message) {
+        check(dat_ep_post_recv(pairs[i].passive, 1, &into, {}, DAT_COMPLETION_DEFAULT_FLAG),
+              "dat_ep_post_recv");
+        check(dat_ep_post_send(pairs[i].active, 1, &from, {}, DAT_COMPLETION_DEFAULT_FLAG),
+              "dat_ep_post_send");
+        expect_success(await(evds[i][1], DAT_DTO_COMPLETION_EVENT));
+        while (!dequeue(evds[i][0])) dequeue(evds[i][1]);
+      }
+      VALGRIND_PRINTF("end of turn\n");
+    };
+    exchange(0);
+    std::thread(exchange, 1).join();
   }
 
   // A wait that finds nothing, on a CNO with a few idle EVDs or with many.
@@ -201,8 +230,9 @@ class Workload {
     DAT_EP_HANDLE passive;
   };
 
-  Pair connect() const {
-    const Pair pair{sender_.create_endpoint(), receiver_.create_endpoint()};
+  Pair connect() const { return connect(sender_.transfers, receiver_.transfers); }
+  Pair connect(DAT_EVD_HANDLE senders, DAT_EVD_HANDLE receivers) const {
+    const Pair pair{sender_.create_endpoint(senders), receiver_.create_endpoint(receivers)};
     check(dat_ep_connect(pair.active, receiver_.adapter.address(), qualifier_, kDeadline, 0, nullptr,
                          DAT_QOS_BEST_EFFORT, DAT_CONNECT_DEFAULT_FLAG),
           "dat_ep_connect");
@@ -261,16 +291,17 @@ class Workload {
 
 void run_phase(Workload& workload, const char* name, int count) {
   static const std::map<std::string_view, void (Workload::*)(int)> kPhases{
-      {"settled", &Workload::settled},     {"polled", &Workload::polled},
-      {"blocked", &Workload::blocked},     {"connections", &Workload::connections},
-      {"crowd", &Workload::crowd},         {"bursts", &Workload::bursts},
-      {"writes", &Workload::writes},       {"few_evds", &Workload::few_evds},
-      {"many_evds", &Workload::many_evds},
+      {"settled", &Workload::settled},   {"polled", &Workload::polled},
+      {"blocked", &Workload::blocked},   {"connections", &Workload::connections},
+      {"crowd", &Workload::crowd},       {"two_threads", &Workload::two_threads},
+      {"bursts", &Workload::bursts},     {"writes", &Workload::writes},
+      {"few_evds", &Workload::few_evds}, {"many_evds", &Workload::many_evds},
   };
   const auto phase = kPhases.find(name);
   expect(phase != kPhases.end(), "no such phase");
 
-  std::invoke(phase->second, workload, kWarmUp);
+  // A queue takes in a record when it first needs one, so a warm-up must be as deep as what follows.
+  std::invoke(phase->second, workload, phase->first == "bursts" ? kBurst : kWarmUp);
   const long switches_before = workload.switches();
   getppid();  // The mark in a trace.
   CALLGRIND_ZERO_STATS;
