@@ -64,7 +64,7 @@ subdir('packaging')
 run = find_program(configure_file(input: 'scripts/run.in', output: 'run',
   configuration: {'BUILD': meson.project_build_root(), 'SOURCE': meson.project_source_root()}))
 
-if not get_option('tests').disabled()
+if not get_option('tests').disabled() or get_option('conformance')
   subdir('test')
 endif
 if get_option('fuzzers')

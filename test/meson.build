@@ -19,14 +19,24 @@ add_test_setup('lab_pair', exe_wrapper: [in_lab, '--pair', run], env: lab_enviro
 
 # For override_options: tests take longer to optimise than to run.
 test_options = ['optimization=0']
-gtest_dep = dependency('gtest', main: true, required: get_option('tests'))
+gtest_dep = dependency('gtest', main: true, required: get_option('conformance') ? true : get_option('tests'))
 if not gtest_dep.found()
   subdir_done()
+endif
+if not cpp.has_header_symbol('malloc.h', 'mallinfo2')
+  gtest_dep = declare_dependency(dependencies: gtest_dep,
+    compile_args: ['-include', meson.project_source_root() / 'compat/old_glibc_for_tests.h'])
 endif
 
 python = find_program('python3')
 
 subdir('support')
+subdir('conformance')
+# A package needs no more than that.
+if get_option('tests').disabled()
+  subdir_done()
+endif
+
 subdir('skips')
 subdir('abi')
 subdir('registry')
@@ -38,7 +48,6 @@ subdir('interop')
 subdir('packaging')
 subdir('cost')
 subdir('core')
-subdir('conformance')
 subdir('soft')
 subdir('cm')
 subdir('reliability')

@@ -15,7 +15,9 @@ int clock_gettime(clockid_t clock, struct timespec* time) {
   return (int)result;
 }
 
-int gettimeofday(struct timeval* time, void* zone) {
+/* Under another name, because the type of the second parameter differs between versions of glibc. */
+int stepped_gettimeofday(struct timeval*, void*) __asm__("gettimeofday");
+int stepped_gettimeofday(struct timeval* time, void* zone) {
   (void)zone;
   struct timespec now;
   const int result = clock_gettime(CLOCK_REALTIME, &now);
