@@ -54,6 +54,21 @@ class Datperf(unittest.TestCase):
                                        delta=1 + 1e4 / row["bytes"])
                 self.assertEqual(row["verified_messages"], 3)
 
+    def test_finds_a_write_in_each_way(self):
+        for way in ("memory", "dequeuing", "after-dequeuing"):
+            row, = self.rows(f"-t latency -o write -s 40 -n 30 --watch {way}")
+            self.assertTrue(0 < row["median_us"] <= row["p99_us"], row)
+
+    def test_streams_touched_and_untouched_data(self):
+        for data in ("touched", "untouched"):
+            rows = self.rows(f"-t bandwidth -s 100,1M -n 30 --window 5 --data {data}")
+            self.assertEqual([row["mb_per_s"] > 0 for row in rows], [True] * 6)
+
+    def test_compares_threads(self):
+        row, = self.rows("--threads 3 --time 0.01")
+        self.assertEqual(row["threads"], 3)
+        self.assertGreater(min(row["one_adapter_messages_per_s"], row["adapter_each_messages_per_s"]), 0)
+
     def test_prints_a_table(self):
         heading, row = run("-o send -s 8 --time 0.01").stdout.splitlines()
         self.assertRegex(heading, "^operation +bytes +median us +99% us +messages/s +MB/s +verified$")
@@ -93,7 +108,8 @@ class Datperf(unittest.TestCase):
     def test_names_a_bad_option(self):
         for arguments in ("--sizes 0", "--sizes 2G", "--sizes 4X", "--sizes 8:4", "--tests speed",
                           "--window 0", "--iterations -1", "--cpus 0", "--wait never",
-                          "--listen a --connect b"):
+                          "--listen a --connect b", "--time nan", "--time inf", "--time 0", "--time -1",
+                          "--cpus 0,99999", "--port 70000", "--threads 0", "--watch never", "--data some"):
             with self.subTest(arguments):
                 result = run(arguments)
                 self.assertIn(arguments.split()[0], result.stderr)

@@ -90,7 +90,7 @@ class SleepDetector {
 
 // Each end has an adapter of its own, as it would in a process of its own.
 struct End {
-  explicit End(const char* name) : adapter(name, datperf::Adapter::kPageSize) {}
+  explicit End(const char* name) : adapter(name, datperf::Adapter::kAlignment) {}
 
   DAT_EP_HANDLE create_endpoint(DAT_EVD_HANDLE evd) const {
     return adapter.create_endpoint(evd, evd, connections, kDepth, kDepth);

@@ -28,7 +28,7 @@ Adapter::Adapter(std::string name, size_t buffer_size) {
 
 void Adapter::register_buffer(size_t size) {
   void* memory = nullptr;
-  if (posix_memalign(&memory, kPageSize, size) != 0) {
+  if (posix_memalign(&memory, kAlignment, size) != 0) {
     throw std::runtime_error(fmt::format("cannot allocate {} bytes", size));
   }
   buffer_.reset(static_cast<uint8_t*>(memory));

@@ -13,7 +13,8 @@ namespace datperf {
 // Owns every DAT object made through it: the destructor closes the adapter abruptly, which frees them.
 class Adapter {
  public:
-  static constexpr size_t kPageSize = 4096;
+  // Of buffers. Both ends work out the same layout from it, so it is not the page size of either host.
+  static constexpr size_t kAlignment = 4096;
 
   Adapter(std::string name, size_t buffer_size);
 

@@ -1,5 +1,3 @@
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <thread>
 
@@ -12,11 +10,20 @@ namespace datperf {
 namespace {
 
 Field number(const char* key, const char* heading, double value, int decimals) {
-  return {key, heading, fmt::format("{:.{}f}", value, decimals)};
+  return {key, heading, value, decimals};
 }
 
+Field whole(const char* key, const char* heading, uint64_t value) {
+  return {key, heading, static_cast<double>(value)};
+}
+
+// A stream whose data is touched takes turns between buffers, up to about this much memory for each slot.
+constexpr uint64_t kStreamMemory = 1 << 20;
+
 Plan plan_for(const Options& options) {
-  return {.max_size = *std::max_element(options.sizes.begin(), options.sizes.end()),
+  const uint64_t largest = *std::max_element(options.sizes.begin(), options.sizes.end());
+  const bool touching = options.touch_data && options.wants(Test::Bandwidth);
+  return {.max_size = touching ? std::clamp(kStreamMemory, largest, largest * options.window) : largest,
           .window = options.window,
           .signal_every = std::min(options.signal_every, options.window),
           .connections = std::max(options.idle_connections, options.connections),
@@ -28,31 +35,32 @@ class Client {
  public:
   Client(const Options& options, const Control& control)
       : options_(options),
-        link_(options.adapter, Role::Client, plan_for(options), control),
+        side_(options.adapter, Role::Client, plan_for(options), control),
         report_(options.json) {}
 
   void run() {
-    link_.control().send(kGreeting);
-    link_.control().send(link_.plan());
-    link_.establish();
+    side_.control().send(kGreeting);
+    side_.control().send(side_.plan());
+    side_.establish();
     // First, while the heap has no freed memory that would hide the connections' own.
     if (options_.wants(Test::Connect)) report_connections();
     if (options_.idle_connections > 0) {
-      open_connections(link_, announce({Step::Kind::Connect, options_.idle_connections}));
+      open_connections(side_, announce({Step::Kind::Connect, options_.idle_connections}));
     }
     if (options_.wants(Test::Latency) || options_.wants(Test::Bandwidth)) {
       for (const Operation operation : options_.operations) {
         for (const uint64_t size : options_.sizes) report_transfers(operation, size);
       }
     }
+    if (options_.threads > 0) report_threads();
     if (options_.wants(Test::Idle)) report_idleness();
     announce({Step::Kind::Finish});
-    link_.finish();
+    side_.finish();
   }
 
  private:
   Step announce(const Step& step) const {
-    link_.control().send(step);
+    side_.control().send(step);
     return step;
   }
 
@@ -61,13 +69,13 @@ class Client {
   Step calibrate(Step step, Measure measure) const {
     if (options_.iterations > 0) {
       step.count = options_.iterations / 10 + 1;
-      measure(link_, announce(step));
+      measure(side_, announce(step));
       step.count = options_.iterations;
       return step;
     }
     for (step.count = 4;; step.count *= 2) {
       const auto start = Clock::now();
-      measure(link_, announce(step));
+      measure(side_, announce(step));
       const double seconds = seconds_since(start);
       if (seconds < options_.seconds / 10 && step.count < kMaxIterations / 10) continue;
       const double fitting = static_cast<double>(step.count) * options_.seconds / seconds;
@@ -76,32 +84,49 @@ class Client {
     }
   }
 
+  Step::Kind latency_kind(Operation operation) const {
+    if (operation != Operation::Write || options_.watching == Watching::Memory) return Step::Kind::Latency;
+    return options_.watching == Watching::Dequeuing ? Step::Kind::LatencyDequeuing
+                                                    : Step::Kind::LatencyAfterDequeuing;
+  }
+
+  void report_threads() {
+    const double shared = measure_threads(options_, 1);
+    const double apart = measure_threads(options_, options_.threads);
+    report_.add({
+        whole("threads", "threads", options_.threads),
+        number("one_adapter_messages_per_s", "messages/s on one adapter", shared, 0),
+        number("adapter_each_messages_per_s", "with an adapter each", apart, 0),
+    });
+  }
+
   void report_transfers(Operation operation, uint64_t size) {
-    Row row{{"operation", "operation", name_of(operation), true}, {"bytes", "bytes", std::to_string(size)}};
+    Row row{{"operation", "operation", name_of(operation)}, whole("bytes", "bytes", size)};
     if (options_.wants(Test::Latency)) {
-      const Step step = calibrate({Step::Kind::Latency, 0, operation, size}, measure_latency);
-      const Latency latency = measure_latency(link_, announce(step));
+      const Step step = calibrate({latency_kind(operation), 0, operation, size}, measure_latency);
+      const Latency latency = measure_latency(side_, announce(step));
       row.push_back(number("median_us", "median us", latency.median_us, 3));
       row.push_back(number("p99_us", "99% us", latency.p99_us, 3));
     }
     if (options_.wants(Test::Bandwidth)) {
-      const Step step = calibrate({Step::Kind::Bandwidth, 0, operation, size}, measure_stream);
-      const double rate = static_cast<double>(step.count) / measure_stream(link_, announce(step));
+      const auto kind = options_.touch_data ? Step::Kind::BandwidthTouching : Step::Kind::Bandwidth;
+      const Step step = calibrate({kind, 0, operation, size}, measure_stream);
+      const double rate = static_cast<double>(step.count) / measure_stream(side_, announce(step));
       row.push_back(number("messages_per_s", "messages/s", rate, 0));
       row.push_back(number("mb_per_s", "MB/s", rate * static_cast<double>(size) / 1e6, 2));
     }
     if (options_.verified_messages > 0) {
-      verify(link_, announce({Step::Kind::Verify, options_.verified_messages, operation, size}));
-      row.push_back({"verified_messages", "verified", std::to_string(options_.verified_messages)});
+      verify(side_, announce({Step::Kind::Verify, options_.verified_messages, operation, size}));
+      row.push_back(whole("verified_messages", "verified", options_.verified_messages));
     }
     report_.add(row);
   }
 
   void report_connections() {
-    const Opening opening = open_connections(link_, announce({Step::Kind::Connect, options_.connections}));
+    const Opening opening = open_connections(side_, announce({Step::Kind::Connect, options_.connections}));
     announce({Step::Kind::Disconnect});
     const auto start = Clock::now();
-    link_.end_idle_connections();
+    side_.end_idle_connections();
     const double closing_seconds = seconds_since(start);
 
     const auto count = static_cast<double>(options_.connections);
@@ -125,7 +150,7 @@ class Client {
       DAT_EVENT event;
       DAT_COUNT more = 0;
       const DAT_RETURN status =
-          dat_evd_wait(link_.receive_evd(), static_cast<DAT_TIMEOUT>(period.count() * 1e6), 1, &event, &more);
+          dat_evd_wait(side_.receive_evd(), static_cast<DAT_TIMEOUT>(period.count() * 1e6), 1, &event, &more);
       if (status == DAT_SUCCESS) throw std::runtime_error("an event arrived on an idle connection");
       if (DAT_GET_TYPE(status) != DAT_TIMEOUT_EXPIRED) throw_dat_error(status, "dat_evd_wait");
     });
@@ -138,15 +163,14 @@ class Client {
     idle();
     const CpuUse after = cpu_use();
     report_.add({
-        {"state", "state", state, true},
+        {"state", "state", state},
         number("cpu_percent", "CPU %", (after.seconds - before.seconds) * 100 / seconds_since(start), 4),
-        {"context_switches", "context switches",
-         std::to_string(after.context_switches - before.context_switches)},
+        whole("context_switches", "context switches", after.context_switches - before.context_switches),
     });
   }
 
   const Options& options_;
-  Link link_;
+  Side side_;
   Report report_;
 };
 

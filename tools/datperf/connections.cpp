@@ -10,15 +10,15 @@ namespace {
 constexpr size_t kGreetingSize = 1;
 
 // A connection that has never carried data may not yet own all its memory.
-void greet(const Link& link, std::span<const DAT_EP_HANDLE> endpoints) {
-  DAT_LMR_TRIPLET into = link.incoming(kGreetingSize);
-  DAT_LMR_TRIPLET from = link.outgoing(kGreetingSize);
+void greet(const Side& side, std::span<const DAT_EP_HANDLE> endpoints) {
+  DAT_LMR_TRIPLET into = side.incoming(kGreetingSize);
+  DAT_LMR_TRIPLET from = side.outgoing(kGreetingSize);
   for (DAT_EP_HANDLE ep : endpoints) post_receive(ep, into);
-  link.control().barrier();
+  side.control().barrier();
   for (DAT_EP_HANDLE ep : endpoints) post_send(ep, from);
   for (size_t i = 0; i < endpoints.size(); ++i) {
-    link.await_receive(kGreetingSize);
-    link.await_request();
+    side.await_receive(kGreetingSize);
+    side.await_request();
   }
 }
 
@@ -26,19 +26,19 @@ uint64_t growth(uint64_t before, uint64_t after) { return after - std::min(befor
 
 }  // namespace
 
-Opening open_connections(Link& link, const Step& step) {
+Opening open_connections(Side& side, const Step& step) {
   const Footprint before{resident_bytes(), open_descriptors()};
-  link.control().barrier();
+  side.control().barrier();
   const auto start = Clock::now();
-  link.make_idle_connections(step.count);
+  side.make_idle_connections(step.count);
   const double seconds = seconds_since(start);
 
-  for (uint64_t done = 0; done < step.count; done += Link::kBatch) {
-    greet(link, link.idle_connections().subspan(done, std::min(Link::kBatch, step.count - done)));
+  for (uint64_t done = 0; done < step.count; done += Side::kBatch) {
+    greet(side, side.idle_connections().subspan(done, std::min(Side::kBatch, step.count - done)));
   }
   const Footprint mine{growth(before.resident_bytes, resident_bytes()),
                        growth(before.descriptors, open_descriptors())};
-  const Footprint theirs = link.control().exchange(mine);
+  const Footprint theirs = side.control().exchange(mine);
   return {
       seconds,
       {std::max(mine.resident_bytes, theirs.resident_bytes), std::max(mine.descriptors, theirs.descriptors)}};

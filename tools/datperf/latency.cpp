@@ -10,6 +10,7 @@ namespace {
 
 // Completions are collected this many messages late, when they no longer have to be waited for.
 constexpr uint64_t kLag = 2;
+constexpr int kBriefPolling = 20;  // dequeues
 
 // Times the intervals between marks.
 class Laps {
@@ -33,74 +34,82 @@ class Laps {
   Clock::time_point* next_;
 };
 
-// The client leads; `await_ball(turn)` returns when the other end's message of that turn is here.
+// The client leads; `await_ball(turn)` returns when the other end's message of that turn is here. It may
+// collect completions, and counts them in `completed`.
 template <typename Throw, typename AwaitBall, typename Tidy>
-void ping_pong(const Link& link, uint64_t turns, Laps& laps, Throw throw_ball, AwaitBall await_ball,
-               Tidy tidy) {
-  const bool leads = link.is_client();
-  link.control().barrier();
+void ping_pong(const Side& side, uint64_t turns, Laps& laps, uint64_t& completed, Throw throw_ball,
+               AwaitBall await_ball, Tidy tidy) {
+  const bool leads = side.is_client();
+  side.control().barrier();
   for (uint64_t turn = 0; turn < turns; ++turn) {
     if (!leads) await_ball(turn);
     throw_ball(turn);
     if (leads) laps.mark();
     tidy(turn);
-    if (turn >= kLag) link.await_request();
+    for (; completed + kLag <= turn; ++completed) side.await_request();
     if (leads) await_ball(turn);
   }
-  for (uint64_t i = 0; i < std::min(turns, kLag); ++i) link.await_request();
+  for (; completed < turns; ++completed) side.await_request();
 }
 
-void time_sends(const Link& link, uint64_t size, uint64_t turns, Laps& laps) {
-  DAT_EP_HANDLE ep = link.ep();
-  DAT_LMR_TRIPLET from = link.outgoing(size);
-  DAT_LMR_TRIPLET into = link.incoming(size);
+void time_sends(const Side& side, uint64_t size, uint64_t turns, Laps& laps) {
+  DAT_EP_HANDLE ep = side.ep();
+  DAT_LMR_TRIPLET from = side.outgoing(size);
+  DAT_LMR_TRIPLET into = side.incoming(size);
   for (uint64_t i = 0; i < std::min(turns, kLag); ++i) post_receive(ep, into);
+  uint64_t completed = 0;
   ping_pong(
-      link, turns, laps, [&](uint64_t) { post_send(ep, from); }, [&](uint64_t) { link.await_receive(size); },
+      side, turns, laps, completed, [&](uint64_t) { post_send(ep, from); },
+      [&](uint64_t) { side.await_receive(size); },
       [&](uint64_t turn) {
         if (turn + kLag < turns) post_receive(ep, into);
       });
 }
 
-// Each end makes no DAT call between its own write and the arrival of the last byte of the other's.
-void time_writes(const Link& link, uint64_t size, uint64_t turns, Laps& laps) {
-  Request write = link.request(Operation::Write, size);
+// Each end finds the other's write by watching its last byte.
+void time_writes(const Side& side, Step::Kind kind, uint64_t size, uint64_t turns, Laps& laps) {
+  Request write = side.request(Operation::Write, size);
   uint8_t& sent_flag = bytes_of(write.local)[size - 1];
-  const std::atomic_ref<uint8_t> flag(bytes_of(link.incoming(size))[size - 1]);
+  const std::atomic_ref<uint8_t> flag(bytes_of(side.incoming(size))[size - 1]);
   flag = UINT8_MAX;
   const auto throw_ball = [&](uint64_t turn) {
     sent_flag = static_cast<uint8_t>(turn);
     write.post();
   };
+  uint64_t completed = 0;
+  const auto dequeue = [&] { completed += side.try_request() ? 1 : 0; };
   const auto await_ball = [&](uint64_t turn) {
-    Patience patience = link.patience();
-    while (flag.load(std::memory_order_acquire) != static_cast<uint8_t>(turn)) patience.spin();
+    for (int i = 0; kind == Step::Kind::LatencyAfterDequeuing && i < kBriefPolling; ++i) dequeue();
+    for (Patience patience = side.patience();
+         flag.load(std::memory_order_acquire) != static_cast<uint8_t>(turn); patience.spin()) {
+      if (kind == Step::Kind::LatencyDequeuing) dequeue();
+    }
   };
-  ping_pong(link, turns, laps, throw_ball, await_ball, [](uint64_t) {});
+  ping_pong(side, turns, laps, completed, throw_ball, await_ball, [](uint64_t) {});
 }
 
-void time_reads(const Link& link, uint64_t size, uint64_t turns, Laps& laps) {
-  if (!link.is_client()) return;
-  Request read = link.request(Operation::Read, size);
+void time_reads(const Side& side, uint64_t size, uint64_t turns, Laps& laps) {
+  if (!side.is_client()) return;
+  Request read = side.request(Operation::Read, size);
   for (uint64_t turn = 0; turn < turns; ++turn) {
     read.post();
     laps.mark();
-    link.await_request();
+    side.await_request();
   }
 }
 
 }  // namespace
 
-Latency measure_latency(const Link& link, const Step& step) {
+Latency measure_latency(const Side& side, const Step& step) {
   const uint64_t turns = step.count + 1;
-  Laps laps(link.is_client() ? turns : 0);
+  Laps laps(side.is_client() ? turns : 0);
   switch (step.operation) {
-    case Operation::Send: time_sends(link, step.size, turns, laps); break;
-    case Operation::Write: time_writes(link, step.size, turns, laps); break;
-    case Operation::Read: time_reads(link, step.size, turns, laps); break;
+    case Operation::Send: time_sends(side, step.size, turns, laps); break;
+    case Operation::Write: time_writes(side, step.kind, step.size, turns, laps); break;
+    case Operation::Read: time_reads(side, step.size, turns, laps); break;
   }
-  link.control().barrier();
-  return link.is_client() ? laps.summarise(step.operation == Operation::Read ? 1 : 2) : Latency{};
+  side.control().barrier();
+  return side.is_client() ? laps.summarise(step.operation == Operation::Read ? 1 : 2) : Latency{};
 }
 
 }  // namespace datperf

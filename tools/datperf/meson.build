@@ -8,10 +8,10 @@ datperf_parts = declare_dependency(
   dependencies: datperf_dependencies)
 
 datperf = executable('datperf',
-  'client.cpp', 'connections.cpp', 'control.cpp', 'latency.cpp', 'link.cpp', 'main.cpp', 'options.cpp',
-  'patience.cpp', 'report.cpp', 'server.cpp', 'stream.cpp', 'verify.cpp',
+  'client.cpp', 'connections.cpp', 'control.cpp', 'latency.cpp', 'main.cpp', 'options.cpp',
+  'patience.cpp', 'report.cpp', 'server.cpp', 'side.cpp', 'stream.cpp', 'threads.cpp', 'verify.cpp',
   cpp_args: '-DDATPERF_VERSION="@0@"'.format(meson.project_version()),
-  dependencies: [datperf_parts, dependency('CLI11')],
+  dependencies: [datperf_parts, dependency('CLI11'), dependency('nlohmann_json'), threads],
   install_rpath: program_rpath, install: true)
 
 install_man('datperf.1')

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <sched.h>
+
 #include <CLI/CLI.hpp>
 #include <charconv>
 #include <map>
@@ -11,6 +13,9 @@ namespace datperf {
 namespace {
 
 constexpr int kUsageError = 2;
+constexpr uint64_t kMaxThreads = 1024;
+constexpr double kLeastSeconds = 0.001;
+constexpr double kMostSeconds = 3600;
 
 uint64_t parse_size(std::string_view text) {
   static const std::map<std::string_view, int> kShifts{{"", 0}, {"K", 10}, {"M", 20}, {"G", 30}};
@@ -70,6 +75,7 @@ void add_placement(CLI::App& app, Options& options) {
   app.add_option("--port", options.port, "The server's TCP port")->type_name("N")->capture_default_str();
   app.add_option("--cpus", options.cpus, "Pin to a CPU; or CLIENT,SERVER when both ends run here")
       ->type_name("LIST")
+      ->check(CLI::Range(0, CPU_SETSIZE - 1).description(""))
       ->delimiter(',')
       ->allow_extra_args(false);
 }
@@ -86,7 +92,6 @@ void add_measurements(CLI::App& app, Options& options) {
       ->allow_extra_args(false);
   app.add_option("--time", options.seconds, "Length of each measurement")
       ->type_name("SECONDS")
-      ->check(CLI::Range(0.001, 3600.0).description(""))
       ->capture_default_str();
   add_count(app, "-n,--iterations", options.iterations, 1, kMaxIterations, "Time this many messages instead")
       ->default_str("");
@@ -97,6 +102,20 @@ void add_measurements(CLI::App& app, Options& options) {
          [&](const auto& word) { options.waiting = word == "poll" ? Waiting::Poll : Waiting::Block; },
          "dat_evd_dequeue (default) or dat_evd_wait")
       ->check(CLI::IsMember({"poll", "block"}));
+  static const std::map<std::string, Watching> kWatchings{{"memory", Watching::Memory},
+                                                          {"dequeuing", Watching::Dequeuing},
+                                                          {"after-dequeuing", Watching::AfterDequeuing}};
+  app.add_option_function<std::string>(
+         "--watch", [&](const auto& word) { options.watching = kWatchings.at(word); },
+         "How the target finds a write in the latency test (default: memory)")
+      ->check(CLI::IsMember(kWatchings));
+  app.add_option_function<std::string>(
+         "--data", [&](const auto& word) { options.touch_data = word == "touched"; },
+         "Whether the bandwidth test writes and reads what it moves (default: touched)")
+      ->check(CLI::IsMember({"touched", "untouched"}));
+  add_count(app, "--threads", options.threads, 1, kMaxThreads,
+            "Compare so many threads on one adapter with an adapter each")
+      ->default_str("");
   add_count(app, "--window", options.window, 1, kMaxWindow, "Requests in flight in the bandwidth test");
   add_count(app, "--signal-every", options.signal_every, 1, kMaxWindow,
             "Requests for each completion in the bandwidth test");
@@ -108,7 +127,11 @@ void add_measurements(CLI::App& app, Options& options) {
   app.add_flag("--json", options.json, "Print JSON instead of tables");
 }
 
-void check_cpus(const Options& options) {
+// What no single validator covers. NaN passes any test of the form "not below and not above".
+void check_together(const Options& options) {
+  if (!(options.seconds >= kLeastSeconds && options.seconds <= kMostSeconds))
+    throw CLI::ValidationError("--time", fmt::format("give {} to {} seconds", kLeastSeconds, kMostSeconds));
+  if (options.sizes.empty()) throw CLI::ValidationError("--sizes", "give at least one size");
   const bool both_ends = options.listen_address.empty() && options.server.empty();
   if (options.cpus.empty() || options.cpus.size() == (both_ends ? 2U : 1U)) return;
   throw CLI::ValidationError("--cpus", both_ends ? "give two CPUs, one for each end" : "give one CPU");
@@ -125,7 +148,8 @@ std::variant<Options, int> parse_options(int argc, char** argv) {
   add_measurements(app, options);
   try {
     app.parse(argc, argv);
-    check_cpus(options);
+    check_together(options);
+    if (options.threads != 0 && app.count("--tests") == 0) options.tests.clear();
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? 0 : kUsageError;
   }

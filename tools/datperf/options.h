@@ -12,6 +12,7 @@
 namespace datperf {
 
 enum class Test { Latency, Bandwidth, Connect, Idle };
+enum class Watching { Memory, Dequeuing, AfterDequeuing };
 
 struct Options {
   std::string adapter;
@@ -29,6 +30,9 @@ struct Options {
   uint64_t window = 128;
   uint64_t signal_every = 16;
   Waiting waiting = Waiting::Poll;
+  Watching watching = Watching::Memory;
+  bool touch_data = true;
+  uint64_t threads = 0;  // Zero: no such test.
   uint64_t idle_connections = 0;
   uint64_t connections = 100;
   uint64_t timeout_seconds = 30;

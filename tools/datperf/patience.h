@@ -16,7 +16,10 @@ inline double seconds_since(Clock::time_point start) {
 
 class Patience {
  public:
-  Patience(const Control& control, uint64_t timeout_seconds) : control_(control), timeout_(timeout_seconds) {}
+  Patience(const Control& control, uint64_t timeout_seconds)
+      : control_(&control), timeout_(timeout_seconds) {}
+  // For a wait that does not depend on the other end.
+  explicit Patience(uint64_t timeout_seconds) : timeout_(timeout_seconds) {}
 
   // Call after each empty poll.
   void spin() {
@@ -30,7 +33,7 @@ class Patience {
  private:
   static constexpr uint32_t kSpinsPerCheck = 1024;
 
-  const Control& control_;
+  const Control* control_ = nullptr;
   std::chrono::seconds timeout_;
   Clock::time_point first_check_{};
   uint32_t spins_ = 0;

@@ -24,7 +24,18 @@ struct Plan {
 };
 
 struct Step {
-  enum class Kind : uint64_t { Verify, Latency, Bandwidth, Connect, Disconnect, Finish };
+  // New kinds go last, so that an older datperf can be the other end for all that it knows.
+  enum class Kind : uint64_t {
+    Verify,
+    Latency,
+    Bandwidth,
+    Connect,
+    Disconnect,
+    Finish,
+    LatencyDequeuing,       // The target of a write dequeues between looks at its memory, as an MPI does.
+    LatencyAfterDequeuing,  // It dequeues for a moment, and then only looks.
+    BandwidthTouching,      // Each message is written before it goes, and read when it has come.
+  };
 
   Kind kind;
   uint64_t count;  // Messages or connections.

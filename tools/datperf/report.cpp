@@ -3,8 +3,10 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cmath>
 #include <cstdio>
 #include <cstring>
+#include <nlohmann/json.hpp>
 
 #include "tools/datperf/error.h"
 
@@ -13,7 +15,21 @@ namespace {
 
 std::string cell(const Field& field, const std::string& text) {
   const size_t width = std::max<size_t>(std::strlen(field.heading), 9);
-  return field.is_text ? fmt::format("{:<{}}", text, width) : fmt::format("  {:>{}}", text, width);
+  return std::holds_alternative<std::string>(field.value) ? fmt::format("{:<{}}", text, width)
+                                                          : fmt::format("  {:>{}}", text, width);
+}
+
+std::string text_of(const Field& field) {
+  const double* const number = std::get_if<double>(&field.value);
+  return number != nullptr ? fmt::format("{:.{}f}", *number, field.decimals)
+                           : std::get<std::string>(field.value);
+}
+
+// A number has the digits that the table shows.
+nlohmann::ordered_json json_of(const Field& field) {
+  const double* const number = std::get_if<double>(&field.value);
+  if (number == nullptr) return text_of(field);
+  return std::isfinite(*number) ? nlohmann::ordered_json::parse(text_of(field)) : nlohmann::ordered_json();
 }
 
 }  // namespace
@@ -37,7 +53,7 @@ void Report::add_to_table(const Row& row) {
   std::string values;
   for (const Field& field : row) {
     headings += cell(field, field.heading);
-    values += cell(field, field.value);
+    values += cell(field, text_of(field));
   }
   if (headings != headings_) fmt::print("{}{}\n", empty_ ? "" : "\n", headings);
   headings_ = headings;
@@ -45,14 +61,9 @@ void Report::add_to_table(const Row& row) {
 }
 
 void Report::add_to_array(const Row& row) const {
-  fmt::print("{}\n  ", empty_ ? '[' : ',');
-  const char* separator = "{";
-  for (const Field& field : row) {
-    const char* const quote = field.is_text ? "\"" : "";
-    fmt::print("{}\"{}\": {}{}{}", separator, field.key, quote, field.value, quote);
-    separator = ", ";
-  }
-  fmt::print("}}");
+  nlohmann::ordered_json object;
+  for (const Field& field : row) object[field.key] = json_of(field);
+  fmt::print("{}\n  {}", empty_ ? '[' : ',', object.dump());
 }
 
 }  // namespace datperf

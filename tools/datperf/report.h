@@ -2,6 +2,7 @@
 #pragma once
 
 #include <string>
+#include <variant>
 #include <vector>
 
 namespace datperf {
@@ -9,8 +10,8 @@ namespace datperf {
 struct Field {
   const char* key;      // In JSON.
   const char* heading;  // In a table.
-  std::string value;
-  bool is_text = false;
+  std::variant<std::string, double> value;
+  int decimals = 0;  // Of a number.
 };
 
 using Row = std::vector<Field>;

@@ -18,8 +18,8 @@ Plan receive_plan(const Control& control) {
   return plan;
 }
 
-const Step& checked_transfer(const Link& link, const Step& step) {
-  require(within(step.size, link.plan().max_size) && within(step.count, kMaxIterations) &&
+const Step& checked_transfer(const Side& side, const Step& step) {
+  require(within(step.size, side.plan().max_size) && within(step.count, kMaxIterations) &&
           step.operation <= Operation::Read);
   return step;
 }
@@ -27,20 +27,23 @@ const Step& checked_transfer(const Link& link, const Step& step) {
 }  // namespace
 
 void run_server(const Options& options, const Control& control) {
-  Link link(options.adapter, Role::Server, receive_plan(control), control);
-  link.establish();
+  Side side(options.adapter, Role::Server, receive_plan(control), control);
+  side.establish();
   for (;;) {
     const auto step = control.receive<Step>();
     switch (step.kind) {
-      case Step::Kind::Verify: verify(link, checked_transfer(link, step)); break;
-      case Step::Kind::Latency: measure_latency(link, checked_transfer(link, step)); break;
-      case Step::Kind::Bandwidth: measure_stream(link, checked_transfer(link, step)); break;
+      case Step::Kind::Verify: verify(side, checked_transfer(side, step)); break;
+      case Step::Kind::Latency:
+      case Step::Kind::LatencyDequeuing:
+      case Step::Kind::LatencyAfterDequeuing: measure_latency(side, checked_transfer(side, step)); break;
+      case Step::Kind::Bandwidth:
+      case Step::Kind::BandwidthTouching: measure_stream(side, checked_transfer(side, step)); break;
       case Step::Kind::Connect:
-        require(step.count <= link.plan().connections && link.idle_connections().empty());
-        open_connections(link, step);
+        require(step.count <= side.plan().connections && side.idle_connections().empty());
+        open_connections(side, step);
         break;
-      case Step::Kind::Disconnect: link.end_idle_connections(); break;
-      case Step::Kind::Finish: return link.finish();
+      case Step::Kind::Disconnect: side.end_idle_connections(); break;
+      case Step::Kind::Finish: return side.finish();
       default: require(false);
     }
   }

@@ -4,8 +4,9 @@
 
 #include <cstdint>
 
-#include "tools/datperf/link.h"
+#include "tools/datperf/options.h"
 #include "tools/datperf/plan.h"
+#include "tools/datperf/side.h"
 
 namespace datperf {
 
@@ -25,12 +26,14 @@ struct Opening {
 };
 
 // Moves `step.count` different patterns, checks every byte, and throws at the first wrong one.
-void verify(const Link& link, const Step& step);
+void verify(const Side& side, const Step& step);
 // Half a round trip for sends and writes; a whole one for reads.
-Latency measure_latency(const Link& link, const Step& step);
+Latency measure_latency(const Side& side, const Step& step);
 // The seconds that `step.count` messages took to arrive.
-double measure_stream(const Link& link, const Step& step);
+double measure_stream(const Side& side, const Step& step);
 // Makes `step.count` idle connections and sends one message each way on each.
-Opening open_connections(Link& link, const Step& step);
+Opening open_connections(Side& side, const Step& step);
+// By the client alone: the messages per second that all of `options.threads` move, on so many adapters.
+double measure_threads(const Options& options, uint64_t adapter_count);
 
 }  // namespace datperf

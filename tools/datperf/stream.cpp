@@ -1,6 +1,7 @@
 // Message rate and bandwidth. Sends are paced by credits, so that none finds the receiver unprepared: the
 // server keeps two windows of receives posted, and sends a credit each time it has consumed one.
 #include <algorithm>
+#include <cstring>
 
 #include "tools/datperf/steps.h"
 
@@ -10,77 +11,147 @@ namespace {
 constexpr uint64_t kWindowsPosted = 2;
 constexpr size_t kCreditSize = 1;
 
+// Where the messages of a stream lie. If they are touched they take turns between places, so that none is
+// written or read while it is in flight, and the window shrinks to fit.
+class Places {
+ public:
+  Places(const Side& side, const Step& step)
+      : touching_(step.kind == Step::Kind::BandwidthTouching),
+        stride_(touching_ ? (step.size + kLine - 1) / kLine * kLine : 0),
+        end_(touching_ ? side.slots_size() / stride_ * stride_ : 0),
+        count_(touching_ ? end_ / stride_ : UINT64_MAX) {}
+
+  uint64_t count() const { return count_; }
+  // The offset of the next message.
+  size_t next() {
+    const size_t offset = offset_;
+    offset_ = offset + stride_ == end_ ? 0 : offset + stride_;
+    return offset;
+  }
+
+  void write(const DAT_LMR_TRIPLET& place, uint64_t message) const {
+    if (touching_) std::memset(bytes_of(place), static_cast<uint8_t>(message), place.segment_length);
+  }
+  // Brings every cache line of the next message to this processor.
+  void read_next(const DAT_LMR_TRIPLET& first) {
+    if (!touching_) return;
+    const volatile uint8_t* const bytes = bytes_of(first) + next();
+    for (size_t i = 0; i < first.segment_length; i += kLine) bytes[i];
+  }
+
+ private:
+  static constexpr size_t kLine = 64;
+
+  bool touching_;
+  size_t stride_;
+  size_t end_;
+  uint64_t count_;
+  size_t offset_ = 0;
+};
+
+uint64_t credit_window(const Side& side, const Step& step) {
+  return std::min(side.plan().window, Places(side, step).count() / kWindowsPosted);
+}
+
 // Keeps at most a window of requests in flight, and asks for a completion only now and then.
 class Pipeline {
  public:
-  Pipeline(const Link& link, const Step& step)
-      : link_(link), request_(link.request(step.operation, step.size)), total_(step.count) {}
+  Pipeline(const Side& side, const Step& step)
+      : side_(side),
+        first_(side.request(step.operation, step.size)),
+        posting_(side, step),
+        reading_(side, step),
+        window_(std::min(side.plan().window, posting_.count())),
+        signal_every_(std::min(side.plan().signal_every, posting_.count() / 2)),
+        total_(step.count) {}
 
   void post_until(uint64_t limit) {
-    const uint64_t window = link_.plan().window;
-    const uint64_t signal_every = link_.plan().signal_every;
+    Request request = first_;
     while (posted_ < limit) {
-      while (posted_ - completed_ >= window) completed_ = link_.await_request_number();
+      while (posted_ - completed_ >= window_) complete_some();
       ++posted_;
-      const bool signal = posted_ - signalled_ == signal_every || posted_ == total_;
+      const size_t offset = posting_.next();
+      request.local.virtual_address = first_.local.virtual_address + offset;
+      request.remote.virtual_address = first_.remote.virtual_address + offset;
+      if (request.operation != Operation::Read) posting_.write(request.local, posted_);
+      const bool signal = posted_ - signalled_ == signal_every_ || posted_ == total_;
       if (signal) signalled_ = posted_;
-      request_.post(posted_, signal ? DAT_COMPLETION_DEFAULT_FLAG : DAT_COMPLETION_SUPPRESS_FLAG);
+      request.post(posted_, signal ? DAT_COMPLETION_DEFAULT_FLAG : DAT_COMPLETION_SUPPRESS_FLAG);
     }
   }
 
   void drain() {
-    while (completed_ < total_) completed_ = link_.await_request_number();
+    while (completed_ < total_) complete_some();
   }
 
  private:
-  const Link& link_;
-  Request request_;
+  void complete_some() {
+    const uint64_t newest = side_.await_request_number();
+    for (; first_.operation == Operation::Read && completed_ < newest; ++completed_)
+      reading_.read_next(first_.local);
+    completed_ = newest;
+  }
+
+  const Side& side_;
+  const Request first_;
+  Places posting_;
+  Places reading_;
+  const uint64_t window_;
+  const uint64_t signal_every_;
   const uint64_t total_;
   uint64_t posted_ = 0;
   uint64_t signalled_ = 0;
   uint64_t completed_ = 0;
 };
 
-double time_sends(const Link& link, const Step& step) {
-  const uint64_t window = link.plan().window;
+double time_sends(const Side& side, const Step& step) {
+  const uint64_t window = credit_window(side, step);
   const uint64_t credits = (step.count + window - 1) / window;
-  DAT_LMR_TRIPLET credit = link.incoming(kCreditSize);
-  for (uint64_t i = 0; i < std::min(credits, kWindowsPosted); ++i) post_receive(link.ep(), credit);
-  Pipeline pipeline(link, step);
-  link.control().barrier();
+  DAT_LMR_TRIPLET credit = side.incoming(kCreditSize);
+  for (uint64_t i = 0; i < std::min(credits, kWindowsPosted); ++i) post_receive(side.ep(), credit);
+  Pipeline pipeline(side, step);
+  side.control().barrier();
 
   const auto start = Clock::now();
   for (uint64_t received = 0; received < credits; ++received) {
     pipeline.post_until(std::min(step.count, (received + kWindowsPosted) * window));
-    link.await_receive(kCreditSize);
-    if (received + kWindowsPosted < credits) post_receive(link.ep(), credit);
+    side.await_receive(kCreditSize);
+    if (received + kWindowsPosted < credits) post_receive(side.ep(), credit);
   }
   pipeline.drain();
   return seconds_since(start);
 }
 
-void absorb_sends(const Link& link, const Step& step) {
-  const uint64_t window = link.plan().window;
+void absorb_sends(const Side& side, const Step& step) {
+  const uint64_t window = credit_window(side, step);
   const uint64_t depth = kWindowsPosted * window;
-  DAT_EP_HANDLE ep = link.ep();
-  DAT_LMR_TRIPLET into = link.incoming(step.size);
-  DAT_LMR_TRIPLET credit = link.outgoing(kCreditSize);
-  for (uint64_t i = 0; i < std::min(step.count, depth); ++i) post_receive(ep, into);
-  link.control().barrier();
+  DAT_EP_HANDLE ep = side.ep();
+  const DAT_LMR_TRIPLET first_place = side.incoming(step.size);
+  DAT_LMR_TRIPLET credit = side.outgoing(kCreditSize);
+  Places posting(side, step);
+  Places reading(side, step);
+  const auto post_next = [&] {
+    DAT_LMR_TRIPLET into = first_place;
+    into.virtual_address += posting.next();
+    post_receive(ep, into);
+  };
+  for (uint64_t i = 0; i < std::min(step.count, depth); ++i) post_next();
+  side.control().barrier();
 
   for (uint64_t first = 0; first < step.count; first += window) {
     for (uint64_t i = first, end = std::min(step.count, first + window); i < end; ++i) {
-      link.await_receive(step.size);
-      if (i + depth < step.count) post_receive(ep, into);
+      side.await_receive(step.size);
+      reading.read_next(first_place);
+      if (i + depth < step.count) post_next();
     }
     post_send(ep, credit);
-    if (first > 0) link.await_request();  // The previous credit's.
+    if (first > 0) side.await_request();  // The previous credit's.
   }
-  link.await_request();
+  side.await_request();
 }
 
-double time_one_sided(const Link& link, const Step& step) {
-  Pipeline pipeline(link, step);
+double time_one_sided(const Side& side, const Step& step) {
+  Pipeline pipeline(side, step);
   const auto start = Clock::now();
   pipeline.post_until(step.count);
   pipeline.drain();
@@ -89,14 +160,14 @@ double time_one_sided(const Link& link, const Step& step) {
 
 }  // namespace
 
-double measure_stream(const Link& link, const Step& step) {
+double measure_stream(const Side& side, const Step& step) {
   double seconds = 0;
-  if (link.is_client()) {
-    seconds = step.operation == Operation::Send ? time_sends(link, step) : time_one_sided(link, step);
+  if (side.is_client()) {
+    seconds = step.operation == Operation::Send ? time_sends(side, step) : time_one_sided(side, step);
   } else if (step.operation == Operation::Send) {
-    absorb_sends(link, step);
+    absorb_sends(side, step);
   }
-  link.control().barrier();
+  side.control().barrier();
   return seconds;
 }
 

@@ -29,44 +29,44 @@ void compare(const DAT_LMR_TRIPLET& segment, uint64_t message, Operation operati
 }
 
 // Messages `first` and up, one in each slot, all in flight together.
-void verify_batch(const Link& link, const Step& step, uint64_t first, size_t slots) {
-  const bool is_destination = link.is_client() == (step.operation == Operation::Read);
+void verify_batch(const Side& side, const Step& step, uint64_t first, size_t slots) {
+  const bool is_destination = side.is_client() == (step.operation == Operation::Read);
   const bool receives = is_destination && step.operation == Operation::Send;
 
   for (size_t slot = 0; slot < slots; ++slot) {
-    DAT_LMR_TRIPLET into = link.incoming(step.size, slot);
+    DAT_LMR_TRIPLET into = side.incoming(step.size, slot);
     if (is_destination) {
       fill(into, first + slot + 1);  // Wrong in every byte until the transfer lands.
     } else {
-      fill(link.outgoing(step.size, slot), first + slot);
+      fill(side.outgoing(step.size, slot), first + slot);
     }
-    if (receives) post_receive(link.ep(), into);
+    if (receives) post_receive(side.ep(), into);
   }
-  link.control().barrier();
+  side.control().barrier();
 
-  if (link.is_client()) {
-    for (size_t slot = 0; slot < slots; ++slot) link.request(step.operation, step.size, slot).post();
-    for (size_t slot = 0; slot < slots; ++slot) link.await_request();
+  if (side.is_client()) {
+    for (size_t slot = 0; slot < slots; ++slot) side.request(step.operation, step.size, slot).post();
+    for (size_t slot = 0; slot < slots; ++slot) side.await_request();
   }
   if (receives) {
-    for (size_t slot = 0; slot < slots; ++slot) link.await_receive(step.size);
+    for (size_t slot = 0; slot < slots; ++slot) side.await_receive(step.size);
   }
-  link.control().barrier();
+  side.control().barrier();
 
   if (is_destination) {
     for (size_t slot = 0; slot < slots; ++slot) {
-      compare(link.incoming(step.size, slot), first + slot, step.operation);
+      compare(side.incoming(step.size, slot), first + slot, step.operation);
     }
   }
 }
 
 }  // namespace
 
-void verify(const Link& link, const Step& step) {
-  for (uint64_t first = 0; first < step.count; first += Link::kSlots) {
-    verify_batch(link, step, first, std::min<uint64_t>(Link::kSlots, step.count - first));
+void verify(const Side& side, const Step& step) {
+  for (uint64_t first = 0; first < step.count; first += Side::kSlots) {
+    verify_batch(side, step, first, std::min<uint64_t>(Side::kSlots, step.count - first));
   }
-  link.control().barrier();
+  side.control().barrier();
 }
 
 }  // namespace datperf

@@ -44,15 +44,16 @@ struct Request {
 };
 
 // Data moves from an outgoing slot at one end to the incoming slot of the same number at the other.
-// Measurements reuse slot 0, as ucx_perftest and fi_pingpong reuse their one buffer.
-class Link {
+// Measurements that leave the data untouched reuse slot 0, as ucx_perftest and fi_pingpong reuse their one
+// buffer.
+class Side {
  public:
   static constexpr size_t kSlots = 2;
   // The least depth of any endpoint's queues, and the most connections that are made or ended at once.
   static constexpr uint64_t kBatch = 16;
 
   // Only opens the adapter, so that a failure to do so needs no peer.
-  Link(const std::string& adapter, Role role, const Plan& plan, const Control& control);
+  Side(const std::string& adapter, Role role, const Plan& plan, const Control& control);
   // Swaps addresses with the other end and makes the measured connection.
   void establish();
   void finish();
@@ -75,6 +76,19 @@ class Link {
   DAT_LMR_TRIPLET incoming(size_t size, size_t slot = 0) const { return outgoing(size, kSlots + slot); }
   Request request(Operation operation, size_t size, size_t slot = 0) const;
 
+  // Of all slots of one direction together.
+  size_t slots_size() const { return kSlots * slot_size_; }
+
+  // One dequeue. True if a request has completed.
+  bool try_request() const {
+    DAT_EVENT event;
+    const DAT_RETURN status = dat_evd_dequeue(request_evd_, &event);
+    if (DAT_GET_TYPE(status) == DAT_QUEUE_EMPTY) return false;
+    check(status, "dat_evd_dequeue");
+    const DAT_DTO_COMPLETION_STATUS outcome = event.event_data.dto_completion_event_data.status;
+    if (outcome != DAT_DTO_SUCCESS) throw_failed_transfer(outcome);
+    return true;
+  }
   // Each waits for one successful completion.
   uint64_t await_request_number() const {
     DAT_EVENT event;

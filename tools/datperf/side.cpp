@@ -1,4 +1,4 @@
-#include "tools/datperf/link.h"
+#include "tools/datperf/side.h"
 
 #include <fmt/format.h>
 
@@ -10,12 +10,12 @@ namespace {
 
 constexpr DAT_TIMEOUT kSecond = 1'000'000;
 
-size_t round_up_to_pages(size_t size) {
-  return (size + Adapter::kPageSize - 1) / Adapter::kPageSize * Adapter::kPageSize;
+size_t aligned_size(size_t size) {
+  return (size + Adapter::kAlignment - 1) / Adapter::kAlignment * Adapter::kAlignment;
 }
 
-uint64_t request_depth_of(const Plan& plan) { return plan.window + Link::kBatch; }
-uint64_t receive_depth_of(const Plan& plan) { return 2 * plan.window + Link::kBatch; }
+uint64_t request_depth_of(const Plan& plan) { return plan.window + Side::kBatch; }
+uint64_t receive_depth_of(const Plan& plan) { return 2 * plan.window + Side::kBatch; }
 
 const char* describe(DAT_EVENT_NUMBER event) {
   switch (event) {
@@ -32,11 +32,11 @@ const char* describe(DAT_EVENT_NUMBER event) {
 
 }  // namespace
 
-Link::Link(const std::string& adapter, Role role, const Plan& plan, const Control& control)
+Side::Side(const std::string& adapter, Role role, const Plan& plan, const Control& control)
     : role_(role),
       plan_(plan),
       control_(control),
-      slot_size_(round_up_to_pages(plan.max_size)),
+      slot_size_(aligned_size(plan.max_size)),
       adapter_(adapter, 2 * kSlots * slot_size_),
       receive_evd_(adapter_.create_evd(receive_depth_of(plan), DAT_EVD_DTO_FLAG)),
       request_evd_(adapter_.create_evd(request_depth_of(plan), DAT_EVD_DTO_FLAG)),
@@ -45,7 +45,7 @@ Link::Link(const std::string& adapter, Role role, const Plan& plan, const Contro
   endpoints_.reserve(1 + plan.connections);
 }
 
-void Link::establish() {
+void Side::establish() {
   peer_ = control_.exchange(Contact{.qualifier = is_client() ? 0 : adapter_.listen(arrival_evd_),
                                     .buffer = reinterpret_cast<uintptr_t>(adapter_.buffer()),
                                     .key = adapter_.remote_key()});
@@ -60,31 +60,31 @@ void Link::establish() {
   connect(1, receive_depth_of(plan_), request_depth_of(plan_));
 }
 
-void Link::finish() {
+void Side::finish() {
   end_idle_connections();
   disconnect(1);
 }
 
-void Link::make_idle_connections(uint64_t count) {
+void Side::make_idle_connections(uint64_t count) {
   for (uint64_t done = 0; done < count; done += kBatch)
     connect(std::min(kBatch, count - done), kBatch, kBatch);
 }
 
 // Requests of one batch may arrive in any order, so both ends must undo exactly the batches they made.
-void Link::end_idle_connections() {
+void Side::end_idle_connections() {
   for (uint64_t left = idle_connections().size(); left > 0; left = idle_connections().size()) {
     disconnect((left - 1) % kBatch + 1);
   }
 }
 
-Request Link::request(Operation operation, size_t size, size_t slot) const {
+Request Side::request(Operation operation, size_t size, size_t slot) const {
   const bool inward = operation == Operation::Read;
   const DAT_LMR_TRIPLET local = inward ? incoming(size, slot) : outgoing(size, slot);
   const uint64_t remote = peer_.buffer + (inward ? slot : kSlots + slot) * slot_size_;
   return {ep(), operation, local, {remote, local.segment_length, static_cast<DAT_RMR_CONTEXT>(peer_.key)}};
 }
 
-void Link::connect(uint64_t count, uint64_t receive_depth, uint64_t request_depth) {
+void Side::connect(uint64_t count, uint64_t receive_depth, uint64_t request_depth) {
   for (uint64_t i = 0; i < count; ++i) {
     DAT_EP_HANDLE ep =
         adapter_.create_endpoint(receive_evd_, request_evd_, connection_evd_, receive_depth, request_depth);
@@ -106,7 +106,7 @@ void Link::connect(uint64_t count, uint64_t receive_depth, uint64_t request_dept
 }
 
 // Ends the newest connections.
-void Link::disconnect(uint64_t count) {
+void Side::disconnect(uint64_t count) {
   const auto ending = std::span(endpoints_).last(count);
   if (is_client()) {
     for (DAT_EP_HANDLE ep : ending)
@@ -120,7 +120,7 @@ void Link::disconnect(uint64_t count) {
   control_.barrier();
 }
 
-void Link::block(DAT_EVD_HANDLE evd, DAT_EVENT& event) const {
+void Side::block(DAT_EVD_HANDLE evd, DAT_EVENT& event) const {
   DAT_COUNT more = 0;
   for (Patience waiting = patience();; waiting.check()) {
     const DAT_RETURN status = dat_evd_wait(evd, kSecond, 1, &event, &more);
@@ -130,7 +130,7 @@ void Link::block(DAT_EVD_HANDLE evd, DAT_EVENT& event) const {
   }
 }
 
-DAT_EVENT Link::await_event(DAT_EVD_HANDLE evd, DAT_EVENT_NUMBER expected, const char* action) const {
+DAT_EVENT Side::await_event(DAT_EVD_HANDLE evd, DAT_EVENT_NUMBER expected, const char* action) const {
   DAT_EVENT event;
   block(evd, event);
   if (event.event_number == expected) return event;
@@ -139,13 +139,13 @@ DAT_EVENT Link::await_event(DAT_EVD_HANDLE evd, DAT_EVENT_NUMBER expected, const
                                        static_cast<unsigned>(event.event_number)));
 }
 
-void Link::throw_failed_transfer(DAT_DTO_COMPLETION_STATUS status) const {
+void Side::throw_failed_transfer(DAT_DTO_COMPLETION_STATUS status) const {
   if (control_.peer_has_closed()) throw PeerStopped();
   if (status == DAT_DTO_ERR_FLUSHED) throw std::runtime_error("the connection was lost during a transfer");
   throw std::runtime_error(fmt::format("a transfer failed with DTO status {}", static_cast<int>(status)));
 }
 
-void Link::throw_wrong_size(uint64_t size, uint64_t expected) {
+void Side::throw_wrong_size(uint64_t size, uint64_t expected) {
   throw std::runtime_error(fmt::format("received {} bytes where {} were sent", size, expected));
 }
 
