@@ -13,6 +13,8 @@ class Habit {
 
   bool formed() const { return run_ >= needed_; }
   void confirm(uint32_t times = 1) { run_ = std::min(run_ + times, kMostNeeded); }
+  // One time speaks against it, which may have been chance.
+  void doubt() { run_ -= std::min(run_, kDoubt); }
   // It has ended, at no cost.
   void interrupt() { run_ = 0; }
   // Counting on it has delayed a transfer.
@@ -24,6 +26,7 @@ class Habit {
   void reward() { needed_ = std::max(needed_ / 2, least_); }
 
  private:
+  static constexpr uint32_t kDoubt = 3;
   static constexpr uint32_t kPenalty = 8;
   static constexpr uint32_t kMostNeeded = 2048;
 

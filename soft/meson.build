@@ -9,6 +9,7 @@ soft_protocol_sources = files(
   'protocol/segments.cpp',
   'protocol/transport.cpp')
 soft_ring_sources = files(
+  'shm/bulk_copier.cpp',
   'shm/cross_process_reader.cpp',
   'shm/page_reclaimer.cpp',
   'shm/poller_table.cpp',
@@ -35,5 +36,6 @@ libdaplsoft = shared_library('daplsoft', soft_protocol_sources, soft_ring_source
   'tcp/tcp_channel.cpp',
   dependencies: [dapl_core, dat_dep],
   cpp_args: transfer_args,
+  override_options: ['unity=on', 'unity_size=100'],  # so that a post or a poll is inlined across files
   kwargs: provider['DAPL_SOFT_2.0'])
 provider_libraries += libdaplsoft

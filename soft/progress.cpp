@@ -187,13 +187,16 @@ Polled Progress::poll() noexcept {
   assert(lane_.held());
   ++polls_;
   if (session_ == 0 || !sockets_.empty() || poller_->any_marked()) prepare_poll();
-  return pass() ? Polled::Moving : Polled::Drained;
+  if (!pass()) return Polled::Drained;
+  polls_moved_ = true;
+  return Polled::Moving;
 }
 
 [[gnu::noinline]] void Progress::prepare_poll() noexcept {
   if (session_ == 0 && polls_ - polls_at_session_end_ >= kPollsThatBeginASession &&
       poller_number_ != PollerTable::kSpare) {
     poller_->session = session_ = last_session_ = last_session_ % UINT32_MAX + 1;
+    publish_processor();
     log(Log::Poller, "a consumer has begun to poll");
   }
   if (poller_->any_marked()) find_marked_rings();
@@ -221,7 +224,8 @@ bool Progress::serve() noexcept {
   if (poller_->any_marked()) find_marked_rings();
   if (!sockets_.empty()) find_ready_sockets();
   const bool moved = pass();
-  if (moved && on_event_thread_) {
+  // A consumer whose polls have been taking frames was probably only slow, or has been interrupted by us.
+  if (moved && on_event_thread_ && !(std::exchange(polls_moved_, false) && session_ != 0)) {
     polls_at_session_end_ = polls_;
     if (session_ != 0) end_session();
   }
@@ -229,16 +233,19 @@ bool Progress::serve() noexcept {
   return moved;
 }
 
-// There is work left that nothing will announce.
+// There is work left that nothing will announce. During a session the consumer's polls will probably do it,
+// and an event thread that came at once would only get in their way.
 void Progress::continue_later() noexcept {
   unfinished_ = true;
-  if (continuation_.running() || (session_ != 0 && tick_.running() && !in_handler_)) return;
+  if (session_ != 0 && (in_handler_ || tick_.running())) return need_tick();
+  if (continuation_.running()) return;
   polls_at_continuing_ = polls_;
   continuation_.start({});
 }
 
 void Progress::continue_now() noexcept {
-  if (session_ != 0 && polls_ - polls_at_continuing_ >= kPollsThatBeginASession) return need_tick();
+  if (session_ != 0 && polls_ != polls_at_continuing_) return need_tick();
+  polls_moved_ = false;
   serve();
 }
 
@@ -268,9 +275,12 @@ void Progress::tick() noexcept {
   in_handler_ = false;
 
   const bool streaming = socket_stream_.formed();
+  // A consumer in a burst of posts will poll again, but until it does the input is ours to take.
+  const bool posting = now - last_socket_post_ < kSilentPoller;
   const bool unserved = !streaming && !sockets_.empty() && !sockets_.watched();
-  if ((silent || unserved) && serve() && streaming) socket_stream_.refute();
-  if (socket_stream_.formed() && !silent && now - last_socket_traffic_ < kStreamGap) {
+  if (silent) polls_moved_ = posting;
+  if ((silent || unserved) && serve() && streaming && !posting) socket_stream_.refute();
+  if (socket_stream_.formed() && (!silent || posting) && now - last_socket_traffic_ < kStreamGap) {
     socket_stream_.reward();
     needed = true;
   } else if (streaming || unserved) {

@@ -169,8 +169,9 @@ class Progress : public CacheAligned, public ListHook<Progress> {
   void ask_if_waiting(Member& member) noexcept;
   void assure(Member& member) noexcept;
   void see_taken(Member& member) noexcept;
-  bool wait_until_taken(Member& member, Clock::duration patience) noexcept;
+  bool wait_until_taken(Member& member) noexcept;
   void check_receipt(Member& member) noexcept;
+  uint32_t publish_processor() noexcept;
   bool shares_processor(const Member& member) noexcept;
 
   // progress_sockets.cpp
@@ -191,11 +192,13 @@ class Progress : public CacheAligned, public ListHook<Progress> {
   uint32_t visits_ = 0;  // the more members are active, the sooner an idle one is parked
   bool in_handler_ = false;
   bool on_event_thread_ = false;  // a handler may also run inside a consumer's call
+  bool polls_moved_ = false;      // since the event thread last did
   bool unfinished_ = false;       // work has been left for later since the last tick
   SocketSet sockets_;
 
   Habit socket_stream_{4};
   Clock::time_point last_socket_poll_;
+  Clock::time_point last_socket_post_;
   Clock::time_point last_socket_traffic_;
 
   uint32_t last_session_ = 0;

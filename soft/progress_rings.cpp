@@ -10,17 +10,23 @@ namespace {
 // fraction of a wake-up. A stream has shown that the peer polls, so it may also be busy or interrupted
 // briefly.
 constexpr std::chrono::microseconds kPatience{3};
-constexpr std::chrono::microseconds kStreamPatience{25};
+constexpr std::chrono::microseconds kStreamPatience{40};
 constexpr uint32_t kBytesCopiedPerMicrosecond = 8192;
 
 // In idle visits. Reading the receipt takes its cache line from the peer and delays the peer's next answer,
 // so it is put off while answers bring the acknowledgements anyway.
 constexpr uint32_t kReceiptInterval = 8;
+constexpr uint32_t kLongestReceiptInterval = 48;
 constexpr uint32_t kWaitForAnswer = 256;
 constexpr uint32_t kCheckInterval = 64;
 constexpr uint32_t kVisitsBeforeParking = 4096;  // to any member
 // A consumer that only posts has the receipt read for it.
 constexpr uint32_t kPostsPerReceipt = 64;
+
+// The more the peer has to take, the less there is to gain from looking soon.
+uint32_t receipt_interval(uint32_t in_flight) {
+  return std::clamp(in_flight, kReceiptInterval, kLongestReceiptInterval);
+}
 
 }  // namespace
 
@@ -85,28 +91,36 @@ void Progress::see_taken(Member& member) noexcept {
   // Without a session the ring was parked, and writing to it has woken the peer.
   if (session == 0) return member.stream_.interrupt();
 
+  // A peer on our processor cannot take a frame while we wait, and its event thread always comes before its
+  // polls. That it has begun to poll again each time is all the evidence there can be.
+  const bool takes_turns = shares_processor(member);
   const Clock::time_point now = Clock::now();
-  if (now - std::exchange(member.last_frame_, now) < kStreamGap && same_session) {
+  if ((now - std::exchange(member.last_frame_, now) < kStreamGap && same_session) || takes_turns) {
     member.stream_.confirm(frames);
     if (member.stream_.formed()) need_tick();
+    member.written_at_tick_ = written - frames;
   } else {
     member.stream_.interrupt();
   }
-  if (shares_processor(member)) return ring.wake_peer();
+  if (takes_turns && member.stream_.formed()) {
+    member.assured_ = written - frames;  // a wake-up would end the session that the stream needs
+    return;
+  }
+  if (takes_turns || ring.peer_is_waking()) return ring.wake_peer();
   // A peer whose last session ended in a wake-up probably polls in short bursts, and is not worth waiting
   // for.
-  member.waiting_pays_ = (member.waiting_pays_ || same_session) && wait_until_taken(member, kPatience);
+  member.waiting_pays_ = (member.waiting_pays_ || same_session) && wait_until_taken(member);
   if (!member.waiting_pays_) ring.wake_peer();
 }
 
 // It takes input meanwhile, because the peer may be waiting for us in the same way.
-bool Progress::wait_until_taken(Member& member, Clock::duration patience) noexcept {
+bool Progress::wait_until_taken(Member& member) noexcept {
   Transport& transport = member.transport_;
   RingWriter& writer = member.ring_->writer();
   uint32_t acknowledged = writer.read_receipt();
   const uint32_t bytes = std::min(writer.position().bytes - writer.taken().bytes, Ring::kDataSize);
   const Clock::time_point deadline =
-      Clock::now() + patience + std::chrono::microseconds(bytes / kBytesCopiedPerMicrosecond);
+      Clock::now() + kPatience + std::chrono::microseconds(bytes / kBytesCopiedPerMicrosecond);
   for (; writer.taken().slots != writer.position().slots; acknowledged = writer.read_receipt()) {
     if (member.ring_->has_input() || transport.input_waits()) take_from_ring(member);
     if (transport.failed() || Clock::now() > deadline) return false;
@@ -136,11 +150,16 @@ void Progress::check_receipt(Member& member) noexcept {
   }
 }
 
-// Publishes ours, too.
-bool Progress::shares_processor(const Member& member) noexcept {
+// Returns it, as a Poller has it.
+uint32_t Progress::publish_processor() noexcept {
   const uint32_t processor = sched_getcpu() + 1;
   if (!in_handler_ && poller_->processor.load(std::memory_order_relaxed) != processor)
     poller_->processor.store(processor, std::memory_order_relaxed);
+  return processor;
+}
+
+bool Progress::shares_processor(const Member& member) noexcept {
+  const uint32_t processor = publish_processor();
   return processor != 0 && member.ring_->peer_poller().processor.load(std::memory_order_relaxed) == processor;
 }
 
@@ -211,13 +230,15 @@ bool Progress::collect_from_ring(Member& member) noexcept {
   if (transport.failed()) return false;
   const bool receipt_due = member.idle_visits_ >= member.receipt_due_ || transport.requester().full();
   if (receipt_due && collect_from_ring(member)) {
-    note_busy(member, kReceiptInterval);
+    note_busy(member, receipt_interval(transport.requester().in_flight()));
     return true;
   }
   const bool gives_way = member.idle_visits_ >= kCheckInterval && shares_processor(member);
   if (gives_way) lane_.yield_after_unlock();
-  const bool eager = gives_way || (receipt_due && transport.requester().in_flight() != 0);
-  member.next_check_ = member.idle_visits_ + (eager ? kReceiptInterval : kCheckInterval);
+  const uint32_t in_flight = receipt_due ? transport.requester().in_flight() : 0;
+  member.next_check_ = member.idle_visits_ + (gives_way        ? kReceiptInterval
+                                              : in_flight != 0 ? receipt_interval(in_flight)
+                                                               : kCheckInterval);
 
   if (visits_ - member.last_busy_ < kVisitsBeforeParking || member.stream_.formed() || transport.failed())
     return false;
@@ -238,7 +259,8 @@ bool Progress::collect_from_ring(Member& member) noexcept {
   if (session_ == 0) member.ring_->park(member.number_);
   if (has_work(member)) {
     continue_later();
-  } else if (session_ == 0 && !transport.unasked() && !member.stream_.formed()) {
+  } else if (session_ == 0 && !transport.unasked() && !member.stream_.formed() &&
+             (visits_ - member.last_busy_ >= kVisitsBeforeParking || !shares_processor(member))) {
     deactivate(member);
   }
   return completed;
@@ -251,22 +273,26 @@ void Progress::ring_woken(Member& member) noexcept {
   serve();
 }
 
-// True while the stream lasts.
+// True while the stream lasts. The tick may have interrupted the very thread that would take the frames, so
+// it judges only those that were there at the last tick.
 bool Progress::tick_ring(Member& member) noexcept {
   if (!member.stream_.formed()) return false;
-  RingChannel& ring = *member.ring_;
+  RingWriter& writer = member.ring_->writer();
   if (member.transport_.has_output()) member.transport_.ask();
-  const uint32_t written = ring.writer().position().slots;
-  if (!wait_until_taken(member, kStreamPatience)) {
+  writer.read_receipt();
+  const uint32_t written = writer.position().slots;
+  const uint32_t earlier = std::exchange(member.written_at_tick_, written);
+  if (written - writer.taken().slots > written - earlier) {
     member.stream_.refute();
-    ring.wake_peer();
-  } else if (std::exchange(member.written_at_tick_, written) == written) {
+    member.assured_ = written;
+    member.ring_->wake_peer();
+  } else if (written == earlier) {
     member.stream_.interrupt();
+    member.assured_ = written;
   } else {
     member.stream_.reward();
   }
-  member.assured_ = written;
-  if (!member.transport_.failed() && (has_work(member) || !member.stream_.formed())) visit_ring(member);
+  if (has_work(member) || !member.stream_.formed()) visit_ring(member);
   return member.stream_.formed();
 }
 

@@ -34,7 +34,10 @@ void Progress::note_socket_traffic() noexcept {
   const Clock::time_point now = in_handler_ ? Clock::now() : last_socket_poll_;
   const bool close = now - std::exchange(last_socket_traffic_, now) < kStreamGap;
   if (socket_stream_.formed()) return;
-  if (on_event_thread_ || !close || session_ == 0 || armed_ != 0) return socket_stream_.interrupt();
+  if (armed_ != 0) return socket_stream_.interrupt();
+  // An event thread that shares the consumer's processor wins some frames even from a steady poller.
+  if (on_event_thread_ || !close) return socket_stream_.doubt();
+  if (session_ == 0) return;
   socket_stream_.confirm();
   if (!socket_stream_.formed()) return;
   log(Log::Poller, "the event thread leaves the sockets to a consumer that polls");
@@ -49,7 +52,7 @@ void Progress::posted_to_socket(Member& member, bool plain) noexcept {
   const bool ride_likely = requester.in_flight() != 0 || member.answers_come_.formed();
   transport.set_asking(armed_ != 0 || requester.full() || !ride_likely);
   if (!plain || !transport.transmit_at_once() || member.tcp_->blocked()) transport.transmit();
-  member.last_frame_ = Clock::now();
+  last_socket_post_ = member.last_frame_ = Clock::now();
   member.idle_visits_ = 0;
   // What we now wait for may be behind a request that is being held.
   if (transport.held() != Responder::Obstacle::None && !transport.failed()) {
@@ -106,7 +109,8 @@ void Progress::leave_socket(Member& member) noexcept {
   if (transport.owes_acknowledgement()) transport.publish();
 
   const Responder::Obstacle held = transport.held();
-  sockets_.set_interest(member, held == Responder::Obstacle::None, member.tcp_->blocked());
+  sockets_.set_interest(member, held == Responder::Obstacle::None,
+                        member.tcp_->blocked() || transport.output_unfinished());
   if (!socket_stream_.formed() && !sockets_.watched()) watch_sockets();
   const bool owes = transport.owes_acknowledgement() || transport.acknowledgement_requested();
   const bool needs_tick = owes || held == Responder::Obstacle::NoReceive;

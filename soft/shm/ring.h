@@ -12,6 +12,7 @@
 #include <cstring>
 
 #include "soft/protocol/segments.h"
+#include "soft/shm/bulk_copier.h"
 #include "soft/shm/poller_table.h"
 
 namespace dapl::soft {
@@ -102,7 +103,11 @@ class RingWriter {
     Ring::Slot& slot = ring_.slots[position_.slots % Ring::kSlots];
     std::byte* to = in_slot ? slot.payload.data() : &ring_.data[offset];
     for (const iovec& piece : payload) {
-      copy_bytes(to, piece.iov_base, piece.iov_len);
+      if (piece.iov_len < BulkCopier::kLeastSize) [[likely]] {
+        copy_bytes(to, piece.iov_base, piece.iov_len);
+      } else {
+        bulk_copier_.copy(to, static_cast<const std::byte*>(piece.iov_base), piece.iov_len);
+      }
       to += piece.iov_len;
     }
     if (!in_slot) {
@@ -153,6 +158,7 @@ class RingWriter {
   Ring& ring_;
   Ring::Position position_{};
   Ring::Position taken_{};
+  BulkCopier bulk_copier_;
 };
 
 class RingReader {
@@ -184,7 +190,12 @@ class RingReader {
     frame.size = sizes.size;
     frame.length = sizes.length;
     frame.value = sizes.value;
-    return frame.size <= Ring::kMaxPayload ? &ring_.data[position_.pass(frame.size)] : nullptr;
+    if (frame.size > Ring::kMaxPayload) return nullptr;
+    // The processor's own prefetching takes too long to start for a payload of a few kilobytes.
+    const std::byte* const payload = &ring_.data[position_.pass(frame.size)];
+    for (uint32_t i = 0; i < std::min(frame.size, kPrefetched); i += Ring::kSlotSize)
+      __builtin_prefetch(payload + i);
+    return payload;
   }
 
   uint32_t bytes_kept() const { return position_.bytes - given_back_; }
@@ -199,6 +210,8 @@ class RingReader {
   void pass_verdict(uint32_t status) { ring_.receipt.verdict = status; }
 
  private:
+  static constexpr uint32_t kPrefetched = 4096;
+
   const Ring::Slot& slot() const { return ring_.slots[position_.slots % Ring::kSlots]; }
 
   Ring& ring_;

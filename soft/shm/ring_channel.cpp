@@ -33,7 +33,7 @@ RingChannel::RingChannel(Loop& loop, const Lane& lane, Role role, Mapping memory
       reclaimer_(lane, writer_),
       peer_table_(std::move(peer_pollers)),
       watch_(loop, lane, [this] { socket_ready(); }),
-      wake_again_(lane, [this] { wake_peer(); }) {}
+      wake_again_(lane, [this] { send_wake_up(); }) {}
 
 bool RingChannel::try_reading(pid_t peer, const ReadInvitation& invitation) {
   if (!direct_reader_.emplace(peer, invitation, theirs_.closed).probe()) direct_reader_.reset();
@@ -59,6 +59,7 @@ void RingChannel::socket_ready() noexcept {
     watch_.stop();
     begin_closing();
   }
+  ours_.waking = 0;
   woken_();
 }
 
@@ -78,7 +79,7 @@ void RingChannel::unpark_peer() noexcept {
 }
 
 // After any failure but a shortage of memory, the peer has wake-ups enough waiting, or has gone.
-void RingChannel::wake_peer() noexcept {
+void RingChannel::send_wake_up() noexcept {
   const char wake_up = 0;
   const long sent = syscall(SYS_sendto, socket_.get(), &wake_up, sizeof wake_up, MSG_NOSIGNAL, nullptr, 0);
   if (sent < 0 && (errno == ENOMEM || errno == ENOBUFS)) wake_again_.start(kWakeUpRetryDelay);
@@ -89,7 +90,11 @@ bool RingChannel::next(Frame& frame) noexcept {
   // In a long transfer the writer is waiting for this room.
   if (reader_.bytes_kept() >= Ring::kMaxPayload) reader_.give_back(false);
   set_at_hand(reader_.take(frame));
-  if (is_request(frame.type)) run_written_ = 0;
+  if (is_request(frame.type)) {
+    // In a ping-pong the answer is about to be written, and fetching its slot can overlap with the consumer.
+    if (run_written_ == 1) writer_.prefetch_slot(0);
+    run_written_ /= 2;
+  }
   if (at_hand() != nullptr) [[likely]] {
     return true;
   }
@@ -122,7 +127,8 @@ size_t RingChannel::write(const Frame& frame, Pieces payload, size_t /*from*/, b
   if (theirs_.parked != 0) [[unlikely]] {
     unpark_peer();
   }
-  if (++run_written_ >= kOneWayRun) writer_.prefetch_slot(kSlotsClaimedAhead);
+  run_written_ = std::min(run_written_ + 1, 4 * kOneWayRun);
+  if (run_written_ >= kOneWayRun) writer_.prefetch_slot(kSlotsClaimedAhead);
   if (frame.size > Ring::kSlotPayload) reclaimer_.note_write();
   return sizeof frame + frame.size;
 }

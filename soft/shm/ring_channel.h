@@ -17,6 +17,7 @@ struct SharedConnection {
     SharedWord poller;   // its number in the side's PollerTable
     SharedWord parked;   // the ring's number there plus one, while nobody looks at it; cleared by the peer
     SharedWord stalled;  // the side has more to write, and counts on its consumer's polls to do so
+    SharedWord waking;   // a wake-up is on its way to the side, which clears this before it looks
     SharedWord closed;
   };
 
@@ -62,13 +63,17 @@ class RingChannel final : public FrameChannel {
   // The peer's side.
   Poller& peer_poller() const { return (*peer_pollers_)[theirs_.poller % peer_pollers_->size()]; }
   bool peer_stalled() const { return theirs_.stalled != 0; }
-  void wake_peer() noexcept;
+  bool peer_is_waking() const { return theirs_.waking != 0; }
+  void wake_peer() noexcept {
+    if (!peer_is_waking() && theirs_.waking.exchange(1) == 0) send_wake_up();
+  }
   RingWriter& writer() { return writer_; }
 
  private:
   void socket_ready() noexcept;
   bool next_at_end(Frame& frame) noexcept;
   void unpark_peer() noexcept;
+  void send_wake_up() noexcept;
 
   Mapping memory_;
   SharedConnection::Side& ours_;
@@ -76,7 +81,7 @@ class RingChannel final : public FrameChannel {
   PollerTable::Pollers* peer_pollers_;
   RingWriter writer_;
   RingReader reader_;
-  uint32_t run_written_ = 0;  // frames in a row with no request coming the other way
+  uint32_t run_written_ = 0;  // frames, halved by each request that comes the other way
   bool stalled_ = false;
   bool closing_ = false;
   PageReclaimer reclaimer_;

@@ -131,7 +131,10 @@ void TestPeer::take_frames(uint32_t acknowledged, bool all) {
 
 size_t TestPeer::wake_ups() const {
   std::array<char, 4096> bytes{};
-  return std::max<ssize_t>(recv(socket_.get(), bytes.data(), bytes.size(), MSG_DONTWAIT), 0);
+  const ssize_t count = recv(socket_.get(), bytes.data(), bytes.size(), MSG_DONTWAIT);
+  if (count <= 0) return 0;
+  shared().sides[0].waking = 0;
+  return count;
 }
 
 DAT_DTO_COMPLETION_STATUS TestPeer::verdict() {
