@@ -3,7 +3,8 @@
 import dataclasses
 import statistics
 
-from .programs import SECONDS_EACH, SHARED_MEMORY, TCP, Datperf, Libfabric, Limits, Quantity, Ucx
+from .programs import (OWN_CHANNEL, SECONDS_EACH, SHARED_MEMORY, TCP, Datperf, Libfabric, Limits, Mvapich2,
+                       OpenMpi, Quantity, Ucx)
 
 KIB = 1 << 10
 MIB = 1 << 20
@@ -24,46 +25,36 @@ class Medians:
 
 
 @dataclasses.dataclass(frozen=True)
-class Unit:
-    name: str
-    scale: float = 1
-
-    def show(self, value: float) -> str:
-        scaled = value * self.scale
-        return f"{scaled:{'.3g' if scaled < 1000 else ',.0f'}} {self.name}".strip()
-
-
-MICROSECONDS = Unit("µs")
-GB_PER_S = Unit("GB/s", 1e-3)
-
-
-@dataclasses.dataclass(frozen=True)
-class Goal:
-    """A bound on our figure, or on its ratio to a reference."""
-
-    bound: float
-    name: str = ""
-    reference: Quantity | None = None
-    at_least: bool = False
-
-
-@dataclasses.dataclass(frozen=True)
 class Row:
+    """Less is better in every row. The goal bounds the ratio to the reference, or else our own figure."""
+
     name: str
-    path: str
     measure: str
-    unit: Unit
     ours: Quantity
-    goals: list[Goal]
+    beside: str = ""
+    reference: Quantity | None = None
+    goal: float | None = None
+    unit: str = "µs"
+    without_copy: Quantity | None = None  # `ours` again, with cross-process copy refused
 
     def quantities(self) -> list[Quantity]:
-        return [self.ours] + [goal.reference for goal in self.goals if goal.reference]
+        return [quantity for quantity in (self.ours, self.reference, self.without_copy) if quantity]
 
 
-def latency(adapter: str, size: int, operation: str = "send", idle: int = 0,
-            refused: bool = False) -> Quantity:
-    arguments = f"-t latency -o {operation} -s {size} --time {SECONDS_EACH} --idle-connections {idle}"
-    return Quantity(Datperf(adapter, arguments, refused), "median_us")
+def _both_ways(row: Row) -> Row:
+    program = row.ours.program
+    assert isinstance(program, (Datperf, Mvapich2))
+    refused = dataclasses.replace(program, copy_refused=True)
+    return dataclasses.replace(row, without_copy=Quantity(refused, row.ours.key))
+
+
+def latency(adapter: str, size: int, more: str = "-o send", one_cpu: bool = False) -> Quantity:
+    arguments = f"-t latency -s {size} --time {SECONDS_EACH} {more}"
+    return Quantity(Datperf(adapter, arguments, one_cpu), "median_us")
+
+
+def stream(adapter: str, size: int, more: str = "--data untouched", key: str = "us_per_message") -> Quantity:
+    return Quantity(Datperf(adapter, f"-t bandwidth -o send -s {size} --time {SECONDS_EACH} {more}"), key)
 
 
 def latencies(adapter: str, size: int) -> dict[str, Quantity]:
@@ -73,122 +64,137 @@ def latencies(adapter: str, size: int) -> dict[str, Quantity]:
 
 
 def bandwidths(adapter: str, size: int) -> dict[str, Quantity]:
-    ours = Datperf(adapter, f"-t bandwidth -o send -s {size} --time {SECONDS_EACH}")
-    return {"uDAPL": Quantity(ours, "mb_per_s"),
+    return {"uDAPL": stream(adapter, size, key="mb_per_s"),
             "UCX": Quantity(Ucx(adapter, "tag_bw", size), "mb_per_s"),
             "libfabric": Quantity(Libfabric(adapter, size), "mb_per_s")}
 
 
-def _latency_row(name: str, adapter: str, size: int, size_name: str, of_ucx: float) -> Row:
-    found = latencies(adapter, size)
-    return Row(name, PATHS[adapter], f"send latency, {size_name}", MICROSECONDS, found["uDAPL"],
-               [Goal(of_ucx, "UCX", found["UCX"]), Goal(1.0, "libfabric", found["libfabric"])])
+def _ucx(adapter: str, test: str, size: int) -> tuple[str, Quantity]:
+    key = "us_per_message" if test == "tag_bw" else "median_us"
+    return f"UCX `{test}`", Quantity(Ucx(adapter, test, size), key)
 
 
-def _bandwidth_row(name: str, adapter: str, of_each_peer: float) -> Row:
-    found = bandwidths(adapter, MIB)
-    return Row(name, PATHS[adapter], "send bandwidth, 1 MiB", GB_PER_S, found.pop("uDAPL"),
-               [Goal(of_each_peer, peer, quantity, at_least=True) for peer, quantity in found.items()])
+def _libfabric_row(name: str, adapter: str) -> Row:
+    return Row(name, "the same", latency(adapter, 8), "libfabric", latencies(adapter, 8)["libfabric"])
 
 
-def _rate_row() -> Row:
-    found = bandwidths(SHARED_MEMORY, 8)
-    rates = {name: Quantity(quantity.program, "messages_per_s") for name, quantity in found.items()}
-    return Row("shm-rate", PATHS[SHARED_MEMORY], "message rate, 8 B", Unit("million/s", 1e-6), rates["uDAPL"],
-               [Goal(1.2, "UCX", rates["UCX"], at_least=True)])
+def _watcher_row(name: str, adapter: str) -> Row:
+    return Row(name, "write to a target that polled and now only watches",
+               latency(adapter, 8, "-o write --watch after-dequeuing"),
+               "blocking sockets", Quantity(Limits(), "blocking_socket_us"), 2.0)
 
 
-def _write_row(name: str, path: str, ours: Quantity, limit_name: str, limit_key: str) -> Row:
-    return Row(name, path, "8-byte write to a target that watches memory", MICROSECONDS, ours,
-               [Goal(2.0, limit_name, Quantity(Limits(), limit_key))])
+def _one_cpu_row(name: str, adapter: str) -> Row:
+    return Row(name, "8-byte send, two polling ends on one CPU", latency(adapter, 8, one_cpu=True),
+               "blocking sockets on one CPU", Quantity(Limits(), "one_cpu_socket_us"), 5)
+
+
+def _dat_on_shared_memory() -> list[Row]:
+    shm = SHARED_MEMORY
+    threads = Datperf(shm, f"--threads 2 -s 8 --time {SECONDS_EACH}")
+    return [_both_ways(row) for row in (
+        Row("shm-latency-8", "8-byte send", latency(shm, 8), *_ucx(shm, "tag_lat", 8), 1.0),
+        _libfabric_row("shm-libfabric", shm),
+        Row("shm-write", "40-byte write, found by a loop that watches and dequeues",
+            latency(shm, 40, "-o write --watch dequeuing"), *_ucx(shm, "ucp_put_lat", 40), 1.25),
+        Row("shm-latency-4k", "4 KiB send", latency(shm, 4 * KIB), *_ucx(shm, "tag_lat", 4 * KIB), 0.9),
+        Row("shm-rate", "stream of 8-byte sends, each completed",
+            stream(shm, 8, "--data untouched --signal-every 1"), *_ucx(shm, "tag_bw", 8), 1.0),
+        Row("shm-bandwidth", "stream of 1 MiB sends", stream(shm, MIB), *_ucx(shm, "tag_bw", MIB), 1.0),
+        Row("shm-bandwidth-touched", "the same, each written before and read after", stream(shm, MIB, "")),
+        Row("shm-threads", "8-byte send, two threads on one adapter", Quantity(threads, "one_adapter_us"),
+            "an adapter each", Quantity(threads, "adapter_each_us"), 1.15),
+        _watcher_row("shm-watcher", shm),
+        _one_cpu_row("shm-one-cpu", shm))]
+
+
+def _dat_on_tcp() -> list[Row]:
+    return [Row("tcp-latency", "8-byte send", latency(TCP, 8), *_ucx(TCP, "tag_lat", 8), 1.15),
+            _libfabric_row("tcp-libfabric", TCP),
+            Row("tcp-bandwidth", "stream of 1 MiB sends", stream(TCP, MIB), *_ucx(TCP, "tag_bw", MIB), 1.0),
+            _watcher_row("tcp-watcher", TCP),
+            _one_cpu_row("tcp-one-cpu", TCP)]
+
+
+def _mpi_rows(prefix: str, adapter: str, goals: dict[str, float]) -> list[Row]:
+    measures = tuple(goals)
+    peer = OpenMpi(TCP if adapter == TCP else SHARED_MEMORY, measures)
+    return [Row(f"{prefix}{measure}", f"`{measure}`", Quantity(Mvapich2(adapter, measures), measure),
+                "Open MPI", Quantity(peer, measure), goal)
+            for measure, goal in goals.items()]
 
 
 def _connect(adapter: str, connections: int, key: str) -> Quantity:
     return Quantity(Datperf(adapter, f"-t connect --connections {connections} -s 8"), key)
 
 
-def _idle_connection_rows(prefix: str, adapter: str, connections: int) -> list[Row]:
-    path = PATHS[adapter]
-    return [
-        Row(f"{prefix}crowd", path, "send latency, 8 B, beside 1,000 idle connections", MICROSECONDS,
-            latency(adapter, 8, idle=1000), [Goal(1.2, "with none", latency(adapter, 8))]),
-        Row(f"{prefix}footprint-memory", path, "resident memory of an idle connection", Unit("KiB"),
-            _connect(adapter, connections // 10, "resident_kib"), [Goal(64)]),
-        Row(f"{prefix}footprint-files", path, "descriptors of an idle connection", Unit(""),
-            _connect(adapter, connections // 10, "descriptors"), [Goal(2)]),
-    ]
+def of_connections(prefix: str, adapter: str, connections: int) -> list[Row]:
+    """These apply to any adapter."""
+    few = connections // 10
 
-
-def of_any_adapter(prefix: str, adapter: str, path: str, connections: int) -> list[Row]:
-    def scale_row(name: str, unit: Unit, key: str) -> Row:
-        few = connections // 10
-        return Row(f"{prefix}scale-{name}", path, f"{name} for each of {connections:,} connections", unit,
-                   _connect(adapter, connections, key),
-                   [Goal(1.3, f"of {few:,}", _connect(adapter, few, key))])
+    def scale_row(name: str, unit: str, key: str) -> Row:
+        return Row(f"{prefix}scale-{name}", f"{name} for each of {connections:,} connections",
+                   _connect(adapter, connections, key), f"of {few:,}", _connect(adapter, few, key), 1.3, unit)
 
     # Entering and leaving the one wait is all that may show.
     idle = Quantity(Datperf(adapter, "-t idle -s 8 --time 0.5"), "cpu_percent")
-    return [scale_row("time", MICROSECONDS, "connect_us"), scale_row("memory", Unit("KiB"), "resident_kib"),
-            Row(f"{prefix}idle", path, "CPU used while idle or blocked in a wait", Unit("%"), idle,
-                [Goal(0.1)])]
+    return [scale_row("time", "µs", "connect_us"), scale_row("memory", "KiB", "resident_kib"),
+            Row(f"{prefix}scale-descriptors", "descriptors of a connection",
+                _connect(adapter, few, "descriptors"), goal=2, unit=""),
+            Row(f"{prefix}idle", "CPU used while idle or blocked in a wait", idle, goal=0.1, unit="%")]
 
 
-def of_software(connections: int) -> list[Row]:
-    blocking = ("blocking sockets", "blocking_socket_us")
-    return [
-        _latency_row("shm-latency-8", SHARED_MEMORY, 8, "8 B", 1.0),
-        _latency_row("shm-latency-4k", SHARED_MEMORY, 4 * KIB, "4 KiB", 1.0),
-        _rate_row(),
-        _bandwidth_row("shm-bandwidth", SHARED_MEMORY, 1.2),
-        _write_row("shm-write", PATHS[SHARED_MEMORY], latency(SHARED_MEMORY, 8, "write"),
-                   "`process_vm_writev`", "process_write_us"),
-        _write_row("shm-refused-write", "shared memory, cross-process copy refused",
-                   latency(SHARED_MEMORY, 8, "write", refused=True), *blocking),
-        *_idle_connection_rows("shm-", SHARED_MEMORY, connections),
-        *of_any_adapter("shm-", SHARED_MEMORY, PATHS[SHARED_MEMORY], connections),
-        _latency_row("tcp-latency", TCP, 8, "8 B", 1.15),
-        _bandwidth_row("tcp-bandwidth", TCP, 1.0),
-        _write_row("tcp-write", PATHS[TCP], latency(TCP, 8, "write"), *blocking),
-        *_idle_connection_rows("tcp-", TCP, connections),
-        *of_any_adapter("tcp-", TCP, PATHS[TCP], connections),
-    ]
+def _crowd_row(prefix: str, adapter: str) -> Row:
+    return Row(f"{prefix}crowd", "8-byte send beside 1,000 idle connections",
+               latency(adapter, 8, "-o send --idle-connections 1000"), "with none", latency(adapter, 8), 1.2)
 
 
-LIMITS = [
-    ("a cache line between the two CPUs, one way", MICROSECONDS, Quantity(Limits(), "cache_line_us")),
-    ("`memcpy`, 1 MiB", Unit("GB/s"), Quantity(Limits(), "memcpy_gb_per_s")),
-    ("`process_vm_writev`, 8 B", MICROSECONDS, Quantity(Limits(), "process_write_us")),
-    ("`process_vm_writev`, 1 MiB", Unit("GB/s"), Quantity(Limits(), "process_write_gb_per_s")),
-    ("8 B one way, polled loopback sockets", MICROSECONDS, Quantity(Limits(), "polled_socket_us")),
-    ("8 B one way, blocking loopback sockets", MICROSECONDS, Quantity(Limits(), "blocking_socket_us")),
-]
+def of_software(connections: int, with_mpi: bool) -> dict[str, list[Row]]:
+    """By the title of their table."""
+    goals = {"latency-8": 1.5, "latency-4k": 1.8, "latency-64k": 1.1, "latency-1m": 0.9, "burst-8": 5,
+             "get-epoch": 8}
+    mpi = {
+        "MVAPICH2 on shared memory": [_both_ways(row) for row in _mpi_rows("mpi-shm-", SHARED_MEMORY, goals)],
+        "MVAPICH2 on TCP": _mpi_rows("mpi-tcp-", TCP, {"latency-8": 1.15, "burst-8": 1.5, "get-epoch": 1.5}),
+        "MVAPICH2 on its own shared memory, without uDAPL":
+            [dataclasses.replace(row, goal=None) for row in _mpi_rows("mpi-own-", OWN_CHANNEL, goals)],
+    }
+    return {
+        **(mpi if with_mpi else {}),
+        "DAT on shared memory": _dat_on_shared_memory(),
+        "DAT on TCP": _dat_on_tcp(),
+        **{f"Idle connections on {PATHS[adapter]}":
+           [_crowd_row(prefix, adapter), *of_connections(prefix, adapter, connections)]
+           for prefix, adapter in (("shm-", SHARED_MEMORY), ("tcp-", TCP))},
+    }
 
 
-def _table(headings: list[str], lines: list[list[str]]) -> str:
-    return "\n".join(f"| {' | '.join(cells)} |" for cells in [headings, ["---"] * len(headings), *lines])
+LIMITS = [Row("limit-" + key, measure, Quantity(Limits(), key)) for key, measure in (
+    ("cache_line_us", "a cache line between the two CPUs, one way"),
+    ("memcpy_us", "`memcpy`, 1 MiB"),
+    ("process_read_us", "`process_vm_readv`, 1 MiB"),
+    ("polled_socket_us", "8 bytes one way, polled loopback sockets"))]
 
 
-def _judge(row: Row, goal: Goal, medians: Medians) -> list[str]:
-    value = medians[row.ours]
-    cells, bound = ["", ""], row.unit.show(goal.bound)
-    if goal.reference:
-        value = medians.ratio(row.ours, goal.reference)
-        cells = [f"{goal.name}: {row.unit.show(medians[goal.reference])}", f"{value:.2f}"]
-        bound = str(goal.bound)
-    met = value >= goal.bound if goal.at_least else value <= goal.bound
-    return [*cells, f"at {'least' if goal.at_least else 'most'} {bound}", "yes" if met else "**no**"]
+def _show(value: float, unit: str) -> str:
+    return f"{value:{'.3g' if value < 999.5 else ',.0f'}} {unit}".strip()
 
 
-def results_table(rows: list[Row], medians: Medians) -> str:
-    lines = []
-    for row in rows:
-        ours = [row.path, row.measure, row.unit.show(medians[row.ours])]
-        for goal in row.goals:
-            lines.append(ours + _judge(row, goal, medians))
-            ours = ["", "", ""]
-    return _table(["Path", "Measure", "uDAPL", "Beside", "Ratio", "Goal", "Met"], lines)
+def _cells(row: Row, medians: Medians, with_goals: bool) -> dict[str, str]:
+    cells = {"Measure": row.measure, "Result": _show(medians[row.ours], row.unit)}
+    judged = [medians[row.ours]]
+    if row.reference:
+        judged = [medians.ratio(ours, row.reference) for ours in (row.ours, row.without_copy) if ours]
+        cells["Beside"] = f"{row.beside}: {_show(medians[row.reference], row.unit)}"
+        cells.update(zip(("Ratio", "Without copy"), (f"{ratio:.2f}" for ratio in judged)))
+    if with_goals and row.goal:
+        cells["Goal"] = f"{row.goal}" + ("" if max(judged) <= row.goal else " **missed**")
+    return cells
 
 
-def limits_table(medians: Medians) -> str:
-    return _table(["The machine's limit", "Measured"],
-                  [[name, unit.show(medians[quantity])] for name, unit, quantity in LIMITS])
+def table(rows: list[Row], medians: Medians, with_goals: bool) -> str:
+    lines = [_cells(row, medians, with_goals) for row in rows]
+    headings = [heading for heading in ("Measure", "Result", "Beside", "Ratio", "Without copy", "Goal")
+                if any(heading in cells for cells in lines)]
+    body = [[cells.get(heading, "") for heading in headings] for cells in lines]
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in [headings, ["---"] * len(headings), *body])

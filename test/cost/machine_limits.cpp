@@ -63,9 +63,9 @@ class Partner {
   }
 
   // The child has the same addresses as we do.
-  void overwrite(void* data, size_t size) const {
+  void read(void* data, size_t size) const {
     const iovec range{data, size};
-    if (process_vm_writev(pid_, &range, 1, &range, 1, 0) < 0) throw_errno("process_vm_writev");
+    if (process_vm_readv(pid_, &range, 1, &range, 1, 0) < 0) throw_errno("process_vm_readv");
   }
 
  private:
@@ -93,17 +93,17 @@ double cache_line_us(unsigned cpu) {
   return median_us(1000, round_trip) / 2;
 }
 
-double memcpy_gb_per_s() {
+double memcpy_us() {
   std::vector<char> from(kLarge, 1);
   std::vector<char> to(kLarge, 2);
   void* (*volatile copy)(void*, const void*, size_t) = std::memcpy;  // Not to be optimised away.
-  return kLarge / median_us(10, [&] { copy(to.data(), from.data(), kLarge); }) / 1e3;
+  return median_us(3, [&] { copy(to.data(), from.data(), kLarge); });
 }
 
-double process_write_us(unsigned cpu, size_t size, int batch) {
-  std::vector<char> data(size, 1);
+double process_read_us(unsigned cpu) {
+  std::vector<char> data(kLarge, 1);
   const Partner partner(cpu, pause);
-  return median_us(batch, [&] { partner.overwrite(data.data(), size); });
+  return median_us(3, [&] { partner.read(data.data(), kLarge); });
 }
 
 class LoopbackPair {
@@ -162,14 +162,14 @@ double socket_us(unsigned cpu, int receive_flags) {
 
 int main(int argc, char** argv) try {
   if (argc != 3) throw std::runtime_error("usage: machine-limits CPU CPU");
-  datperf::pin_to_cpu(std::stoul(argv[1]));
+  const unsigned own = std::stoul(argv[1]);
   const unsigned other = std::stoul(argv[2]);
-  fmt::print(R"({{"cache_line_us": {}, "memcpy_gb_per_s": {}, "process_write_us": {}, )"
-             R"("process_write_gb_per_s": {}, "polled_socket_us": {}, "blocking_socket_us": {}}})"
+  datperf::pin_to_cpu(own);
+  fmt::print(R"({{"cache_line_us": {}, "memcpy_us": {}, "process_read_us": {}, "polled_socket_us": {}, )"
+             R"("blocking_socket_us": {}, "one_cpu_socket_us": {}}})"
              "\n",
-             cache_line_us(other), memcpy_gb_per_s(), process_write_us(other, 8, 200),
-             kLarge / process_write_us(other, kLarge, 3) / 1e3, socket_us(other, MSG_DONTWAIT),
-             socket_us(other, 0));
+             cache_line_us(other), memcpy_us(), process_read_us(other), socket_us(other, MSG_DONTWAIT),
+             socket_us(other, 0), socket_us(own, 0));
   return 0;
 } catch (const std::exception& error) {
   std::fprintf(stderr, "machine-limits: %s\n", error.what());
