@@ -53,8 +53,8 @@ inline constexpr SettingRow kSettings[] = {
     SettingRow::ignored("DAPL_LOOPBACK", "all", "Had no effect in OFA dapl either"),
 
     // The verbs device layer
-    SettingRow::number("DAPL_MAX_INLINE", "verbs", 256, 0, 65536,
-        "Largest send or write, in bytes, that is copied into its work request; lowered to what the device takes"),
+    SettingRow::number("DAPL_MAX_INLINE", "verbs", 64, 0, 65536,
+        "Largest send or write, in bytes, that is copied into its work request; lowered to what the device takes. More takes more locked memory"),
     SettingRow::number("DAPL_IB_MTU", "verbs", 4096, 256, 4096,
         "Upper bound on the path MTU in bytes. With rdma_cm, which picks the MTU itself, only the attribute changes"),
 
@@ -73,10 +73,10 @@ inline constexpr SettingRow kSettings[] = {
     SettingRow::number("DAPL_IB_GID_INDEX", "scm, ucm", std::nullopt, 0, 255,
         "Index of the GID to use. When unset: RoCE v2 first, then the adapter's IP address, then IPv4"),
     SettingRow::number("DAPL_IB_PKEY", "scm, ucm", 0, 0, 0xffff,
-        "P_Key of the partition to use, which the port must have; 0 takes the port's first"),
+        "P_Key of the partition to use, which the port must have; 0 takes the first of which it is a full member"),
     SettingRow::number("DAPL_IB_SL", "scm, ucm", 0, 0, 15, "Service level"),
-    SettingRow::number("DAPL_ACK_TIMER", "scm, ucm", 20, 0, 31,
-        "A request is repeated after 4.096 us times two to this power, or the device's own ACK delay if that is longer"),
+    SettingRow::number("DAPL_ACK_TIMER", "scm, ucm", std::nullopt, 0, 31,
+        "A request is repeated after 4.096 us times two to this power, or the device's own ACK delay if that is longer. When unset: 18 on Ethernet, else 20"),
     SettingRow::number("DAPL_ACK_RETRY", "scm, ucm", 7, 0, 7, "How often an unacknowledged request is repeated"),
     SettingRow::number("DAPL_RNR_TIMER", "scm, ucm", 12, 0, 31,
         "InfiniBand's code for the pause before a send that found no receive is repeated; 12 is 0.64 ms"),
@@ -86,7 +86,7 @@ inline constexpr SettingRow kSettings[] = {
     SettingRow::number("DAPL_HOP_LIMIT", "scm, ucm", 255, 0, 255, "Hop limit in that header"),
     SettingRow::number("DAPL_TCLASS", "scm, ucm", 0, 0, 255, "Traffic class in that header"),
     SettingRow::text("DAPL_SCM_NETDEV", "scm",
-        "Interface or IPv4 address that gives the adapter's address. When unset: the first interface that is up, InfiniBand and loopback last"),
+        "Interface, IPv4 address or subnet that gives the adapter's address. When unset: the one that other hosts are likeliest to reach"),
     SettingRow::number("DAPL_SCM_HANDSHAKE_TIME_MS", "scm", 120000, 1, 86400000,
         "How long a peer may take over a handshake message. The time its consumer takes to accept does not count"),
     SettingRow::number("DAPL_SCM_SILENCE_S", "scm", 120, 0, 86400,
@@ -114,7 +114,7 @@ inline constexpr SettingRow kSettings[] = {
 
     // The software provider
     SettingRow::number("DAPL_SOFT_CROSS_COPY", "soft", 1, 0, 1,
-        "0 forbids process_vm_writev and process_vm_readv on this process's connections; the rings then carry everything"),
+        "0 forbids process_vm_readv on this process's connections; the rings then carry everything"),
     SettingRow::number("DAPL_SOFT_SILENCE_S", "soft", 30, 1, 86400,
         "Seconds after which a TCP peer that answers nothing is reported as lost"),
 };

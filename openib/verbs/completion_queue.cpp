@@ -155,7 +155,7 @@ void CompletionQueue::report_rare(const ibv_wc& completion) noexcept {
 
 void CompletionQueue::arm(bool solicited_only) noexcept {
   const Armed wanted =
-      solicited_only && port_.driver().solicited_events ? Armed::ForSolicited : Armed::ForAll;
+      solicited_only && port_.driver().arms_for_solicited ? Armed::ForSolicited : Armed::ForAll;
   for (DeviceCq& device_cq : device_cqs_) arm(device_cq, wanted);
 }
 

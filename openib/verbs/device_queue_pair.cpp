@@ -160,7 +160,6 @@ bool DeviceQueuePair::try_create(const QueuePairSpec& spec, uint32_t request_dep
               .max_recv_sge = shared_queue_ != nullptr ? 0 : std::max(spec.receive_segments, 1U),
               .max_inline_data = inline_size_},
       .qp_type = spec.datagram ? IBV_QPT_UD : IBV_QPT_RC};
-  errno = 0;
   qp_ = OwnedQp(ibv_create_qp(parent_domain_ ? parent_domain_.get() : domain(), &attributes));
   return static_cast<bool>(qp_);
 }

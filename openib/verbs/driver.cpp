@@ -28,14 +28,17 @@ Driver Driver::of(uint32_t vendor, bool ethernet) {
     case kMellanox:
     case kMellanoxPci: return kOffloaded;
     case kBroadcom: return {.kernel_calls = KernelCalls::None, .resizes_completion_queues = false};
-    case kChelsio: return {.solicited_events = false};
+    case kChelsio: return {.takes_solicited_sends = false, .arms_for_solicited = false};
     case kIntel: return {.resets_queue_pairs = false};
     case kQLogic: return ethernet ? kOffloaded : kOnloaded;  // qedr, or qib
     case kOmniPath:
     case kPathScale:
     case kSilverStorm: return kOnloaded;
     case kSoftIwarp:
-      return {.kernel_calls = KernelCalls::InSends, .moves_data_by_cpu = true, .soft_iwarp = true};
+      return {.kernel_calls = KernelCalls::InSends,
+              .moves_data_by_cpu = true,
+              .arms_for_solicited = false,
+              .soft_iwarp = true};
     case kSoftRoce:
     case kSoftRoceBeforeLinux57:
       return {.kernel_calls = KernelCalls::InSends, .moves_data_by_cpu = true, .soft_roce = true};

@@ -16,7 +16,8 @@ struct Driver {
   bool moves_data_by_cpu = false;
   bool resizes_completion_queues = true;  // false where trying can crash
   bool resets_queue_pairs = true;         // a queue pair that has been reset can be used again
-  bool solicited_events = true;
+  bool takes_solicited_sends = true;
+  bool arms_for_solicited = true;  // else a completion queue must be armed for all
   bool soft_roce = false;
   bool soft_iwarp = false;
 };

@@ -8,8 +8,6 @@
 namespace dapl::verbs {
 
 Error verbs_error(const char* operation, int error_number) noexcept {
-  // siw's library leaves errno alone when it cannot map a queue.
-  if (error_number == 0) error_number = ENOMEM;
   // With a limit of zero the kernel answers EPERM.
   rlimit limit{};
   const bool may_be_limit = error_number == ENOMEM || error_number == EPERM;

@@ -80,6 +80,10 @@ Port::Port(std::string_view device_name, unsigned number)
   }
   check(ibv_query_port(context(), number_, &attributes_), "ibv_query_port");
   driver_ = Driver::of(device_attributes_.vendor_id, is_ethernet());
+  // siw's library takes the mapping offset 0x90000 to mean failure, so the queue that happens to start there
+  // cannot be made. A first queue of 1 MiB covers that offset.
+  if (driver_.soft_iwarp)
+    siw_padding_ = {ibv_create_cq(context(), 1 << 15, nullptr, nullptr, 0), "ibv_create_cq"};
 }
 
 Port::Port(std::span<const std::string> parameters) : Port(parameters.front(), port_number(parameters)) {}

@@ -51,6 +51,7 @@ class Port {
   ibv_device_attr device_attributes_{};
   ibv_port_attr attributes_{};
   Driver driver_;
+  OwnedCq siw_padding_;
   mutable unsigned vectors_given_ = 0;
 };
 

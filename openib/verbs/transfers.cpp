@@ -105,7 +105,7 @@ int DeviceQueuePair::issue_any(ibv_send_wr& request) noexcept {
 [[gnu::noinline]] DAT_RETURN DeviceQueuePair::submit_rare(WorkKind kind, uint32_t flags, unsigned allowed,
                                                           Dependencies dependencies) noexcept {
   const Port& port = setting_.port;
-  if ((flags & DAT_COMPLETION_SOLICITED_WAIT_FLAG) != 0 && port.driver().solicited_events)
+  if ((flags & DAT_COMPLETION_SOLICITED_WAIT_FLAG) != 0 && port.driver().takes_solicited_sends)
     request_.send_flags |= IBV_SEND_SOLICITED & allowed;
   const bool fenced = (flags & DAT_COMPLETION_BARRIER_FENCE_FLAG) != 0 && allowed != kDatagramFlags;
   if (fenced) {
