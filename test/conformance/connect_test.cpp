@@ -193,7 +193,13 @@ TEST_P(Connecting, TimesOutOnceAndALateAcceptChangesNothing) {
 
   server.ep.receive(server.buffer.local(), 2);
   server.ep.accept(arrival->event_data.cr_arrival_event_data.cr_handle);
-  server.connection.expect(DAT_CONNECTION_EVENT_ACCEPT_COMPLETION_ERROR);
+  const DAT_EVENT_NUMBER outcome = server.connection.next().event_number;
+  // iWARP can neither withdraw a request nor confirm an accept, so the connection is made, and then closed.
+  if (ia.is_iwarp() && outcome == DAT_CONNECTION_EVENT_ESTABLISHED) {
+    server.connection.expect_closing();
+  } else {
+    EXPECT_EQ(outcome, DAT_CONNECTION_EVENT_ACCEPT_COMPLETION_ERROR);
+  }
   server.receives.expect_completion(2, DAT_DTO_ERR_FLUSHED);
   client.connection.expect_quiet();
   EXPECT_EQ(client.ep.state(), DAT_EP_STATE_DISCONNECTED);

@@ -62,6 +62,7 @@ TEST_P(Disconnecting, FlushesReceivesInOrderOnBothSides) {
 }
 
 TEST_P(Disconnecting, FlushesWaitingSendsEvenIfSuppressed) {
+  SKIP_UNLESS(ia.makes_sends_wait());
   for (uint64_t i = 0; i < 8; ++i) {
     active.ep.send(active.buffer.local(0, 8), i,
                    i % 2 == 0 ? DAT_COMPLETION_SUPPRESS_FLAG : DAT_COMPLETION_DEFAULT_FLAG);
@@ -72,6 +73,7 @@ TEST_P(Disconnecting, FlushesWaitingSendsEvenIfSuppressed) {
 }
 
 TEST_P(Disconnecting, FlushesASendThatThePeerLeftWaiting) {
+  SKIP_UNLESS(ia.makes_sends_wait());
   active.ep.send(active.buffer.local(0, 8), 0);
   passive.ep.disconnect();
   active.connection.expect_closing();
@@ -112,6 +114,7 @@ TEST_P(Disconnecting, KeepsWhatHadArrived) {
 }
 
 TEST_P(Disconnecting, GracefullyDeliversPostedRequestsFirst) {
+  SKIP_UNLESS(ia.makes_sends_wait());
   active.buffer.fill(1);
   for (uint64_t i = 0; i < 8; ++i) active.ep.send(active.buffer.local(), i);
   active.ep.disconnect(DAT_CLOSE_GRACEFUL_FLAG);
@@ -129,7 +132,23 @@ TEST_P(Disconnecting, GracefullyDeliversPostedRequestsFirst) {
   for (uint64_t i = 0; i < 8; ++i) active.requests.expect_completion(i);
 }
 
+TEST_P(Disconnecting, GracefullyDeliversLongMessagesThatHaveReceives) {
+  const Pair pair(host, {.buffer_size = 256 << 10});
+  pair.active.buffer.fill(1);
+  post_receives(pair.passive, 8);
+  for (uint64_t i = 0; i < 8; ++i) pair.active.ep.send(pair.active.buffer.local(), i);
+  pair.active.ep.disconnect(DAT_CLOSE_GRACEFUL_FLAG);
+  for (uint64_t i = 0; i < 8; ++i) {
+    pair.passive.receives.expect_completion(i);
+    pair.active.requests.expect_completion(i);
+  }
+  EXPECT_TRUE(pair.passive.buffer.holds(1));
+  for (const Side* side : {&pair.active, &pair.passive})
+    side->connection.expect(DAT_CONNECTION_EVENT_DISCONNECTED);
+}
+
 TEST_P(Disconnecting, GracefullyCanBeHurried) {
+  SKIP_UNLESS(ia.makes_sends_wait());
   active.ep.send(active.buffer.local(0, 8), 0);
   active.ep.disconnect(DAT_CLOSE_GRACEFUL_FLAG);
   active.ep.disconnect(DAT_CLOSE_ABRUPT_FLAG);
@@ -152,12 +171,14 @@ CHILD_ROLE(drains_in_vain) {
 }
 
 TEST_P(Disconnecting, GracefullyTurnsAbruptWithoutProgress) {
+  SKIP_UNLESS(ia.makes_sends_wait());
   Child child("drains_in_vain", adapter_name(), {"DAPL_DRAIN_TIME_MS=150"});
   EXPECT_GE(child.hear<uint64_t>(), 150'000U);
   EXPECT_EQ(child.wait(), 0);
 }
 
 TEST_P(Disconnecting, AFailedRequestBreaksOnceFlushesTheRestAndIsLoggedOnce) {
+  SKIP_UNLESS(!ia.is_iwarp());  // There a write completes before it can fail.
   const DAT_RMR_TRIPLET revoked = Buffer(zone, 4096).remote();
   const Capture log(STDERR_FILENO);
   post_receives(active, 2);
@@ -217,6 +238,7 @@ CHILD_ROLE(outlives_its_peer) {
 }
 
 TEST_P(LosingThePeer, KilledWithSendsPendingEndsTheConnectionOnce) {
+  SKIP_UNLESS(ia.makes_sends_wait());
   EXPECT_EQ(Child("outlives_its_peer", adapter_name(), {"DAPL_ACK_TIMER=15", "DAPL_ACK_RETRY=3"}).wait(), 0);
 }
 

@@ -107,9 +107,12 @@ TEST_P(Endpoints, StatusTellsWhichQueuesAreIdle) {
   expect_idle(DAT_TRUE, DAT_TRUE);
   side.ep.receive(side.buffer.local(), 1);
   expect_idle(DAT_FALSE, DAT_TRUE);
-  side.ep.send(side.buffer.local(0, 8), 2);
-  expect_idle(DAT_FALSE, DAT_FALSE);
+  if (ia.makes_sends_wait()) {
+    side.ep.send(side.buffer.local(0, 8), 2);
+    expect_idle(DAT_FALSE, DAT_FALSE);
+  }
   peer.ep.receive(peer.buffer.local(), 3);
+  if (!ia.makes_sends_wait()) side.ep.send(side.buffer.local(0, 8), 2);
   side.requests.expect_completion(2);
   expect_idle(DAT_FALSE, DAT_TRUE);
   MUST(dat_ep_get_status(side.ep, nullptr, nullptr, nullptr));

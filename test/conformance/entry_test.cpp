@@ -5,12 +5,12 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cstdlib>
-#include <iomanip>
 #include <map>
-#include <sstream>
 
+#include "dat/conf_file.h"
 #include "test/support/adapter_test.h"
 #include "test/support/child.h"
 #include "test/support/names.h"
@@ -22,20 +22,14 @@ namespace {
 
 ADAPTER_SUITE(Entries, AdapterTest);
 
-// An adapter's line in the file that DAT_OVERRIDE names.
+// An adapter's line in dat.conf.
 struct ConfLine {
   explicit ConfLine(const std::string& adapter) {
-    const char* path = std::getenv("DAT_OVERRIDE");
-    if (path == nullptr) fail("DAT_OVERRIDE is not set");
-    std::istringstream file(read_file(path));
-    for (std::string line; std::getline(file, line);) {
-      std::string name;
-      std::string unused;
-      std::istringstream(line) >> name >> unused >> unused >> unused >> library >> unused >>
-          std::quoted(parameters);
-      if (name == adapter) return;
-    }
-    fail(adapter + " is not in " + path);
+    const dat::ConfFile conf = dat::read_conf();
+    const auto entry = std::ranges::find(conf.entries, adapter, &dat::ConfEntry::name);
+    if (entry == conf.entries.end()) fail(adapter + " is not in " + conf.path);
+    library = entry->library;
+    parameters = entry->parameters;
   }
 
   // Or the interface.

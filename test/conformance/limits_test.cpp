@@ -103,16 +103,16 @@ TEST_P(Limits, QueueDepth) {
   const Side deep(host, {.attributes = &attributes});
   const Side peer(host);
   connect(deep, peer);
-  // The peer posts no receive, so every send stays in the queue.
+  // The peer posts no receive, so every send stays in the queue, where sends can wait.
   const int count = std::min(limits.max_dto_per_ep, scaled(20'000, INT32_MAX));
   for (int i = 0; i < count; ++i) {
     deep.ep.receive(deep.buffer.local(), i);
-    deep.ep.send(deep.buffer.local(0, 8), i);
+    if (ia.makes_sends_wait()) deep.ep.send(deep.buffer.local(0, 8), i);
   }
   disconnect(deep, peer);
   for (int i = 0; i < count; ++i) {
     deep.receives.expect_completion(i, DAT_DTO_ERR_FLUSHED);
-    deep.requests.expect_completion(i, DAT_DTO_ERR_FLUSHED);
+    if (ia.makes_sends_wait()) deep.requests.expect_completion(i, DAT_DTO_ERR_FLUSHED);
   }
 }
 
@@ -139,7 +139,7 @@ TEST_P(Limits, SegmentsOfAWriteAndOfARead) {
   side.buffer.fill(1);
   MUST(dat_ep_post_rdma_write(side.ep, writes, single_bytes(side.buffer, writes).data(), cookie(1), &remote,
                               {}));
-  side.requests.expect_completion(1);
+  expect_landed(side, 1, remote);
   EXPECT_TRUE(pair.passive.buffer.holds(1, 0, writes));
   pair.passive.buffer.fill(2);
   MUST(
@@ -189,7 +189,7 @@ TEST_P(Limits, RegionSizeAndAddress) {
   EXPECT_TRUE(limits.max_rmrs == 0 || limits.max_rmr_target_address >= end.virtual_address);
   pair.active.buffer.fill(1);
   pair.active.ep.write(pair.active.buffer.local(0, 64), end, 1);
-  pair.active.requests.expect_completion(1);
+  expect_landed(pair.active, 1, end);
   EXPECT_TRUE(large.holds(1, large.size() - 64));
 }
 

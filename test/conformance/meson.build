@@ -1,10 +1,13 @@
 # Loaded into, or run by, the tests of process_test.cpp.
 unsanitized = ['b_sanitize=none']
+installed_helper = {'install': get_option('conformance'), 'install_dir': get_option('libdir') / 'udapl'}
 conformance_guests = [
-  shared_module('old_malloc', 'guests/old_malloc.c', c_args: '-fno-builtin', override_options: unsanitized),
-  shared_module('stepping_clock', 'guests/stepping_clock.c', override_options: unsanitized),
+  shared_module('old_malloc', 'guests/old_malloc.c', c_args: '-fno-builtin', override_options: unsanitized,
+    kwargs: installed_helper),
+  shared_module('stepping_clock', 'guests/stepping_clock.c', override_options: unsanitized, kwargs: installed_helper),
   executable('plugin_host', 'guests/plugin_host.c',
-    dependencies: [dat_headers, cpp.find_library('dl', required: false)]),
+    dependencies: [dat_headers, cpp.find_library('dl', required: false)],
+    install_rpath: in_usr ? '' : '$ORIGIN/..', kwargs: installed_helper),
 ]
 
 conformance = executable('conformance',
@@ -15,9 +18,21 @@ conformance = executable('conformance',
   'process_test.cpp', 'fork_test.cpp', 'descriptor_test.cpp', 'mpi_test.cpp', 'parallel_test.cpp',
   'early_and_late_test.cpp', 'site_test.cpp',
   'completeness_test.cpp',  # last
-  dependencies: [test_support, cpp.find_library('dl', required: false)],
+  dependencies: [test_support, dat_conf, dl],
   link_depends: conformance_guests,
   override_options: test_options)
+
+datconform = executable('datconform', 'datconform.cpp',
+  objects: conformance.extract_all_objects(recursive: false),
+  cpp_args: '-DUDAPL_VERSION="@0@"'.format(meson.project_version()),
+  dependencies: [test_support_without_main, dat_conf, dl],
+  override_options: test_options,
+  install: get_option('conformance'), install_rpath: program_rpath)
+if get_option('conformance')
+  install_man('datconform.1')
+endif
+test('datconform', find_program('datconform-check'), args: datconform, depends: provider_libraries,
+  protocol: 'tap', suite: 'system', timeout: 120)
 
 foreach adapter : ['ofa-v2-soft', 'ofa-v2-soft-tcp']
   test('conformance-' + adapter, conformance, env: {'DAT_TEST_ADAPTERS': adapter},
@@ -47,3 +62,8 @@ foreach adapter : ['lab-cma', 'lab-ucm']
   test('conformance-whole-' + adapter, conformance, env: {'DAT_TEST_ADAPTERS': adapter},
     protocol: 'gtest', suite: 'lab_long', timeout: 900)
 endforeach
+
+test('conformance-siw', conformance, env: {'DAT_TEST_ADAPTERS': 'lab-cma', 'LAB_DEVICE': 'siw', 'DAT_TEST_PROFILE': 'siw'},
+  protocol: 'gtest', suite: 'lab', timeout: 900, priority: 10)
+test('conformance-linux-6.12', conformance, env: {'DAT_TEST_ADAPTERS': 'lab-cma', 'LAB_KERNEL': '6.12'},
+  protocol: 'gtest', suite: 'lab_long', timeout: 900)

@@ -254,8 +254,9 @@ TEST_P(OpenMpi, GrowsItsCombinedEvdsWhileARequestWaitsAndOnlyEverDequeues) {
   MUST(dat_evd_resize(data, 102 * 256));
   for (int i = 0; i < 2; ++i) poll(control, DAT_CONNECTION_EVENT_ESTABLISHED);
   identity.fill(1, 0, 36);
+  if (!ia.makes_sends_wait()) server.receive(identity.local(36), 2);
   client.send(identity.local(0, 36), 1);
-  server.receive(identity.local(36), 2);
+  if (ia.makes_sends_wait()) server.receive(identity.local(36), 2);
   for (int i = 0; i < 2; ++i) {
     EXPECT_EQ(poll(data, DAT_DTO_COMPLETION_EVENT).dto_completion_event_data.status, DAT_DTO_SUCCESS);
   }

@@ -16,10 +16,13 @@ namespace {
 
 ADAPTER_SUITE(InAProcess, AdapterTest);
 
-// The helper programs and libraries are built beside this program.
+// The helper programs and libraries are built beside this program, and installed in a folder beside libdat2.
 std::string helper(const std::string& file) {
-  const std::string program = own_path();
-  return program.substr(0, program.rfind('/') + 1) + file;
+  const auto beside = [](const std::string& path) { return path.substr(0, path.rfind('/') + 1); };
+  if (access((beside(own_path()) + file).c_str(), F_OK) == 0) return beside(own_path()) + file;
+  Dl_info registry{};
+  if (dladdr(dlsym(RTLD_DEFAULT, "dat_strerror"), &registry) == 0) fail("libdat2 is not loaded");
+  return beside(registry.dli_fname) + "udapl/" + file;
 }
 
 // A sanitizer must be the first library loaded, and owns malloc.
@@ -31,7 +34,8 @@ CHILD_ROLE(exits_with_everything_busy) {
   const Listener listener(host.ia);
   const Side asking(host);
   const EvdWaiter waiter(pair.active.receives);
-  asking.ep.connect(listener.contact, {}, patience());
+  // On iWARP the kernel keeps a process from ending until its request has an answer.
+  if (!host.ia.is_iwarp()) asking.ep.connect(listener.contact, {}, patience());
   pair.active.ep.send(pair.active.buffer.local(), 1);
   std::exit(5);
 }

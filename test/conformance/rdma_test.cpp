@@ -34,7 +34,7 @@ TEST_P(Rdma, OfEverySizeHasLandedOnCompletionAndTouchesNothingElse) {
   for (const size_t size : kTransferSizes) {
     source.fill(size, 1, size);
     active.ep.write(source.local(1, size), target.remote(3, size), 1);
-    active.requests.expect_completion(1);
+    expect_landed(active, 1, target.remote());
     EXPECT_TRUE(target.holds(size, 3, size)) << size;
     EXPECT_TRUE(target.is_zero(0, 3) && target.is_zero(3 + size, 5)) << size;
 
@@ -52,7 +52,7 @@ TEST_P(Rdma, ReachesAProcessThatMakesNoCall) {
   for (const size_t size : kTransferSizes) {
     side.buffer.fill(size, 0, size);
     side.ep.write(side.buffer.local(0, size), peer.remote(0, size), 1);
-    side.requests.expect_completion(1);
+    expect_landed(side, 1, peer.remote(0, size));
     EXPECT_TRUE(peer.holds(size, 0, size)) << size;
 
     peer.fill(size + 1, 0, size);
@@ -68,13 +68,16 @@ TEST_P(Rdma, GathersAndScatters) {
     const Buffer remote(zone, 3 * unit);
     local.fill(1, 4 * unit, 2 * unit);
     local.fill(2, 0, unit);
-    std::array segments{local.local(4 * unit, 2 * unit), local.local(0, 0), local.local(0, 1),
-                        local.local(1, unit - 1)};
+    std::vector segments{local.local(4 * unit, 2 * unit), local.local(0, 0), local.local(0, 1),
+                         local.local(1, unit - 1)};
+    if (ia.limits().max_iov_segments_per_rdma_write == 3)
+      segments = {segments[0], segments[1], local.local(0, unit)};
     const DAT_RMR_TRIPLET range = remote.remote();
     MUST(dat_ep_post_rdma_write(active.ep, segments.size(), segments.data(), cookie(1), &range, {}));
-    active.requests.expect_completion(1);
+    expect_landed(active, 1, range);
     EXPECT_TRUE(remote.holds(1, 0, 2 * unit) && remote.holds(2, 2 * unit, unit)) << unit;
 
+    if (ia.limits().max_iov_segments_per_rdma_read < 3) continue;
     local.clear();
     MUST(dat_ep_post_rdma_read(active.ep, segments.size(), segments.data(), cookie(2), &range, {}));
     active.requests.expect_completion(2);
@@ -109,6 +112,7 @@ TEST_P(Rdma, AWriteLandsBeforeALaterSendOrRead) {
 }
 
 TEST_P(Rdma, AWriteDoesNotOvertakeASendThatWaits) {
+  SKIP_UNLESS(ia.makes_sends_wait());
   active.buffer.fill(1);
   active.ep.send(active.buffer.local(0, 8), 1);
   active.ep.write(active.buffer.local(0, 64), passive.buffer.remote(1024, 64), 2);
@@ -264,7 +268,10 @@ TEST_P(Rdma, NeedsTheKeyTheRightAndTheZone) {
   guessed.rmr_context ^= 0x10;
   expect_no_access(host, passive.buffer, guessed);
 
-  const Buffer closed(zone, 64, DAT_MEM_PRIV_LOCAL_READ_FLAG | DAT_MEM_PRIV_LOCAL_WRITE_FLAG);
+  // On iWARP, memory that a read can fill is open to remote writes too.
+  const Buffer closed(zone, 64,
+                      ia.is_iwarp() ? DAT_MEM_PRIV_LOCAL_READ_FLAG
+                                    : DAT_MEM_PRIV_LOCAL_READ_FLAG | DAT_MEM_PRIV_LOCAL_WRITE_FLAG);
   expect_no_access(host, closed, {closed.local().virtual_address, 64, closed.local().lmr_context});
 
   const Zone other(ia);

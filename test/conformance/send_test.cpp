@@ -1,4 +1,5 @@
 // Sends and receives.
+#include <algorithm>
 #include <array>
 
 #include "test/conformance/sizes.h"
@@ -64,13 +65,15 @@ TEST_P(Sends, GatherAndScatterAcrossDifferentBoundaries) {
     const Buffer target(zone, 8 * unit);
     source.fill(1, 4 * unit, 2 * unit);
     source.fill(2, 0, unit);
-    std::array gather{source.local(4 * unit, unit), source.local(5 * unit, unit), source.local(0, 0),
-                      source.local(0, unit)};
+    std::vector gather{source.local(4 * unit, unit), source.local(5 * unit, unit), source.local(0, 0),
+                       source.local(0, unit)};
+    if (ia.limits().max_iov_segments_per_dto == 3)
+      gather = {source.local(4 * unit, 2 * unit), source.local(0, 0), source.local(0, unit)};
     std::array scatter{target.local(5 * unit, 2 * unit), target.local(0, 1), target.local(1, 3 * unit)};
     MUST(dat_ep_post_recv(passive.ep, scatter.size(), scatter.data(), cookie(1), {}));
     MUST(dat_ep_post_send(active.ep, gather.size(), gather.data(), cookie(2), {}));
     // The lists are the consumer's again.
-    gather = {};
+    std::ranges::fill(gather, DAT_LMR_TRIPLET{});
     scatter = {};
     active.requests.expect_completion(2);
     EXPECT_EQ(passive.receives.expect_completion(1).transfered_length, 3 * unit);
@@ -91,6 +94,7 @@ TEST_P(Sends, MayBeEmpty) {
 }
 
 TEST_P(Sends, WaitForAReceive) {
+  SKIP_UNLESS(ia.makes_sends_wait());
   active.buffer.fill(1);
   for (uint64_t i = 0; i < 2; ++i) active.ep.send(active.buffer.local(), i);
   active.requests.expect_quiet();
@@ -102,7 +106,16 @@ TEST_P(Sends, WaitForAReceive) {
   EXPECT_TRUE(passive.buffer.holds(1));
 }
 
+TEST_P(Sends, ThatCannotWaitForAReceiveEndTheConnection) {
+  SKIP_UNLESS(!ia.makes_sends_wait());
+  active.ep.send(active.buffer.local(), 1);
+  passive.connection.expect_closing();
+  active.connection.expect_closing();
+  EXPECT_EQ(active.requests.next().event_data.dto_completion_event_data.user_cookie.as_64, 1U);
+}
+
 TEST_P(Sends, MayComeFirstFromTheAcceptingSideAndFindReceivesPostedEarly) {
+  SKIP_UNLESS(!ia.supports("DAT_IB_ACTIVE_SENDS_FIRST"));
   const Side client(host);
   const Side server(host);
   const Listener listener(ia);
@@ -164,6 +177,7 @@ TEST_P(Sends, BeyondTheDepthAreRefusedUntilThereIsRoom) {
   DAT_LMR_TRIPLET segment = active.buffer.local(0, 8);
   for (int i = 0; i < granted.max_recv_dtos; ++i) active.ep.receive(segment, i);
   EXPECT_REFUSED(dat_ep_post_recv(active.ep, 1, &segment, {}, {}), DAT_INSUFFICIENT_RESOURCES);
+  if (!ia.makes_sends_wait()) return;  // Nothing keeps the send queue full.
   for (int i = 0; i < granted.max_request_dtos; ++i) active.ep.send(segment, i);
   EXPECT_REFUSED(dat_ep_post_send(active.ep, 1, &segment, {}, {}), DAT_INSUFFICIENT_RESOURCES);
 
@@ -194,9 +208,15 @@ TEST_P(Sends, WhoseLengthsOverflowAreRefused) {
   EXPECT_REFUSED(dat_ep_post_send(active.ep, segments.size(), segments.data(), {}, {}), DAT_LENGTH_ERROR);
 }
 
-// Soft-RoCE has one status for every fault in the buffers of a message.
-DAT_DTO_COMPLETION_STATUS as_reported_by(const Adapter& ia, DAT_DTO_COMPLETION_STATUS status) {
-  return ia.is_soft_roce() ? DAT_DTO_ERR_LOCAL_EP : status;
+// The devices in software lump the faults in a message's buffers together, each version in its own way.
+void expect_buffer_fault(const Side& side, const Evd& evd, uint64_t cookie_value,
+                         DAT_DTO_COMPLETION_STATUS status) {
+  const auto done = evd.expect(DAT_DTO_COMPLETION_EVENT).event_data.dto_completion_event_data;
+  EXPECT_EQ(done.user_cookie.as_64, cookie_value);
+  const Adapter& ia = side.host.ia;
+  const bool lumped = (done.status == DAT_DTO_ERR_LOCAL_EP && (ia.is_soft_roce() || ia.is_soft_iwarp())) ||
+                      (done.status == DAT_DTO_ERR_TRANSPORT && ia.is_soft_iwarp());
+  EXPECT_EQ(lumped ? status : done.status, status);
 }
 
 TEST_P(Sends, TooLongForTheReceiveFailOnBothSides) {
@@ -204,10 +224,11 @@ TEST_P(Sends, TooLongForTheReceiveFailOnBothSides) {
   passive.ep.receive(passive.buffer.local(0, 100), 1);
   passive.ep.receive(passive.buffer.local(), 2);
   active.ep.send(active.buffer.local(0, 101), 3);
-  passive.receives.expect_completion(1, as_reported_by(ia, DAT_DTO_ERR_LOCAL_LENGTH));
+  expect_buffer_fault(passive, passive.receives, 1, DAT_DTO_ERR_LOCAL_LENGTH);
   passive.receives.expect_completion(2, DAT_DTO_ERR_FLUSHED);
   passive.connection.expect(DAT_CONNECTION_EVENT_BROKEN);
-  EXPECT_NE(active.requests.next().event_data.dto_completion_event_data.status, DAT_DTO_SUCCESS);
+  const auto sent = active.requests.next().event_data.dto_completion_event_data;
+  EXPECT_TRUE(sent.status != DAT_DTO_SUCCESS || ia.is_iwarp());
   active.connection.expect_closing();
   EXPECT_TRUE(passive.buffer.is_zero(100));
 }
@@ -217,7 +238,7 @@ TEST_P(Sends, FromMemoryOfAnotherZoneFail) {
   const Buffer foreign(other, 4096);
   passive.ep.receive(passive.buffer.local(), 1);
   active.ep.send(foreign.local(), 2);
-  active.requests.expect_completion(2, as_reported_by(ia, DAT_DTO_ERR_LOCAL_PROTECTION));
+  expect_buffer_fault(active, active.requests, 2, DAT_DTO_ERR_LOCAL_PROTECTION);
   active.connection.expect(DAT_CONNECTION_EVENT_BROKEN);
   passive.receives.expect_completion(1, DAT_DTO_ERR_FLUSHED);
 }
@@ -227,7 +248,7 @@ TEST_P(Sends, IntoMemoryThatIsNotWritableFail) {
   active.buffer.fill(1);
   passive.ep.receive(constant.local(), 1);
   active.ep.send(active.buffer.local(), 2);
-  passive.receives.expect_completion(1, as_reported_by(ia, DAT_DTO_ERR_LOCAL_PROTECTION));
+  expect_buffer_fault(passive, passive.receives, 1, DAT_DTO_ERR_LOCAL_PROTECTION);
   passive.connection.expect(DAT_CONNECTION_EVENT_BROKEN);
   EXPECT_TRUE(constant.is_zero());
 }

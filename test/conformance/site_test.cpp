@@ -213,6 +213,9 @@ CHILD_ROLE(changes_its_user) {
 }
 
 TEST_P(AtASite, ConnectionsOutlastAChangeOfUser) {
+  // These devices post through write(), which the kernel refuses to a process that has changed its user.
+  const Adapter ia(adapter_name());
+  SKIP_UNLESS(!ia.is_soft_roce() && !ia.is_soft_iwarp());
   EXPECT_EQ(run("changes_its_user", {"LSAN_OPTIONS=detect_leaks=0"}), 0);
 }
 

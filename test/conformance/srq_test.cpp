@@ -77,6 +77,7 @@ TEST_P(SharedQueues, ServeSeveralEndpointsAndNameEach) {
 }
 
 TEST_P(SharedQueues, MakeASendWaitWhileEmpty) {
+  SKIP_UNLESS(ia.makes_sends_wait());
   link->client.ep.send(link->client.buffer.local(0, kSlot), 1);
   link->server.receives.expect_quiet();
   post(1);
@@ -141,6 +142,12 @@ TEST_P(SharedQueues, AreFreedOnlyWhenNoEndpointUsesThem) {
 TEST_P(SharedQueues, ResizeLosesNoBuffer) {
   post(kSrqDepth);
   EXPECT_REFUSED(dat_srq_resize(srq, kSrqDepth - 1), DAT_INVALID_STATE);
+  if (!ia.makes_sends_wait() && dat_srq_resize(srq, 5 * kSrqDepth) != DAT_SUCCESS) {
+    // The device's queue cannot grow, and no receive can wait outside it.
+    EXPECT_EQ(query().max_recv_dtos, kSrqDepth);
+    MUST(dat_srq_resize(srq, kSrqDepth));
+    return;
+  }
   MUST(dat_srq_resize(srq, 5 * kSrqDepth));
   EXPECT_GE(query().max_recv_dtos, 5 * kSrqDepth);
   post(4 * kSrqDepth);

@@ -210,7 +210,7 @@ TEST_P(Waits, ForSolicitedMessagesSleepThroughOthers) {
   sender.ep.send(sender.buffer.local(0, 8), 1);
   sender.requests.expect_completion(1);
   pause_for(kQuietTime);
-  EXPECT_FALSE(waiter.call.has_returned());
+  EXPECT_TRUE(!waiter.call.has_returned() || ia.attribute("DAT_IB_SOLICITED_EVENTS") == "FALSE");
   sender.ep.send(sender.buffer.local(0, 8), 2, DAT_COMPLETION_SOLICITED_WAIT_FLAG);
   MUST(waiter.call.result());
   EXPECT_EQ(value_of(waiter.event), 1U);

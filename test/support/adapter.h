@@ -18,7 +18,12 @@ class Adapter : public Handle {
   // A named provider, transport or vendor attribute; empty if there is none.
   std::string attribute(const std::string& name) const;
   bool supports(const std::string& name) const { return attribute(name) == "TRUE"; }
-  // That device has defects which no provider can hide.
+  // On iWARP a request completes once it has left this host, and a send that finds no receive breaks the
+  // connection.
+  bool is_iwarp() const { return supports("DAT_IB_ACTIVE_SENDS_FIRST"); }
+  bool makes_sends_wait() const { return !is_iwarp(); }
+  // These devices have defects which no provider can hide.
+  bool is_soft_iwarp() const { return attribute("DAT_IB_DEVICE_NAME").starts_with("siw"); }
   bool is_soft_roce() const { return attribute("DAT_IB_DEVICE_NAME").starts_with("rxe"); }
 
  private:

@@ -1,5 +1,7 @@
 #include "test/support/endpoint.h"
 
+#include <algorithm>
+
 #include <unistd.h>
 
 #include <atomic>
@@ -22,8 +24,8 @@ DAT_EP_ATTR endpoint_attributes(const Adapter& ia, DAT_COUNT depth) {
           .max_rdma_size = ia.limits().max_rdma_size,
           .max_recv_dtos = depth,
           .max_request_dtos = depth,
-          .max_recv_iov = 4,
-          .max_request_iov = 4,
+          .max_recv_iov = std::min(4, ia.limits().max_iov_segments_per_dto),
+          .max_request_iov = std::min(4, ia.limits().max_iov_segments_per_dto),
           .max_rdma_read_in = 4,
           .max_rdma_read_out = 4,
           .srq_soft_hw = DAT_HW_DEFAULT};

@@ -52,7 +52,24 @@ void transfer(const Side& from, const Side& to, size_t length, Where where) {
   if (!to.buffer.holds(seed, 0, length)) fail("a message of " + std::to_string(length) + " changed", where);
 }
 
+void expect_landed(const Side& initiator, uint64_t cookie_value, DAT_RMR_TRIPLET target, Where where) {
+  initiator.requests.expect_completion(cookie_value, DAT_DTO_SUCCESS, where);
+  if (!initiator.host.ia.is_iwarp()) return;
+  initiator.ep.read(initiator.buffer.local(0, 0), target, cookie_value, {}, where);
+  initiator.requests.expect_completion(cookie_value, DAT_DTO_SUCCESS, where);
+}
+
 void expect_access_error(const Side& initiator, uint64_t cookie_value, Where where) {
+  if (initiator.host.ia.is_iwarp()) {
+    // A write has completed before the peer sees it, and the peer's complaint names no request.
+    const auto done =
+        initiator.requests.expect(DAT_DTO_COMPLETION_EVENT, where).event_data.dto_completion_event_data;
+    if (done.user_cookie.as_64 != cookie_value) fail("another request has completed", where);
+    if (done.operation == DAT_DTO_RDMA_READ && done.status == DAT_DTO_SUCCESS)
+      fail("the read succeeded", where);
+    initiator.connection.expect_closing(where);
+    return;
+  }
   initiator.requests.expect_completion(cookie_value, DAT_DTO_ERR_REMOTE_ACCESS, where);
   initiator.connection.expect(DAT_CONNECTION_EVENT_BROKEN, where);
 }
