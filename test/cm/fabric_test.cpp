@@ -96,6 +96,17 @@ TEST_P(Fabric, PartitionAndServiceLevelReachEverything) {
   }
 }
 
+TEST_P(Fabric, TheFirstFullPartitionIsTheDefault) {
+  constexpr stand_in::Port kLimited{.first_pkey = 0x7fff};
+  for (const stand_in::QueuePair& noted : join(kLimited, kLimited).queue_pairs)
+    EXPECT_EQ(noted.attributes.pkey_index, 2);
+}
+
+TEST_P(Fabric, EthernetRepeatsALostPacketSooner) {
+  for (const stand_in::QueuePair& noted : connected_queue_pairs(join(kRoce, kRoce)))
+    EXPECT_EQ(noted.attributes.timeout, 18);
+}
+
 TEST_P(Fabric, AnAbsentPartitionOrGidFailsTheOpenByName) {
   const ScopedVariable explain("DAPL_DBG_TYPE", "3");
   stand_in::present(kLeft);

@@ -103,6 +103,23 @@ TEST(Message, AProposalUsesOnlyTheUnusedBytes) {
   }
 }
 
+TEST(Message, AlternativesAndARefusalUseTheLastUnusedBytes) {
+  const Message message{.op = Op::ProviderReject,
+                        .proposed_gid = gid("::ffff:192.0.2.7"),
+                        .alternatives = {inet_addr("192.0.2.8"), inet_addr("192.0.2.9")},
+                        .refused_by_listener = true};
+  std::string bytes = encoded(encode_datagram, message);
+  EXPECT_EQ(bytes[97], 2);
+  EXPECT_EQ(bytes.substr(116), unhex("c0000208 c0000209") + std::string(20, '\0') + "RFSD");
+  Message read;
+  ASSERT_EQ(decode_datagram(wire::view(bytes), read), Verdict::Complete);
+  EXPECT_EQ(read.alternatives, message.alternatives);
+  EXPECT_TRUE(read.refused_by_listener);
+  bytes[97] = 8;
+  ASSERT_EQ(decode_datagram(wire::view(bytes), read), Verdict::Complete);
+  EXPECT_TRUE(read.alternatives.empty());
+}
+
 TEST(Message, OurOwnProposalEchoedInAReplyIsNotThePeers) {
   std::string echo = encoded(encode_stream, {.proposed_gid = gid("::ffff:192.0.2.7")});
   wire::put(echo, wire::kOp, 2, wire::kReply);
@@ -217,6 +234,17 @@ TEST(GidChoice, MatchesThePeersVersionFamilyAndScope) {
   EXPECT_EQ(table.match(gid("::ffff:192.0.2.9", GidType::RoceV1))->index, 4U);
   EXPECT_EQ(table.match(gid("2001:db8::9"))->index, 3U);
   EXPECT_EQ(table.match(gid("fe80::9"))->index, 1U);
+}
+
+TEST(GidChoice, KeepsThisNamespacesGidsAndPairsThemBySubnet) {
+  const std::vector<InterfaceAddress> addresses{{"vlan43", 0, ip("::ffff:192.0.2.1"), 24},
+                                                {"vlan45", 0, ip("::ffff:198.51.100.1"), 24}};
+  const GidTable table(own_gids(roce_gids(), addresses), {}, {});
+  EXPECT_EQ(table.first().index, 0U);
+  EXPECT_EQ(table.match(gid("2001:db8::9")), nullptr);
+  EXPECT_EQ(table.match(gid("::ffff:198.51.100.9"))->index, 7U);
+  EXPECT_EQ(table.match(gid("::ffff:203.0.113.9"))->index, 5U);
+  EXPECT_EQ(table.alternatives_to(table.preferred().gid), Alternatives{inet_addr("198.51.100.1")});
 }
 
 TEST(GidChoice, TheOverrideIsTheOnlyOneProposaled) {

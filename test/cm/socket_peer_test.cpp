@@ -8,6 +8,7 @@
 
 #include "test/cm/lab.h"
 #include "test/cm/wire.h"
+#include "test/support/names.h"
 #include "test/support/process.h"
 
 namespace support {
@@ -309,6 +310,23 @@ TEST_F(SocketPeer, AnythingButAConfirmationFailsTheAccept) {
     peer.close();
     passive.connection.expect(DAT_CONNECTION_EVENT_ACCEPT_COMPLETION_ERROR);
   }
+}
+
+// DAT 1.2 programs expect room for 92 and 196 bytes.
+TEST_F(SocketPeer, TooMuchPrivateDataIsRefusedWithTheLimit) {
+  const Capture errors(STDERR_FILENO);
+  std::string data(196, 'x');
+  EXPECT_REFUSED(
+      dat_ep_connect(side.ep, listener.contact.address.get(), listener.contact.qualifier,
+                     DAT_TIMEOUT_INFINITE, 92, data.data(), DAT_QOS_BEST_EFFORT, DAT_CONNECT_DEFAULT_FLAG),
+      DAT_INVALID_PARAMETER);
+  const Socket peer(listener.contact);
+  peer.write(kOldRequest);
+  EXPECT_REFUSED(dat_cr_accept(listener.evd.expect_request(), side.ep, 196, data.data()),
+                 DAT_INVALID_PARAMETER);
+  for (const std::string size : {"92", "196"})
+    EXPECT_MENTIONS(errors.text(),
+                    size + " bytes of private data are too many: this provider carries at most 68");
 }
 
 TEST_F(SocketPeer, ASilentListenerMeetsTheConsumersDeadline) {

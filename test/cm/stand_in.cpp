@@ -153,7 +153,7 @@ int ibv_query_port(ibv_context* context, uint8_t port_num, _compat_ibv_port_attr
 int ibv_query_pkey(ibv_context* context, uint8_t port_num, int index, __be16* pkey) {
   if (!device_of(context).port.infiniband) return REAL(ibv_query_pkey)(context, port_num, index, pkey);
   if (static_cast<size_t>(index) >= std::size(kPkeys)) return -1;
-  *pkey = htobe16(kPkeys[index]);
+  *pkey = htobe16(index == 0 ? device_of(context).port.first_pkey : kPkeys[index]);
   return 0;
 }
 

@@ -19,7 +19,8 @@ struct Port {
   ibv_mtu mtu = IBV_MTU_4096;
   uint8_t ack_delay = 15;
   bool needs_route_header = false;  // as a virtual function may
-  bool reads_gid_table = true;      // else only one GID at a time, as in rdma-core before 32
+  uint16_t first_pkey = kPkeys[0];
+  bool reads_gid_table = true;  // else only one GID at a time, as in rdma-core before 32
 };
 
 // For the devices opened from now on.

@@ -1,5 +1,7 @@
-/* Preloaded into OFA's test programs, which publish their address before they listen and do not retry
- * a refused connection. It holds each connect back until the other program has a service point. */
+/* Preloaded into OFA's test programs when either runs on OFA's providers. The programs publish their address
+ * before they listen, and those providers do not repeat a refused connect. If GATE_AWAITS names a file, this
+ * holds each connect back until the other program has made that file, which it does with its service point.
+ */
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <fcntl.h>
@@ -22,6 +24,7 @@ uint32_t dat_psp_create(void* ia, uint64_t qualifier, void* evd, int flags, void
 uint32_t dat_ep_connect(void* ep, void* address, uint64_t qualifier, uint32_t timeout, int size, void* data,
                         int qos, int flags) {
   EpConnect* connect = (EpConnect*)dlsym(RTLD_NEXT, "dat_ep_connect");
-  while (access(getenv("GATE_AWAITS"), F_OK) != 0) usleep(10000);
+  const char* awaited = getenv("GATE_AWAITS");
+  while (*awaited != 0 && access(awaited, F_OK) != 0) usleep(10000);
   return connect(ep, address, qualifier, timeout, size, data, qos, flags);
 }

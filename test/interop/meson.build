@@ -40,3 +40,19 @@ foreach row : interop_runs
   test(row[0], tools_check, args: [row[2], meson.project_build_root(), row[3], row[4]], suite: row[1],
     depends: [listen_gate, libdat2, provider_libraries], protocol: 'tap', timeout: 600)
 endforeach
+
+if not have_verbs
+  subdir_done()
+endif
+
+# iWARP has neither immediate data nor atomics.
+on_iwarp = ['dtest', 'dtest_poll', 'dtest_cno', 'dtest_last_byte', 'dtestcm', 'dapltest_limits'] + by_ip_address
+foreach name, row : {
+  'tools-siw': ['lab', [], on_iwarp],
+  'two-guests-siw': ['lab_pair', [], ['dtest']],
+  'debian-server-siw': ['lab_long', ['--server', 'debian/debian'], ['dtest']],
+  'debian-client-siw': ['lab_long', ['--client', 'debian/debian'], ['dtest']],
+}
+  test(name, tools_check, args: [row[1], meson.project_build_root(), 'lab-cma', row[2]], env: {'LAB_DEVICE': 'siw'},
+    suite: row[0], depends: [listen_gate, libdat2, provider_libraries], protocol: 'tap', timeout: 600)
+endforeach

@@ -4,9 +4,13 @@ endif
 
 # export_dynamic lets the stand-in answer the providers' calls.
 verbs_test = executable('verbs-test',
+  'addresses_test.cpp',
   'events_test.cpp',
   'failing_calls_test.cpp',
+  'fast_path_test.cpp',
   'fixtures.cpp',
+  'held_calls_test.cpp',
+  'iwarp_test.cpp',
   'lossy_link_test.cpp',
   'odd_devices_test.cpp',
   'rdma_cm_test.cpp',
@@ -22,7 +26,7 @@ verbs_test = executable('verbs-test',
 verbs_conf = meson.current_source_dir() / 'dat.conf'
 foreach adapter : ['lab-cma', 'lab-scm', 'lab-ucm']
   test('verbs-' + adapter, verbs_test,
-    args: '--gtest_filter=*/' + adapter.underscorify() + '-*LossyLink*:*SilentHost*',
+    args: '--gtest_filter=*/' + adapter.underscorify() + '-*LossyLink*:*SilentHost*:*Vlans*',
     env: {'DAT_OVERRIDE': verbs_conf}, protocol: 'gtest', suite: ['lab', 'lab_sanitized'], timeout: 600)
 endforeach
 test('verbs-device-removal', verbs_test, args: '--gtest_filter=DeviceRemoval.*',
@@ -31,3 +35,8 @@ test('verbs-lossy-link', verbs_test, args: '--gtest_filter=*LossyLink*',
   protocol: 'gtest', suite: 'lab_pair', timeout: 600)
 test('verbs-silent-host', verbs_test, args: '--gtest_filter=*SilentHost*',
   protocol: 'gtest', suite: 'lab_pair', timeout: 300)
+test('verbs-vlans', verbs_test, args: '--gtest_filter=*Vlans*', protocol: 'gtest', suite: 'lab_pair', timeout: 300)
+test('verbs-iwarp', verbs_test, args: '--gtest_filter=Iwarp.*',
+  env: {'LAB_DEVICE': 'siw'}, protocol: 'gtest', suite: ['lab', 'lab_sanitized'], timeout: 600)
+
+subdir('drivers')

@@ -12,12 +12,12 @@ namespace {
 ADAPTER_SUITE(OddDevices, VerbsTest);
 
 // Queues hold 8 work requests, and completion queues 15.
-void pretend_tiny_queues(bool resizes_rings = true) {
+void pretend_tiny_queues(bool resizes_cqs = true) {
   const auto shrink = [](ibv_device_attr& device) {
     device.max_qp_wr = device.max_srq_wr = 8;
     device.max_cqe = 15;
   };
-  stand_in::pretend({.edit_attributes = shrink, .resizes_rings = resizes_rings});
+  stand_in::pretend({.edit_attributes = shrink, .resizes_cqs = resizes_cqs});
 }
 
 // Posts everything before reaping anything. Message i carries the word i + 1 from and to offset 8 i.
@@ -86,7 +86,7 @@ TEST_P(OddDevices, InlineSizeStepsDownToWhatTheDeviceTakes) {
   stand_in::pretend({.inline_size = 48});
   const Host host(adapter_name());
   const size_t size = std::stoul(host.ia.attribute("DAT_IB_MAX_INLINE"));
-  EXPECT_TRUE(size > 32 && size <= 48) << size;
+  EXPECT_EQ(size, 48U);
   const Pair pair(host);
   transfer(pair.active, pair.passive, size);
   transfer(pair.active, pair.passive, size + 1);
@@ -132,8 +132,8 @@ TEST_P(OddDevices, FiftyThousandReceivesFlushInOrderOnAShortEvd) {
 }
 
 TEST_P(OddDevices, AWaiterHearsOfEveryCompletionQueueBehindItsEvd) {
-  for (const bool resizes_rings : {true, false}) {
-    pretend_tiny_queues(resizes_rings);
+  for (const bool resizes_cqs : {true, false}) {
+    pretend_tiny_queues(resizes_cqs);
     const Host host(adapter_name());
     const Listener listener(host.ia);
     const Evd receives(host.ia, DAT_EVD_DTO_FLAG);
@@ -173,6 +173,15 @@ TEST_P(OddDevices, ASharedQueueDeeperThanTheDevicesKeepsItsOrderAndWatermark) {
   EXPECT_EQ(host.ia.async_evd().next().event_data.asynch_error_event_data.reason,
             DAT_SRQ_LOW_WATERMARK_EVENT);
   EXPECT_FALSE(host.ia.async_evd().dequeue());
+}
+
+TEST_P(OddDevices, ANegativeResultOfAPostIsAnErrnoToo) {
+  const Host host(adapter_name());
+  const Pair pair(host);
+  DAT_LMR_TRIPLET segment = pair.active.buffer.local();
+  stand_in::fail_next("ibv_post_send", -ENOMEM);
+  EXPECT_REFUSED(dat_ep_post_send(pair.active.ep, 1, &segment, {}, {}), DAT_INSUFFICIENT_RESOURCES);
+  transfer(pair.active, pair.passive);
 }
 
 TEST_P(OddDevices, BindsWaitInTheBacklogLikeOtherRequests) {

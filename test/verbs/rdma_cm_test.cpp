@@ -1,5 +1,6 @@
 // What is particular to libdaplofa: how an entry names a port, and how its connections are made.
 #include <arpa/inet.h>
+#include <rdma/rdma_cma.h>
 
 #include "test/support/child.h"
 #include "test/verbs/fixtures.h"
@@ -58,13 +59,14 @@ TEST_P(RdmaCm, AnEntryThatCannotOpenSaysWhatThereIs) {
   EXPECT_SAYS(text, "\"one\"");
 }
 
-TEST_P(RdmaCm, AutoPassesOverAPortThatIsDown) {
+TEST_P(RdmaCm, AutoTakesTheFastestPortThatIsUp) {
   shell(
       "ip link add lab1 type dummy && ip address add 198.18.1.1/24 dev lab1 && ip link set lab1 up && "
       "rdma link add rxe1 type rxe netdev lab1");
   // In a child, since librdmacm would keep the second device open.
   const auto auto_gives = [](const char* device) { return Child("open_auto", device).wait() == 0; };
   EXPECT_TRUE(auto_gives("rxe0"));
+  EXPECT_EQ(Child("open_auto_with_a_fast_port", "rxe1").wait(), 0);
   {
     const PulledCable pulled;
     EXPECT_TRUE(auto_gives("rxe1"));
@@ -74,6 +76,65 @@ TEST_P(RdmaCm, AutoPassesOverAPortThatIsDown) {
 }
 
 CHILD_ROLE(open_auto) { EXPECT_EQ(Adapter("ofa-v2-auto").attribute("DAT_IB_DEVICE_NAME"), argument); }
+
+CHILD_ROLE(open_auto_with_a_fast_port) {
+  stand_in::pretend({.port_speed = 32});  // EDR
+  open_auto_role(parent, argument);
+}
+
+TEST_P(RdmaCm, EachQueuePairGetsItsPeersEceOptions) {
+  stand_in::pretend({.has_ece = true});
+  const Host host(adapter_name());
+  const Pair pair(host);
+  const std::vector<ibv_qp*> both = stand_in::queue_pairs();
+  EXPECT_EQ(stand_in::ece_options_set(), (std::vector{both[0]->qp_num, both[1]->qp_num}));
+}
+
+TEST_P(RdmaCm, AnAcceptWithTooSmallAnMtuNamesBoth) {
+  const Host jumbo(adapter_name());
+  const Side active(jumbo);
+  stand_in::hold_next("rdma_connect");
+  const Contact contact = unused_contact(jumbo.ia);
+  active.ep.connect(contact);
+  std::optional<stand_in::Hold> route_is_resolved(std::in_place);
+  shell("ip link set lab0 mtu 1500");
+  const Host small(adapter_name());
+  const Side passive(small);
+  const Listener listener(small.ia, contact);
+  route_is_resolved.reset();
+
+  const Capture errors(STDERR_FILENO);
+  passive.ep.accept(listener.evd.expect_request());
+  passive.connection.expect(DAT_CONNECTION_EVENT_ACCEPT_COMPLETION_ERROR);
+  active.connection.expect(DAT_CONNECTION_EVENT_NON_PEER_REJECTED);
+  EXPECT_SAYS(errors.text(), "MTU is 4096, and that of rxe0 only 1024");
+  shell("ip link set lab0 mtu 9000");
+}
+
+// OFA dapl 1.2 rejects with no data at all.
+TEST_P(RdmaCm, ARejectOfADat12PeerIsItsConsumers) {
+  const Host host(adapter_name());
+  const Side side(host);
+  const Contact contact = contact_at("198.18.0.1");
+  sockaddr_in address{};
+  std::memcpy(&address, contact.address.get(), sizeof address);
+  address.sin_port = htons(contact.qualifier);
+  rdma_event_channel* const channel = rdma_create_event_channel();
+  rdma_cm_id* listening = nullptr;
+  ASSERT_EQ(rdma_create_id(channel, &listening, nullptr, RDMA_PS_TCP), 0);
+  ASSERT_EQ(rdma_bind_addr(listening, reinterpret_cast<sockaddr*>(&address)), 0);
+  ASSERT_EQ(rdma_listen(listening, 1), 0);
+
+  side.ep.connect(contact);
+  rdma_cm_event* event = nullptr;
+  ASSERT_EQ(rdma_get_cm_event(channel, &event), 0);
+  rdma_cm_id* const request = event->id;
+  rdma_ack_cm_event(event);
+  EXPECT_EQ(rdma_reject(request, nullptr, 0), 0);
+  EXPECT_EQ(private_data_of(side.connection.expect(DAT_CONNECTION_EVENT_PEER_REJECTED)), "");
+  for (rdma_cm_id* id : {request, listening}) rdma_destroy_id(id);
+  rdma_destroy_event_channel(channel);
+}
 
 TEST_P(RdmaCm, ConnectsOverIpv6) {
   shell("ip address replace 2001:2::1/64 dev lab0");
@@ -106,21 +167,6 @@ TEST_P(RdmaCm, UnequalPeersAgreeOnTheSmallerReadDepth) {
   }
   for (int i = 0; i < 16; ++i) active.requests.expect_completion(i);
   EXPECT_TRUE(active.buffer.holds(4));
-}
-
-CHILD_ROLE(open_as_iwarp) {
-  ibv_device** devices = ibv_get_device_list(nullptr);
-  devices[0]->transport_type = IBV_TRANSPORT_IWARP;
-  const Adapter ia("lab-cma");
-  EXPECT_EQ(ia.attribute("DAT_IB_ACTIVE_SENDS_FIRST"), "TRUE");
-  EXPECT_EQ(ia.attribute("DAT_IB_IMMED_DATA"), "FALSE");
-  EXPECT_EQ(ia.limits().max_iov_segments_per_rdma_read, 1);
-  ibv_free_device_list(devices);
-}
-
-TEST_P(RdmaCm, TheLimitsOfIwarpShowInTheAttributes) {
-  EXPECT_EQ(Adapter(adapter_name()).attribute("DAT_IB_ACTIVE_SENDS_FIRST"), "FALSE");
-  EXPECT_EQ(Child("open_as_iwarp", "").wait(), 0);
 }
 
 // The lab's link leads nowhere, so with ARP on it no neighbour ever answers.

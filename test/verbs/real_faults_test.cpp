@@ -29,7 +29,7 @@ TEST_P(RealFaults, ALinkFlapIsReportedAndSparesAnIdleConnection) {
 
 // No true completion queue of ours can overrun, so the stand-in makes them smaller than they claim.
 TEST_P(RealFaults, AnOverrunNamesItsEvdAndEveryReceiveStillCompletesOnce) {
-  stand_in::pretend({.true_ring_size = 3});
+  stand_in::pretend({.true_cq_size = 3});
   const Host host(adapter_name());
   const Pair pair(host);
   for (int i = 0; i < 16; ++i) pair.passive.ep.receive(pair.passive.buffer.local(), i);

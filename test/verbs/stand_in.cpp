@@ -26,12 +26,6 @@ void raise_and_wait(ibv_context* context, const ibv_async_event& event) {
     support::fail(std::string(ibv_event_type_str(event.event_type)) + " was not acknowledged");
 }
 
-int delayed_poll(ibv_cq* queue, int room, ibv_wc* completions) {
-  const Locked state;
-  if (queue == state->delayed_queue && state->empty_polls-- > 0) return 0;
-  return state->real_poll(queue, room, completions);
-}
-
 }  // namespace
 
 // Never destroyed: an event thread may outlive main.
@@ -58,6 +52,20 @@ std::map<std::string, int> live_objects() {
   return live;
 }
 
+void hold_next(const std::string& call) { Locked()->call_to_hold = call; }
+
+Hold::Hold() {
+  if (!support::eventually([] { return Locked()->holding.load(); }))
+    support::fail("the call to hold was not made");
+}
+
+Hold::~Hold() { Locked()->holding = false; }
+
+int signalled_requests() { return Locked()->signalled_requests; }
+ibv_qp_cap last_capacity() { return Locked()->last_capacity; }
+int last_completion_vector() { return Locked()->last_completion_vector; }
+std::vector<uint32_t> ece_options_set() { return Locked()->ece_options_set; }
+
 void pretend(const Device& device) { Locked()->device = device; }
 
 std::vector<ibv_qp*> queue_pairs() { return Locked()->queue_pairs; }
@@ -79,11 +87,8 @@ void raise(ibv_event_type type, ibv_context* context, int port) {
   raise_and_wait(context, {.element = {.port_num = port}, .event_type = type});
 }
 
-// ibv_poll_cq is inline, so the context's table is the only way in.
 void delay_completions(ibv_cq* queue, int polls) {
   const Locked state;
-  auto& poll = queue->context->ops.poll_cq;
-  if (poll != delayed_poll) state->real_poll = std::exchange(poll, delayed_poll);
   state->delayed_queue = queue;
   state->empty_polls = polls;
 }
@@ -102,6 +107,8 @@ void reset() {
   state->calls_made.clear();
   state->failed_call.clear();
   state->doomed_call.clear();
+  state->call_to_hold.clear();
+  state->ece_options_set.clear();
   state->device = {};
   state->delayed_queue = nullptr;
   state->holds_establish = false;

@@ -26,6 +26,25 @@ std::string failed_call();
 // How many objects of each kind exist. Kinds with none are left out.
 std::map<std::string, int> live_objects();
 
+// ---- Calls that take long ----
+
+// The next thread to make a call of this name stops inside it.
+void hold_next(const std::string& call);
+
+// Waits until a thread has stopped so, and lets it go on when destroyed.
+struct Hold {
+  Hold();
+  ~Hold();
+};
+
+// ---- What the provider has asked for ----
+
+int signalled_requests();
+ibv_qp_cap last_capacity();  // of the newest queue pair of an endpoint
+int last_completion_vector();
+// The options that ibv_set_ece has been given, in order.
+std::vector<uint32_t> ece_options_set();
+
 // ---- Another device ----
 
 // Limits on depths are enforced on the objects behind DAT objects, not on a connection manager's own.
@@ -33,8 +52,11 @@ struct Device {
   std::function<void(ibv_device_attr&)> edit_attributes;
   uint32_t inline_size = UINT32_MAX;
   uint32_t true_queue_depth = UINT32_MAX;  // deeper queue pairs are refused, whatever the attributes say
-  int true_ring_size = INT_MAX;            // completion queues are no larger, whatever they say
-  bool resizes_rings = true;
+  uint32_t true_send_depth = UINT32_MAX;   // the same for the send queue alone
+  bool has_ece = false;                    // each queue pair has its number for its options
+  uint8_t port_speed = 0;                  // of rxe1, as ibv_port_attr::active_speed; 0 leaves it
+  int true_cq_size = INT_MAX;              // completion queues are no larger, whatever they say
+  bool resizes_cqs = true;
 };
 void pretend(const Device& device);
 

@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <thread>
 #include <utility>
 
 #include "test/verbs/stand_in_state.h"
@@ -20,11 +21,23 @@ namespace {
 
 thread_local int nesting = 0;
 
+void wait_if_held(const char* call) {
+  {
+    const Locked state;
+    if (state->call_to_hold != call) return;
+    state->call_to_hold.clear();
+    state->holding = true;
+  }
+  while (Locked()->holding) std::this_thread::sleep_for(std::chrono::milliseconds(1));
+}
+
 // One call from a provider, or from inside the real libraries.
 template <class Function>
 class Call {
  public:
-  Call(const char* name, Function* function) : name_(name), real_(function), outermost_(nesting++ == 0) {}
+  Call(const char* name, Function* function) : name_(name), real_(function), outermost_(nesting++ == 0) {
+    if (outermost_) wait_if_held(name);
+  }
   ~Call() { --nesting; }
   Call(const Call&) = delete;
   Call& operator=(const Call&) = delete;
@@ -100,10 +113,32 @@ void intercept_tables(ibv_context* context) {
   ibv_context_ops& ops = context->ops;
   ops.alloc_mw = [](auto... all) { return Call("ibv_alloc_mw", real.alloc_mw).making("mw", all...); };
   ops.dealloc_mw = [](ibv_mw* mw) { return Call("ibv_dealloc_mw", real.dealloc_mw).destroying("mw", mw); };
-  ops.post_send = [](auto... all) { return Call("ibv_post_send", real.post_send).giving_errno(all...); };
+  ops.post_send = [](ibv_qp* qp, ibv_send_wr* request, ibv_send_wr** refused) {
+    // A connection manager's own queue pair is nothing to hold or count.
+    const Call call(qp->qp_context != nullptr ? "ibv_post_send" : "ibv_post_send of UD CM", real.post_send);
+    if ((request->send_flags & IBV_SEND_SIGNALED) != 0 && qp->qp_context != nullptr)
+      ++Locked()->signalled_requests;
+    return call.giving_errno(qp, request, refused);
+  };
+  ops.poll_cq = [](ibv_cq* cq, int room, ibv_wc* completions) {
+    if (cq->cq_context != nullptr) wait_if_held("ibv_poll_cq");
+    if (const Locked state; cq == state->delayed_queue && state->empty_polls-- > 0) return 0;
+    return real.poll_cq(cq, room, completions);
+  };
   ops.post_recv = [](auto... all) { return Call("ibv_post_recv", real.post_recv).giving_errno(all...); };
   ops.req_notify_cq = [](auto... all) {
     return Call("ibv_req_notify_cq", real.req_notify_cq).giving_errno(all...);
+  };
+}
+
+// Also for librdmacm's contexts.
+void speed_up(ibv_context* context) {
+  static const auto real = verbs_get_ctx(context)->query_port;
+  verbs_get_ctx(context)->query_port = [](ibv_context* asked, uint8_t port, ibv_port_attr* attributes,
+                                          size_t size) {
+    const int result = real(asked, port, attributes, size);
+    if (const uint8_t speed = Locked()->device.port_speed) attributes->active_speed = speed;
+    return result;
   };
 }
 
@@ -132,6 +167,7 @@ ibv_context* ibv_open_device(ibv_device* device) {
     Locked()->companions[context->async_fd] = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     intercept_tables(context);
   }
+  if (context != nullptr && std::string_view(device->name) == "rxe1") speed_up(context);
   return context;
 }
 
@@ -173,14 +209,15 @@ ibv_cq* ibv_create_cq(ibv_context* context, int size, void* owner, ibv_comp_chan
   const auto call = CALL(ibv_create_cq);
   if (owner == nullptr) return call.making("cq", context, size, owner, channel, vector);
   if (size > pretended_limits().max_cqe) return invalid();
+  Locked()->last_completion_vector = vector;
   ibv_cq* cq =
-      call.making("cq", context, std::min(size, Locked()->device.true_ring_size), owner, channel, vector);
+      call.making("cq", context, std::min(size, Locked()->device.true_cq_size), owner, channel, vector);
   if (cq != nullptr) cq->cqe = std::clamp(cq->cqe, size, pretended_limits().max_cqe);
   return cq;
 }
 
 int ibv_resize_cq(ibv_cq* cq, int size) {
-  if (!Locked()->device.resizes_rings) return EOPNOTSUPP;
+  if (!Locked()->device.resizes_cqs) return EOPNOTSUPP;
   if (size > pretended_limits().max_cqe) return EINVAL;
   const int result = CALL(ibv_resize_cq).giving_errno(cq, size);
   cq->cqe = std::min(cq->cqe, pretended_limits().max_cqe);
@@ -209,10 +246,12 @@ int ibv_destroy_srq(ibv_srq* srq) {
 ibv_qp* ibv_create_qp(ibv_pd* pd, ibv_qp_init_attr* attributes) {
   const stand_in::Device device = Locked()->device;
   const uint32_t depth = std::max(attributes->cap.max_send_wr, attributes->cap.max_recv_wr);
-  const bool too_deep =
-      depth > device.true_queue_depth || std::cmp_greater(depth, pretended_limits().max_qp_wr);
+  const bool too_deep = depth > device.true_queue_depth ||
+                        attributes->cap.max_send_wr > device.true_send_depth ||
+                        std::cmp_greater(depth, pretended_limits().max_qp_wr);
   if (attributes->cap.max_inline_data > device.inline_size) return invalid();
   if (too_deep && attributes->qp_context != nullptr) return invalid();
+  if (attributes->qp_context != nullptr) Locked()->last_capacity = attributes->cap;
   ibv_qp* qp = CALL(ibv_create_qp).making("qp", pd, attributes);
   if (qp != nullptr && qp->qp_context != nullptr) Locked()->queue_pairs.push_back(qp);
   return qp;
@@ -227,6 +266,16 @@ int ibv_destroy_qp(ibv_qp* qp) {
   const int result = CALL(ibv_destroy_qp).destroying("qp", qp);
   if (result == 0) std::erase(Locked()->queue_pairs, qp);
   return result;
+}
+
+int ibv_query_ece(ibv_qp* qp, ibv_ece* ece) {
+  *ece = {.vendor_id = 0x15b3, .options = qp->qp_num};
+  return Locked()->device.has_ece ? 0 : EOPNOTSUPP;
+}
+
+int ibv_set_ece(ibv_qp* /*qp*/, ibv_ece* ece) {
+  Locked()->ece_options_set.push_back(ece->options);
+  return 0;
 }
 
 // ---- Asynchronous events ----
@@ -293,6 +342,9 @@ int rdma_ack_cm_event(rdma_cm_event* event) { return CALL(rdma_ack_cm_event).des
 
 int rdma_bind_addr(rdma_cm_id* id, sockaddr* address) {
   return CALL(rdma_bind_addr).giving_minus_one(id, address);
+}
+int rdma_migrate_id(rdma_cm_id* id, rdma_event_channel* channel) {
+  return CALL(rdma_migrate_id).giving_minus_one(id, channel);
 }
 int rdma_listen(rdma_cm_id* id, int backlog) { return CALL(rdma_listen).giving_minus_one(id, backlog); }
 int rdma_resolve_addr(rdma_cm_id* id, sockaddr* source, sockaddr* destination, int timeout) {

@@ -3,6 +3,7 @@
 
 #include <rdma/rdma_cma.h>
 
+#include <atomic>
 #include <mutex>
 #include <optional>
 
@@ -24,6 +25,14 @@ struct State {
   std::vector<ibv_qp*> queue_pairs;
   std::vector<ibv_srq*> shared_queues;
 
+  std::string call_to_hold;
+  std::atomic<bool> holding = false;
+
+  int signalled_requests = 0;
+  ibv_qp_cap last_capacity{};
+  int last_completion_vector = 0;
+  std::vector<uint32_t> ece_options_set;
+
   Device device;
 
   // For each asynchronous descriptor, an eventfd that joins it in any epoll set.
@@ -32,7 +41,6 @@ struct State {
   std::optional<ibv_async_event> raised;
   const ibv_async_event* unacknowledged = nullptr;
 
-  decltype(ibv_context_ops::poll_cq) real_poll = nullptr;
   ibv_cq* delayed_queue = nullptr;
   int empty_polls = 0;
 
