@@ -79,8 +79,8 @@ class Endpoint final : private QueuePairEvents, public Object, public CacheAlign
   void post_connection_event(std::unique_ptr<PrivateDataNotice> notice) noexcept;
 
   // Under the control lock.
-  DAT_RETURN post_bind(const Binding& binding, DAT_RMR_HANDLE rmr, DAT_RMR_COOKIE cookie,
-                       uint32_t& key) noexcept;
+  DAT_RETURN post_bind(const Binding& binding, DAT_RMR_HANDLE rmr, uint32_t bind_number,
+                       DAT_RMR_COOKIE cookie, uint32_t& key) noexcept;
   void adopt_window(Rmr& rmr) noexcept { windows_.push_back(rmr); }
 
   // Under the lane.
@@ -108,6 +108,7 @@ class Endpoint final : private QueuePairEvents, public Object, public CacheAlign
     uint64_t length;
     uint32_t flags;
     DAT_RMR_HANDLE rmr = DAT_HANDLE_NULL;
+    uint32_t bind_number = 0;
   };
   template <class Post>
   DAT_RETURN submit(const Posting& posting, Post post) noexcept;

@@ -182,10 +182,10 @@ DAT_RETURN Endpoint::post_datagram(DAT_COUNT count, DAT_LMR_TRIPLET* segments,
   });
 }
 
-DAT_RETURN Endpoint::post_bind(const Binding& binding, DAT_RMR_HANDLE rmr, DAT_RMR_COOKIE cookie,
-                               uint32_t& key) noexcept {
+DAT_RETURN Endpoint::post_bind(const Binding& binding, DAT_RMR_HANDLE rmr, uint32_t bind_number,
+                               DAT_RMR_COOKIE cookie, uint32_t& key) noexcept {
   const Guard guard(lane());
-  return submit({DAT_DTO_BIND_MW, cookie, 0, binding.flags, rmr},
+  return submit({DAT_DTO_BIND_MW, cookie, 0, binding.flags, rmr, bind_number},
                 [&] { return queue_pair_->bind(binding, key); });
 }
 

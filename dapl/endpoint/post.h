@@ -27,7 +27,10 @@ inline void Endpoint::record_request(const Posting& posting) noexcept {
   request.flags = static_cast<uint8_t>(posting.flags);
   request.cookie.as_64 = posting.cookie.as_64;
   request.length = static_cast<uint32_t>(posting.length);
-  if (posting.kind == DAT_DTO_BIND_MW) request.rmr = posting.rmr;
+  if (posting.kind == DAT_DTO_BIND_MW) {
+    request.rmr = posting.rmr;
+    request.value = posting.bind_number;
+  }
   count_post(posting.kind, request.length, +1);
 }
 

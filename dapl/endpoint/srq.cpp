@@ -16,7 +16,8 @@ Srq::Srq(Zone& zone, const DAT_SRQ_ATTR& attributes)
       depth_(attributes.max_recv_dtos),
       capacity_(depth_),
       segments_(std::max(attributes.max_recv_iov, 1)),
-      low_watermark_(attributes.low_watermark) {
+      low_watermark_(attributes.low_watermark),
+      watermark_armed_(low_watermark_ != DAT_SRQ_LW_DEFAULT) {
   records_.add(records_.prepare(depth_));
   queue_ = adapter().device().create_shared_queue(zone.domain(), depth_, segments_, lane(), *this);
   // A new queue is empty, so only an arrival reports this watermark.
@@ -104,14 +105,18 @@ void Srq::resize(DAT_COUNT depth) {
 
 void Srq::set_lw(DAT_COUNT watermark) {
   require_argument(watermark >= 0 && watermark <= depth_, 2);
-  const bool already_below = [&] {
-    const Guard guard(lane());
-    collect();
-    return available_ < watermark;
-  }();
-  queue_->set_limit(already_below ? 0 : watermark);
+  // The device is armed before the count is read, so that no arrival falls between the two.
+  const bool was_armed = watermark_armed_.exchange(watermark != 0);
+  try {
+    queue_->set_limit(watermark);
+  } catch (...) {
+    watermark_armed_ = was_armed;
+    throw;
+  }
   low_watermark_ = watermark;
-  if (already_below) limit_reached();
+  const Guard guard(lane());
+  collect();
+  if (available_ < watermark) limit_reached();
 }
 
 void Srq::free() {
@@ -127,6 +132,7 @@ void Srq::free() {
 
 // DAT gives shared queues no event number of their own; the reason tells these from an endpoint's.
 void Srq::limit_reached() noexcept {
+  if (!watermark_armed_.exchange(false)) return;
   adapter().post_async(DAT_ASYNC_ERROR_EP_BROKEN, handle(), DAT_SRQ_LOW_WATERMARK_EVENT);
 }
 

@@ -47,6 +47,7 @@ class Srq final : public Object, public CacheAligned, private SharedQueueEvents 
   DAT_COUNT capacity_;  // of the records and the device's queue, which never shrink
   const DAT_COUNT segments_;
   DAT_COUNT low_watermark_ = DAT_SRQ_LW_DEFAULT;
+  std::atomic<bool> watermark_armed_;  // it fires once
   DAT_COUNT available_ = 0;
   DAT_COUNT outstanding_ = 0;
   List<SrqShare, SrqShare> shares_;

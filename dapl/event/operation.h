@@ -43,7 +43,7 @@ struct alignas(8) Operation : EvdEntry {
   DAT_EP_HANDLE endpoint = DAT_HANDLE_NULL;
   DAT_CONTEXT cookie{};
   uint32_t length = 0;
-  uint32_t value = 0;                     // of a receive: the immediate, or the invalidated key
+  uint32_t value = 0;                     // a receive's immediate or invalidated key; a bind's number
   DAT_RMR_HANDLE rmr = DAT_HANDLE_NULL;   // of a bind
   SharedReceiveHolder* holder = nullptr;  // of a shared receive, once it has been filled
 

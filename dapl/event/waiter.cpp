@@ -76,8 +76,19 @@ int Waiter::sleep_in(Call call) {
   return error;
 }
 
-Waiter::Outcome Waiter::pause(Clock::time_point now) noexcept {
-  guard_.let_others_in();
+// A waiter goes on polling for as long as data moves, so it must be cancellable without ever sleeping.
+Waiter::Outcome Waiter::pause(Clock::time_point now) {
+  constexpr std::chrono::milliseconds kInterval{1};
+  if (next_cancellation_point_ == Clock::time_point()) next_cancellation_point_ = now + kInterval;
+  if (now < next_cancellation_point_) {
+    guard_.let_others_in();
+  } else {
+    next_cancellation_point_ = now + kInterval;
+    const Unlocked unlocked(guard_);
+    pthread_setcancelstate(cancel_state_, nullptr);
+    pthread_testcancel();
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, nullptr);
+  }
   return now < deadline_ ? Outcome::Woken : Outcome::TimedOut;
 }
 

@@ -23,8 +23,8 @@ class Waiter : public ListHook<> {
   Waiter& operator=(const Waiter&) = delete;
 
   // These release the lane meanwhile. Check aborted() before touching anything else afterwards.
-  // A cancellation unwinds from sleep(), so no frame above it may be noexcept.
-  Outcome pause(Clock::time_point now) noexcept;
+  // A cancellation unwinds from them, so no frame above may be noexcept.
+  Outcome pause(Clock::time_point now);
   Outcome sleep();
   // Until `descriptor` is readable, too. wake() then sets `wake_up`.
   Outcome sleep(int descriptor, std::shared_ptr<EventFd> wake_up);
@@ -46,6 +46,7 @@ class Waiter : public ListHook<> {
   const bool on_event_thread_;
   std::atomic<uint32_t> asleep_{0};   // a futex
   std::shared_ptr<EventFd> wake_up_;  // takes the futex's place while a descriptor is watched too
+  Clock::time_point next_cancellation_point_;
   bool aborted_ = false;
 };
 

@@ -88,14 +88,13 @@ class AlarmClock : public std::enable_shared_from_this<AlarmClock> {
     due_ = Clock::time_point::min();
     const Clock::time_point now = Clock::now();
     allow_for_suspension(*schedule, now);
-    expected_ = now;
+    expected_ = Clock::time_point::max();  // a proxy agent may take long, which is no suspension
     for (int i = 0; i < kBatch && !schedule->alarms.empty() && schedule->alarms.begin()->due() <= now; ++i) {
       Alarm& alarm = *schedule->alarms.begin();
       schedule->remove(alarm);
       if (const Alarm::Action action = alarm.expire(); action.run != nullptr)
         schedule.unlocked([&] { action.run(action.argument); });
     }
-    allow_for_suspension(*schedule, Clock::now());
     wait(*schedule);
   }
 

@@ -66,27 +66,32 @@ void Lock::run_tasks_and_unlock() noexcept {
   const int saved_errno = errno;
   int handler_budget = kHandlersPerRelease;
   uint32_t word = word_.fetch_or(kHeld, std::memory_order_relaxed) | kHeld;
+  bool left_over = false;
   std::atomic<uint32_t>* sleeper = nullptr;
   do {
     while ((word & kTasks) != 0) {
       word_.fetch_and(~kTasks, std::memory_order_acquire);
       note_holder(pthread_self());
-      run_tasks(handler_budget);
+      left_over = run_tasks(handler_budget);
       note_holder({});
       word = word_.load(std::memory_order_relaxed);
     }
     sleeper = sleeper_;
   } while (!word_.compare_exchange_weak(word, (word & kClaimed) != 0 ? kClaimed | kOffered : 0,
                                         std::memory_order_release, std::memory_order_relaxed));
+  // Only now: an event thread that preempted us sooner would find the lock held, and hand them back.
+  if (left_over) revisit_.set(Clock::now());
   if ((word & kSleepers) != 0) wake_one(&word_);
   if ((word & kWake) != 0) wake_one(sleeper);
   if ((word & kYield) != 0) sched_yield();
   errno = saved_errno;
 }
 
-void Lock::run_tasks(int& handler_budget) noexcept {
+// True if handlers are left over.
+bool Lock::run_tasks(int& handler_budget) noexcept {
+  bool left_over = false;
   const NoCancellation no_cancellation;
-  while (Task* const task = next_task(handler_budget > 0)) {
+  while (Task* const task = next_task(handler_budget > 0, left_over)) {
     if (task->kind_ == Task::Kind::Handler) --handler_budget;
     try {
       task->action_();
@@ -94,6 +99,7 @@ void Lock::run_tasks(int& handler_budget) noexcept {
       log(Log::Error, "a handler failed: %s", error.what());
     }
   }
+  return left_over;
 }
 
 void Lock::run_deferred() noexcept {
@@ -102,19 +108,15 @@ void Lock::run_deferred() noexcept {
   if ((word_.load(std::memory_order_acquire) & kTasks) != 0) run_tasks(no_handlers);
 }
 
-Task* Lock::next_task(bool handlers_too) noexcept {
-  std::unique_lock hold(queue_mutex_);
+Task* Lock::next_task(bool handlers_too, bool& left_over) noexcept {
+  const std::lock_guard hold(queue_mutex_);
   auto& queue = deferred_.empty() && handlers_too ? handlers_ : deferred_;
-  if (!queue.empty()) {
-    Task& task = queue.front();
-    queue.pop_front();
-    task.queued_.store(false, std::memory_order_relaxed);
-    return &task;
-  }
-  const bool left_over = !handlers_.empty();
-  hold.unlock();
-  if (left_over) revisit_.set(Clock::now());
-  return nullptr;
+  left_over = !handlers_.empty();
+  if (queue.empty()) return nullptr;
+  Task& task = queue.front();
+  queue.pop_front();
+  task.queued_.store(false, std::memory_order_relaxed);
+  return &task;
 }
 
 void Lock::wake_after_unlock(std::atomic<uint32_t>& futex) noexcept {

@@ -85,10 +85,10 @@ class Lock final : public CacheAligned {
   [[gnu::cold]] void wait_and_lock() noexcept;
   bool spin_for_lock(uint32_t flags) noexcept;
   [[gnu::cold]] void run_tasks_and_unlock() noexcept;
-  void run_tasks(int& handler_budget) noexcept;
+  bool run_tasks(int& handler_budget) noexcept;
   void run_deferred() noexcept;
   void wake_after_unlock(std::atomic<uint32_t>& futex) noexcept;
-  Task* next_task(bool handlers_too) noexcept;
+  Task* next_task(bool handlers_too, bool& left_over) noexcept;
   // Tells the holder of a new task. If there is none, the caller either becomes the holder and gets `this`,
   // or leaves the task to the next holder and sends for the event thread.
   Lock* announce_task(bool take) noexcept;

@@ -28,7 +28,9 @@ Rmr::Rmr(Zone& zone, WindowScope scope)
       scope_(scope),
       window_(adapter().device().create_window(zone.domain(), scope)),
       invalidated_(adapter().control(), [this] { forget_binding(); }),
-      bind_failed_(adapter().control(), [this] { discard_window(); }) {}
+      bind_failed_(adapter().control(), [this] {
+        if (failed_bind_ == latest_bind_) discard_window();
+      }) {}
 
 Rmr::~Rmr() {
   retire();
@@ -97,7 +99,8 @@ void Rmr::bind(DAT_LMR_HANDLE lmr_handle, const DAT_LMR_TRIPLET* range, DAT_MEM_
                         privileges,
                         flags,
                         static_cast<bool>(lmr_)};
-  const DAT_RETURN status = endpoint.post_bind(binding, handle(), cookie, entry.key());
+  const DAT_RETURN status = endpoint.post_bind(binding, handle(), ++latest_bind_, cookie, entry.key());
+  if (status != DAT_SUCCESS) --latest_bind_;
   require(status == DAT_SUCCESS, status);
 
   forget_binding();
@@ -140,9 +143,12 @@ void Rmr::note_invalidated(Adapter& adapter, DAT_RMR_CONTEXT key) noexcept {
     found->second->invalidated_.schedule();
 }
 
-void Rmr::note_failed_bind(Adapter& adapter, DAT_RMR_HANDLE handle) noexcept {
+void Rmr::note_failed_bind(Adapter& adapter, DAT_RMR_HANDLE handle, uint32_t bind_number) noexcept {
   const std::lock_guard hold(adapter.directory().mutex);
-  if (Rmr* const rmr = adapter.find<Rmr>(handle)) rmr->bind_failed_.schedule();
+  Rmr* const rmr = adapter.find<Rmr>(handle);
+  if (rmr == nullptr || bind_number != rmr->latest_bind_) return;
+  rmr->failed_bind_ = bind_number;
+  rmr->bind_failed_.schedule();
 }
 
 void Rmr::free() {

@@ -29,7 +29,7 @@ class Rmr final : public Object, public ListHook<Rmr> {
 
   // These three are called under a lane. The RMR may have been freed, or bound anew.
   static void note_invalidated(Adapter& adapter, DAT_RMR_CONTEXT key) noexcept;
-  static void note_failed_bind(Adapter& adapter, DAT_RMR_HANDLE handle) noexcept;
+  static void note_failed_bind(Adapter& adapter, DAT_RMR_HANDLE handle, uint32_t bind_number) noexcept;
   // The local segment for memory that is named by a remote key of this adapter, an RMR's or an LMR's.
   static std::optional<DAT_LMR_TRIPLET> local_segment(Adapter& adapter,
                                                       const DAT_RMR_TRIPLET& memory) noexcept;
@@ -48,6 +48,9 @@ class Rmr final : public Object, public ListHook<Rmr> {
   DAT_LMR_TRIPLET range_{};
   DAT_MEM_PRIV_FLAGS privileges_ = DAT_MEM_PRIV_NONE_FLAG;
   DAT_RMR_CONTEXT key_ = 0;
+  // The failure of a bind that has been superseded, through another endpoint, concerns nobody.
+  std::atomic<uint32_t> latest_bind_ = 0;
+  std::atomic<uint32_t> failed_bind_ = 0;
   Deferred invalidated_;
   Deferred bind_failed_;
 };

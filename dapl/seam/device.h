@@ -58,6 +58,8 @@ class MemoryRegion : public Resource {
   virtual uint32_t remote_key() const = 0;
 };
 
+// After a failed bind it is deleted without destroy(), perhaps on the event thread. So unlike the other
+// Resources, its destructor must not wait for a lane.
 class MemoryWindow : public Resource {};
 
 // A window of Endpoint scope works only through the queue pair that bound it, whose peer may invalidate it.
