@@ -3,8 +3,9 @@ boost = dependency('boost', version: '>= 1.74', include_type: 'system')
 dapl_includes = declare_dependency(include_directories: root_include,
                                    dependencies: [dat_headers, boost, threads])
 
-# For the code that posts and polls: calls into other libraries take one jump, not two.
-transfer_args = ['-fno-plt']
+# For the code that posts and polls. Calls into other libraries take one jump, not two; and two neighbouring
+# counters are not packed into a vector, which takes three times the instructions.
+transfer_args = ['-fno-plt', '-fno-tree-slp-vectorize']
 
 # What a provider builds on. Unit tests can link this without the DAT objects.
 libdapl_base = static_library('dapl_base',

@@ -1,5 +1,5 @@
 // The short way for dat_evd_dequeue: from the device's completion straight to the consumer's event, without
-// passing through the EVD's list. It saves an MPI library's small message a fifth of its instructions.
+// passing through the EVD's list. It saves an MPI library's small message a quarter of its instructions.
 #pragma once
 
 #include "dapl/endpoint/endpoint.h"
@@ -15,14 +15,16 @@ inline bool Endpoint::hand_over(const NextCompletion& completion, DAT_EVENT& eve
     return true;
   }
   const Operation& request = endpoint.requests_.oldest();
-  if (request.suppressed() || request.kind > DAT_DTO_RECEIVE) return false;
+  if (!request.has_plain_event()) return false;
   endpoint.requests_.retire_oldest().describe(event, DAT_DTO_SUCCESS, request.length);
   return true;
 }
 
 template <class Queue>
 [[gnu::noinline]] DAT_RETURN dequeue_through_list(Evd& evd, DAT_EVENT* event) noexcept {
-  return evd.dequeue<Queue>(event);
+  const DAT_RETURN status = evd.dequeue<Queue>(event);
+  evd.allow_bypass();
+  return status;
 }
 
 template <class Queue>

@@ -24,7 +24,8 @@ inline void Endpoint::record_request(const Posting& posting) noexcept {
   assert(lane().held());
   Operation& request = requests_.append();
   request.kind = posting.kind;
-  request.flags = static_cast<uint8_t>(posting.flags);
+  request.flags =
+      static_cast<uint8_t>(posting.flags | (posting.kind > DAT_DTO_RECEIVE ? Operation::kRareKind : 0));
   request.cookie.as_64 = posting.cookie.as_64;
   request.length = static_cast<uint32_t>(posting.length);
   if (posting.kind == DAT_DTO_BIND_MW) {

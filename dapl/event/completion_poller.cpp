@@ -17,7 +17,6 @@ CompletionPoller::~CompletionPoller() { take_queue().reset(); }
 void CompletionPoller::open(Device& device, uint32_t expected_depth) {
   const StandardNumbersTaken no_standard_numbers;  // for the completion channel
   queue_ = device.create_completion_queue(expected_depth, lane_, *this);
-  choose_listener();
 }
 
 // Without its queue the EVD behaves like one that never had any, so the lane need not wait for the device.
@@ -26,7 +25,7 @@ std::unique_ptr<CompletionQueue> CompletionPoller::take_queue() noexcept {
   descriptor_watch_.stop();
   next_batch_.stop();
   wake_waiter();
-  unheard_queue_ = nullptr;
+  close_bypass();
   return std::move(queue_);
 }
 
@@ -37,7 +36,6 @@ void CompletionPoller::close() {
   } catch (...) {
     const Guard guard(lane_);
     queue_ = std::move(queue);
-    choose_listener();
     wake_waiter();
     if (listener_ == Listener::EventThread) {
       next_batch_.start({});
@@ -55,7 +53,7 @@ void CompletionPoller::choose_listener() noexcept {
   const Listener next = observers_ != 0      ? Listener::EventThread
                         : waiter_ != nullptr ? Listener::Waiter
                                              : Listener::Nobody;
-  unheard_queue_ = next == Listener::Nobody ? queue_.get() : nullptr;
+  close_bypass();
   if (std::exchange(listener_, next) == next || !queue_) return;
   constexpr std::array kNames{"nobody", "the waiter", "the event thread"};
   log(Log::Poller, "completion queue %p now wakes %s", static_cast<void*>(queue_.get()),

@@ -34,7 +34,10 @@ class CompletionPoller final : private CompletionQueueEvents {
   void close();
 
   CompletionQueue* queue() const { return queue_.get(); }
-  CompletionQueue* queue_if_nobody_listens() const { return unheard_queue_; }
+  // The queue again, while a dequeue may take completions straight from it. Any new listener closes that way.
+  CompletionQueue* bypass() const { return bypass_; }
+  void open_bypass() noexcept { bypass_ = listener_ == Listener::Nobody ? queue() : nullptr; }
+  void close_bypass() noexcept { bypass_ = nullptr; }
 
   // Polls while the device has more, until `enough` or for about a thousand completions.
   template <class Enough>
@@ -87,8 +90,8 @@ class CompletionPoller final : private CompletionQueueEvents {
   std::unique_ptr<CompletionQueue> take_queue() noexcept;
   void overrun() noexcept override { overrun_.schedule(); }
 
-  std::unique_ptr<CompletionQueue> queue_;    // changes only with both locks held
-  CompletionQueue* unheard_queue_ = nullptr;  // the same while the listener is Nobody, else null
+  std::unique_ptr<CompletionQueue> queue_;  // changes only with both locks held
+  CompletionQueue* bypass_ = nullptr;
   Waiter* waiter_ = nullptr;
   const Lane& lane_;
   Listener listener_ = Listener::Nobody;

@@ -102,6 +102,10 @@ Evd::Counters& Evd::counters() noexcept {
   counters_[DCNT_EVD_WAIT_BLOCKED] += tally.sleeps;
   counters_[DCNT_EVD_WAIT_NOTIFY] += tally.waiter_wake_ups;
   counters_[DCNT_EVD_DTO_CALLBACK] += tally.handler_calls;
+  const auto dequeues = std::exchange(dequeues_, {});
+  counters_[DCNT_EVD_DEQUEUE] += dequeues.found + dequeues.empty;
+  counters_[DCNT_EVD_DEQUEUE_FOUND] += dequeues.found;
+  counters_[DCNT_EVD_DEQUEUE_NOT_FOUND] += dequeues.empty;
   return counters_;
 }
 

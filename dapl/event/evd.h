@@ -73,20 +73,20 @@ class Evd final : public Object,
     append(operation, notifies);
   }
   void empty_inbox() noexcept;
-  // Null unless the list is empty and nobody listens, so that a completion has no need to pass through it.
-  CompletionQueue* queue_to_bypass_list() const {
-    return is_empty() ? poller_.queue_if_nobody_listens() : nullptr;
+  // Null unless the last dequeue left the list empty with nobody listening, and neither has changed since. A
+  // completion then has no need to pass through the list.
+  CompletionQueue* queue_to_bypass_list() const { return poller_.bypass(); }
+  void allow_bypass() noexcept {
+    if (is_empty()) poller_.open_bypass();
   }
   // The two ends of a dequeue.
   DAT_RETURN found(DAT_EVENT& event) noexcept {
-    ++counters_[DCNT_EVD_DEQUEUE];
-    ++counters_[DCNT_EVD_DEQUEUE_FOUND];
+    ++dequeues_.found;
     event.evd_handle = handle();
     return DAT_SUCCESS;
   }
   DAT_RETURN found_nothing() noexcept {
-    ++counters_[DCNT_EVD_DEQUEUE];
-    ++counters_[DCNT_EVD_DEQUEUE_NOT_FOUND];
+    ++dequeues_.empty;
     return empty_status_;
   }
   // Turns this endpoint's completions that are still queued into notices, so that `records` can go. Unless
@@ -98,6 +98,7 @@ class Evd final : public Object,
   void append(EvdEntry& entry, bool notifies) noexcept {
     assert(lane().held());
     entries_.push_back(entry);
+    poller_.close_bypass();
     if (poller_.waiter() != nullptr || cno_) [[unlikely]] {
       announce(notifies);
     }
@@ -117,6 +118,10 @@ class Evd final : public Object,
 
   boost::intrusive::list<EvdEntry> entries_;
   Use<Cno> cno_;  // changes only with both locks held
+  struct {
+    uint64_t found = 0;
+    uint64_t empty = 0;
+  } dequeues_;  // since counters() last added them to `counters_`
   Counters counters_{};
   const uint32_t streams_;
   const DAT_RETURN empty_status_;

@@ -35,9 +35,12 @@ class SharedReceiveHolder {
 //
 // Its address is a SharedReceive, whose low three bits a device may borrow.
 struct alignas(8) Operation : EvdEntry {
+  static constexpr uint8_t kRareKind = 0x80;  // its event is more than describe() makes
+  static_assert((kCompletionFlags & kRareKind) == 0);
+
   uint8_t status = DAT_DTO_SUCCESS;
   uint8_t kind = DAT_DTO_SEND;  // DAT_DTOS or DAT_IB_DTOS
-  uint8_t flags = 0;            // of a request: DAT_COMPLETION_FLAGS
+  uint8_t flags = 0;            // of a request: DAT_COMPLETION_FLAGS, and kRareKind
   Operation* next = nullptr;    // in the queue's circle
   OperationQueue* queue = nullptr;
   DAT_EP_HANDLE endpoint = DAT_HANDLE_NULL;
@@ -48,6 +51,7 @@ struct alignas(8) Operation : EvdEntry {
   SharedReceiveHolder* holder = nullptr;  // of a shared receive, once it has been filled
 
   bool suppressed() const { return (flags & DAT_COMPLETION_SUPPRESS_FLAG) != 0; }
+  bool has_plain_event() const { return (flags & (DAT_COMPLETION_SUPPRESS_FLAG | kRareKind)) == 0; }
 
   // The event of a send, a receive or an RDMA transfer.
   void describe(DAT_EVENT& event, DAT_DTO_COMPLETION_STATUS outcome, uint32_t bytes) const noexcept {

@@ -49,7 +49,8 @@ class ThrottledQueue {
 
   // A request that `waits_for_all` is issued only when the device holds no other. False if memory has run
   // out.
-  bool hold(const WorkRequest& request, Dependencies dependencies = {}, bool waits_for_all = false) noexcept {
+  [[gnu::noinline]] bool hold(const WorkRequest& request, Dependencies dependencies = {},
+                              bool waits_for_all = false) noexcept {
     if (stopped_) return true;
     try {
       Held held{request, {request.sg_list, request.sg_list + request.num_sge}, {}, waits_for_all};

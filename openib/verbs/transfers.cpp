@@ -20,6 +20,12 @@ constexpr uint32_t kRareFlags = DAT_COMPLETION_SOLICITED_WAIT_FLAG | DAT_COMPLET
   return error == 0 ? DAT_RETURN{DAT_SUCCESS} : system_error("posting", error).code();
 }
 
+[[gnu::noinline]] int post_recv_guarded(ibv_qp* queue_pair, ibv_recv_wr& request) {
+  const NoCancellation no_cancellation;
+  ibv_recv_wr* refused;
+  return ibv_post_recv(queue_pair, &request, &refused);
+}
+
 }  // namespace
 
 // ---- Receives ----
@@ -27,10 +33,10 @@ constexpr uint32_t kRareFlags = DAT_COMPLETION_SOLICITED_WAIT_FLAG | DAT_COMPLET
 inline int DeviceQueuePair::issue(ibv_recv_wr& request) noexcept {
   receives_.add_to_device();
   ibv_recv_wr* refused;
-  if (kernel_calls_ != Driver::KernelCalls::InAnyPostOrPoll)
+  if (kernel_calls_ != Driver::KernelCalls::InAnyPostOrPoll) [[likely]] {
     return ibv_post_recv(native(), &request, &refused);
-  const NoCancellation no_cancellation;
-  return ibv_post_recv(native(), &request, &refused);
+  }
+  return post_recv_guarded(native(), request);
 }
 
 DAT_RETURN DeviceQueuePair::receive(Segments segments) noexcept {
@@ -86,13 +92,15 @@ int DeviceQueuePair::issue_any(ibv_send_wr& request) noexcept {
                                                                  unsigned allowed,
                                                                  Dependencies dependencies) noexcept {
   assert(lane_.held());
-  const unsigned copied = length != 0 && length <= inline_size_ ? IBV_SEND_INLINE : 0;
-  const bool suppressed = (flags & DAT_COMPLETION_SUPPRESS_FLAG) != 0;
+  const auto set_flags = [&](unsigned base) {
+    request_.send_flags = (allowed & IBV_SEND_FENCE) != 0 ? base : base & ~IBV_SEND_FENCE;
+    if (length != 0 && length <= inline_size_) request_.send_flags |= IBV_SEND_INLINE & allowed;
+  };
   if ((flags & (kRareFlags | DAT_COMPLETION_SUPPRESS_FLAG)) == 0 && requests_.has_room()) [[likely]] {
-    request_.send_flags = (standing_flags_ | IBV_SEND_SIGNALED | copied) & allowed;
+    set_flags(standing_flags_ | IBV_SEND_SIGNALED);
     count_in(request_, WorkKind::Request);
   } else {
-    request_.send_flags = (standing_flags_ | (suppressed ? 0 : IBV_SEND_SIGNALED) | copied) & allowed;
+    set_flags(standing_flags_ | ((flags & DAT_COMPLETION_SUPPRESS_FLAG) == 0 ? IBV_SEND_SIGNALED : 0));
     if ((flags & kRareFlags) != 0 || !requests_.has_room()) [[unlikely]] {
       return submit_rare(WorkKind::Request, flags, allowed, dependencies);
     }
