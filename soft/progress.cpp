@@ -236,7 +236,6 @@ bool Progress::serve() noexcept {
 // There is work left that nothing will announce. During a session the consumer's polls will probably do it,
 // and an event thread that came at once would only get in their way.
 void Progress::continue_later() noexcept {
-  unfinished_ = true;
   if (session_ != 0 && (in_handler_ || tick_.running())) return need_tick();
   if (continuation_.running()) return;
   polls_at_continuing_ = polls_;
@@ -259,8 +258,7 @@ void Progress::tick() noexcept {
   const Clock::time_point now = Clock::now();
   const bool silent = loop_.on_event_thread() &&
                       (sockets_.empty() ? polls_ == polls_at_tick_ : now - last_socket_poll_ > kSilentPoller);
-  // A consumer that has left work for later may be busy with it, or may have stopped since.
-  bool needed = std::exchange(unfinished_, false) && !silent;
+  bool needed = false;
 
   in_handler_ = true;
   for (auto next = active_.begin(); next != active_.end();) {
@@ -271,6 +269,8 @@ void Progress::tick() noexcept {
     } else {
       tick_socket(member);
     }
+    // The consumer's polls may be busy with it, or may have stopped since.
+    needed |= member.running() && has_work(member);
   }
   in_handler_ = false;
 

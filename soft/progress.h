@@ -193,7 +193,6 @@ class Progress : public CacheAligned, public ListHook<Progress> {
   bool in_handler_ = false;
   bool on_event_thread_ = false;  // a handler may also run inside a consumer's call
   bool polls_moved_ = false;      // since the event thread last did
-  bool unfinished_ = false;       // work has been left for later since the last tick
   SocketSet sockets_;
 
   Habit socket_stream_{4};

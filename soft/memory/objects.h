@@ -32,7 +32,9 @@ class Window final : public MemoryWindow {
  public:
   Window(AdapterState& adapter, uint32_t zone, WindowScope scope)
       : adapter_(adapter), zone_(zone), scope_(scope) {}
-  ~Window() override { adapter_.revoke(key_); }
+  // After a failed bind this runs on the event thread, which must not wait for lanes.
+  ~Window() override { adapter_.keys.remove(key_); }
+  void destroy() override { adapter_.revoke(std::exchange(key_, 0)); }
 
   // The key that KeyTable::activate puts into effect; 0 if there is none to be had.
   uint32_t prepare(const Binding& binding, uint32_t queue_pair) noexcept;

@@ -11,6 +11,7 @@
 #include <atomic>
 #include <cstring>
 
+#include "soft/protocol/sanitizer_order.h"
 #include "soft/protocol/segments.h"
 #include "soft/shm/bulk_copier.h"
 #include "soft/shm/poller_table.h"
@@ -120,6 +121,7 @@ class RingWriter {
     slot.acknowledged = frame.acknowledged;
     slot.key = frame.key;
     slot.address = frame.address;
+    sanitizer_order::release();
     slot.mark = after.slots;
     position_ = after;
     return true;
@@ -136,7 +138,9 @@ class RingWriter {
   uint32_t read_receipt() {
     taken_ = {ring_.receipt.slots.load(std::memory_order_acquire),
               ring_.receipt.bytes.load(std::memory_order_acquire)};
-    return ring_.receipt.acknowledged.load(std::memory_order_acquire);
+    const uint32_t acknowledged = ring_.receipt.acknowledged.load(std::memory_order_acquire);
+    sanitizer_order::acquire();
+    return acknowledged;
   }
   uint32_t verdict() const { return ring_.receipt.verdict; }
 
@@ -169,6 +173,7 @@ class RingReader {
 
   // Once ready(). Returns the payload, which stays until it is given back; null if the size is impossible.
   const std::byte* take(Frame& frame) {
+    sanitizer_order::acquire();
     const Ring::Slot& current = slot();
     before_last_ = position_;
     const uint32_t size = __atomic_load_n(&current.size, __ATOMIC_RELAXED);
@@ -206,7 +211,10 @@ class RingReader {
     ring_.receipt.bytes.store(position.bytes, std::memory_order_release);
     ring_.receipt.slots.store(position.slots, std::memory_order_release);
   }
-  void acknowledge(uint32_t count) { ring_.receipt.acknowledged.store(count, std::memory_order_release); }
+  void acknowledge(uint32_t count) {
+    sanitizer_order::release();
+    ring_.receipt.acknowledged.store(count, std::memory_order_release);
+  }
   void pass_verdict(uint32_t status) { ring_.receipt.verdict = status; }
 
  private:

@@ -8,6 +8,7 @@
 
 #include <cerrno>
 
+#include "soft/protocol/sanitizer_order.h"
 #include "soft/protocol/segments.h"
 
 namespace dapl::soft {
@@ -78,6 +79,7 @@ size_t TcpChannel::fill(std::byte* direct, size_t direct_size) noexcept {
   const long count = direct_size != 0 ? syscall(SYS_recvmsg, socket_.get(), &message, 0)
                                       : syscall(SYS_recvfrom, socket_.get(), room[1].iov_base,
                                                 room[1].iov_len, 0, nullptr, nullptr);
+  sanitizer_order::acquire();
   readable_ = count == static_cast<long>(direct_size + room[1].iov_len);
   if (count <= 0) {
     if (count == 0 || !would_block()) note_end(count == 0 ? 0 : errno);
@@ -145,6 +147,7 @@ void TcpChannel::gather(const Frame& frame, Pieces payload) noexcept {
 
 // Returns what is left.
 size_t TcpChannel::send_gathered(int flags) noexcept {
+  sanitizer_order::release();
   note_sent(syscall(SYS_sendto, socket_.get(), buffers_->output.data(), gathered_, MSG_NOSIGNAL | flags,
                     nullptr, 0),
             gathered_);
@@ -164,6 +167,7 @@ size_t TcpChannel::send_large(const Frame& frame, Pieces payload, size_t from) n
 
   const msghdr message{.msg_iov = &pieces[first], .msg_iovlen = 2 + payload.size() - first};
   const size_t size = sizeof frame + frame.size;
+  sanitizer_order::release();
   const long count = syscall(SYS_sendmsg, socket_.get(), &message, MSG_NOSIGNAL);
   from += note_sent(count, gathered_ + size - from);
   in_frame_ = from != 0 && from != size;
