@@ -15,7 +15,9 @@ namespace dapl::soft {
 
 namespace {
 
-constexpr uint32_t kCopiesPerTrial = 32;
+// A trial goes round the ring twice, because the first lap finds the lines where the other way left them.
+constexpr uint32_t kTrialCopies = 16;
+constexpr uint32_t kCopiesPerTrial = 512;
 
 // NOLINTBEGIN(portability-simd-intrinsics)
 void copy_past_caches(std::byte* to, const std::byte* from, size_t size) {
@@ -34,9 +36,10 @@ void copy_past_caches(std::byte* to, const std::byte* from, size_t size) {
 }  // namespace
 
 void BulkCopier::copy(std::byte* to, const std::byte* from, size_t size) noexcept {
+  const uint32_t phase = copies_++ % kCopiesPerTrial;
   // Bypassing also makes the reader fetch from memory, so it must win clearly.
-  const bool bypassing_pays = cost_[1] != 0 && cost_[0] > cost_[1] + cost_[1] / 2;
-  const bool bypass = bypassing_pays != (++copies_ % kCopiesPerTrial == 0);
+  if (phase == 2 * kTrialCopies) bypassing_ = cost_[0] > cost_[1] + cost_[1] / 2;
+  const bool bypass = bypassing_ != (phase / kTrialCopies == 1);
   const Clock::time_point start = Clock::now();
   if (bypass) {
     copy_past_caches(to, from, size);

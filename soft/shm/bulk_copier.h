@@ -18,9 +18,13 @@ class BulkCopier {
 
   void copy(std::byte* to, const std::byte* from, size_t size) noexcept;
 
+#ifdef __SSE2__
  private:
   uint32_t copies_ = 0;
-  std::array<uint32_t, 2> cost_{};  // nanoseconds for kLeastSize bytes, plain and bypassing; 0 until tried
+  bool bypassing_ = false;
+  // Nanoseconds for kLeastSize bytes, plain and bypassing; 0 until tried.
+  std::array<uint32_t, 2> cost_{};
+#endif
 };
 
 }  // namespace dapl::soft

@@ -16,7 +16,7 @@ namespace {
 
 constexpr uint32_t kMaxTcpPayload = 256U << 10;
 constexpr size_t kSmallestDirectRead = 8U << 10;
-constexpr size_t kLargestGathered = 1024;
+constexpr size_t kLargestGathered = 512;
 constexpr int kIncomingCpu = 49;  // SO_INCOMING_CPU, which glibc 2.17 does not name
 
 bool would_block() { return errno == EAGAIN || errno == EINTR; }

@@ -39,8 +39,8 @@ class TcpChannel final : public FrameChannel {
   bool peer_shares_processor() const noexcept;
 
  private:
-  static constexpr size_t kGathered = 2U << 10;
-  static constexpr size_t kReadAhead = 14U << 10;
+  static constexpr size_t kGathered = 1U << 10;
+  static constexpr size_t kReadAhead = 15U << 10;
 
   struct Buffers {
     std::array<std::byte, kGathered> output;
