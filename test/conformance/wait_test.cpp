@@ -183,6 +183,39 @@ TEST_P(Waits, ForOtherEventsThanTransfersOutlastAHandlerThatRestarts) {
   sigaction(SIGUSR1, &previous, nullptr);
 }
 
+// The stream has no end, so a wait that went on for as long as data moves would hang this.
+TEST_P(Waits, KeepTheirTimeoutAndCanBeCancelledUnderAStreamOfWrites) {
+  constexpr int kInFlight = 8;
+  const Pair pair(host, {.buffer_size = 256 << 10});
+  std::atomic<bool> enough = false;
+  std::atomic<int> completed = 0;
+  Worker writer([&] {
+    for (int posted = 0; !enough || completed < posted;) {
+      for (; !enough && posted < completed + kInFlight; ++posted)
+        pair.active.ep.write(pair.active.buffer.local(), pair.passive.buffer.remote(), 0);
+      if (completed == posted) break;
+      pair.active.requests.expect_completion(0);
+      ++completed;
+    }
+  });
+  EXPECT_TRUE(eventually([&] { return completed != 0; }));
+  for (int i = 0; i < 10; ++i)
+    EXPECT_REFUSED(dat_evd_wait(pair.passive.receives, 1000, 1, &event, &remaining), DAT_TIMEOUT_EXPIRED);
+
+  const auto wait_for_ever = [](void* evd) -> void* {
+    DAT_EVENT never{};
+    DAT_COUNT more = 0;
+    dat_evd_wait(evd, DAT_TIMEOUT_INFINITE, 1, &never, &more);
+    return nullptr;
+  };
+  pthread_t waiter{};
+  void* result = nullptr;
+  EXPECT_TRUE(pthread_create(&waiter, nullptr, wait_for_ever, pair.passive.receives.get()) == 0 &&
+              pthread_cancel(waiter) == 0 && pthread_join(waiter, &result) == 0);
+  EXPECT_EQ(result, PTHREAD_CANCELED);
+  enough = true;
+}
+
 TEST_P(Waits, CanBeCancelledAndLeaveTheEvdUsable) {
   for (const Evd* evd : both) {
     for (const int type : {PTHREAD_CANCEL_DEFERRED, PTHREAD_CANCEL_ASYNCHRONOUS}) {
