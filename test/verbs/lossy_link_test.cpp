@@ -1,4 +1,4 @@
-// The active guest sends, the other receives, and both drop packets.
+// The active guest sends, the other receives, and both drop packets or delay them.
 #include "test/verbs/two_guests.h"
 
 namespace verbs_test {
@@ -48,6 +48,53 @@ TEST_P(LossyLink, EveryMessageArrivesOnceAndWholeAndTheLossIsCounted) {
   MUST(dat_ib_stop_counter(host.ia.get(), DCNT_IA_DIAG));
   EXPECT_GT(sequence_errors(host.ia), 0U);
   meet("done");
+}
+
+// One send takes several times as long as a graceful disconnect waits without progress.
+constexpr size_t kLongSend = 1 << 20;
+constexpr const char* kSlowly = " root netem rate 4mbit";
+constexpr const char* kDrainTime = "600";
+
+void send_and_drain(const Side& side) {
+  side.buffer.fill(5);
+  side.ep.send(side.buffer.local(), 1);
+  side.ep.disconnect(DAT_CLOSE_GRACEFUL_FLAG);
+  side.requests.expect_completion(1);
+  side.connection.expect(DAT_CONNECTION_EVENT_DISCONNECTED);
+}
+
+TEST_P(LossyLink, AGracefulDisconnectWaitsForASendThatIsOnlySlow) {
+  const ScopedVariable short_drain("DAPL_DRAIN_TIME_MS", kDrainTime);
+  shell(std::string("tc qdisc del dev lab0 root; tc qdisc add dev lab0") + kSlowly);
+  const Host host(adapter_name());
+  const Side side(host, {.buffer_size = kLongSend});
+  const Listener listener(host.ia);
+  const Contact contact = exchange(listener.contact);
+  side.ep.receive(side.buffer.local(), 1);
+  is_active() ? side.ep.connect(contact) : side.ep.accept(listener.evd.expect_request());
+  side.connection.expect(DAT_CONNECTION_EVENT_ESTABLISHED);
+  if (is_active()) {
+    send_and_drain(side);
+  } else {
+    side.receives.expect_completion(1);
+    EXPECT_TRUE(side.buffer.holds(5));
+    side.connection.expect(DAT_CONNECTION_EVENT_DISCONNECTED);
+  }
+  meet("drained");
+  shell("tc qdisc del dev lab0 root");
+}
+
+// Here because the lab has netem, which a host may lack.
+TEST(LossyLinkOverTcp, AGracefulDisconnectWaitsForASendThatIsOnlySlow) {
+  const ScopedVariable short_drain("DAPL_DRAIN_TIME_MS", kDrainTime);
+  shell(std::string("ip link set lo mtu 1500; tc qdisc add dev lo") + kSlowly);
+  const Host host("ofa-v2-soft-tcp");
+  const Pair pair(host, {.buffer_size = kLongSend});
+  pair.passive.ep.receive(pair.passive.buffer.local(), 1);
+  send_and_drain(pair.active);
+  pair.passive.receives.expect_completion(1);
+  EXPECT_TRUE(pair.passive.buffer.holds(5));
+  shell("tc qdisc del dev lo root");
 }
 
 }  // namespace
