@@ -50,7 +50,7 @@ class Regions : public PairTest {
 
   static constexpr unsigned kSeed = 5;
   Memory memory{4096};
-  DAT_VADDR start = reinterpret_cast<DAT_VADDR>(memory.data());
+  DAT_VADDR start = reinterpret_cast<uintptr_t>(memory.data());
   Handle region{dat_lmr_free};
   DAT_LMR_CONTEXT local_key = 0;
   DAT_RMR_CONTEXT remote_key = 0;

@@ -166,7 +166,7 @@ class Life {
 
   // A message goes from the first third of the memory to the second, and a write to the last.
   bool transfer() {
-    const auto start = reinterpret_cast<DAT_VADDR>(memory_.data());
+    const DAT_VADDR start = reinterpret_cast<uintptr_t>(memory_.data());
     DAT_LMR_TRIPLET source{start, kMessageSize, local_key_};
     DAT_LMR_TRIPLET received{start + kMessageSize, kMessageSize, local_key_};
     const DAT_RMR_TRIPLET written{start + 2 * kMessageSize, kMessageSize, remote_key_};

@@ -106,7 +106,8 @@ class Duplex {
   // Sizes of every magnitude, from nothing up.
   static Stretch stretch(uint64_t number) {
     const uint64_t random = mix(number);
-    return {random % kLargest, (random >> 24) % kLargest >> (random >> 56) % 20};
+    return {static_cast<size_t>(random % kLargest),
+            static_cast<size_t>((random >> 24) % kLargest >> (random >> 56) % 20)};
   }
 
   static bool is_read(uint64_t request) { return request % (kSendsPerRead + 1) == kSendsPerRead; }

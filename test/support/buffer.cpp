@@ -76,7 +76,7 @@ void Memory::set_word(size_t offset, uint64_t value) const {
 }
 
 Region::Region(const Zone& zone, void* start, size_t size, DAT_MEM_PRIV_FLAGS privileges)
-    : Handle(dat_lmr_free), start_(reinterpret_cast<DAT_VADDR>(start)), length_(size) {
+    : Handle(dat_lmr_free), start_(reinterpret_cast<uintptr_t>(start)), length_(size) {
   MUST(dat_lmr_create(zone.adapter(), DAT_MEM_TYPE_VIRTUAL, {.for_va = start}, size, zone, privileges,
                       DAT_VA_TYPE_VA, out(), &local_key_, &remote_key_, nullptr, nullptr));
 }
