@@ -67,13 +67,21 @@ Requires:       udapl%{?_isa} = %{version}-%{release}
 datinfo tells which adapters are usable and why the others are not, and
 datperf measures latency and bandwidth.
 
+%package conformance
+Summary:        Conformance suite of udapl
+Requires:       udapl%{?_isa} = %{version}-%{release}
+
+%description conformance
+datconform tests an adapter against the rules of the DAT interface, and ends
+with a report of the device, its driver and the results.
+
 %prep
 %setup -q
 
 %build
 export CFLAGS="%{optflags}" CXXFLAGS="%{optflags}" LDFLAGS="%{?build_ldflags}"
 meson setup build-rpm --buildtype=plain --prefix=%{_prefix} --libdir=%{_libdir} --sysconfdir=%{_sysconfdir} \
-    --mandir=%{_mandir} -Dunity=on -Dunity_size=100 -Dverbs=enabled -Dtests=disabled
+    --mandir=%{_mandir} -Dunity=on -Dunity_size=100 -Dverbs=enabled -Dtests=disabled -Dconformance=true
 ninja -C build-rpm %{?_smp_mflags}
 
 %install
@@ -121,3 +129,8 @@ if not posix.stat(path) then os.rename(path .. ".rpmsave", path) end
 %{_bindir}/datperf
 %{_mandir}/man1/datinfo.1*
 %{_mandir}/man1/datperf.1*
+
+%files conformance
+%{_bindir}/datconform
+%{_libdir}/udapl
+%{_mandir}/man1/datconform.1*
