@@ -147,6 +147,7 @@ TEST_P(Transfers, RdmaIgnoresTheRemoteLength) {
     EXPECT_EQ(active.expect_completion(2), 10U);
     EXPECT_EQ(active.text(20, 11), "0123.456789");
   }
+  announce_writes();
   EXPECT_EQ(passive.text(99, 12), ".0123456789.");
 }
 
@@ -240,6 +241,7 @@ TEST_P(Transfers, AWindowIsBoundToTheRegionThatHasTheKey) {
   DAT_LMR_TRIPLET from = active.local(0, 10);
   MUST(dat_ep_post_rdma_write(active.ep, 1, &from, cookie(1), &window, kSignalled));
   active.expect_completion(1);
+  announce_writes();
   EXPECT_EQ(passive.text(63, 12), ".0123456789.");
   MUST(dat_rmr_free(rmr));
 }

@@ -156,6 +156,13 @@ class Dat12Test : public testing::TestWithParam<std::string> {
     accept(request().cr_handle);
   }
 
+  // The target learns that earlier writes have landed from a message that follows them.
+  void announce_writes() const {
+    MUST(dat_ep_post_recv(passive.ep, 0, nullptr, cookie(0), kSignalled));
+    MUST(dat_ep_post_send(active.ep, 0, nullptr, cookie(0), kSignalled));
+    passive.expect_completion(0);
+  }
+
   DAT_IA_HANDLE ia = nullptr;
   DAT_EVD_HANDLE async_evd = nullptr;
   DAT_IA_ATTR limits{};

@@ -160,6 +160,7 @@ TEST_P(Unpinned, ARegionMayBeLargerThanASegment) {
   DAT_LMR_TRIPLET source = active.local(0, 10);
   MUST(dat_ep_post_rdma_write(active.ep, 1, &source, cookie(1), &target, kSignalled));
   active.expect_completion(1);
+  announce_writes();
   EXPECT_STREQ(static_cast<char*>(start) + size - 4096, "0123456789");
   MUST(dat_lmr_free(lmr));
   munmap(start, size);
