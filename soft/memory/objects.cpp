@@ -14,8 +14,8 @@ namespace {
 
 constexpr int kPopulateRead = 22;  // MADV_POPULATE_READ and _WRITE, from Linux 5.14
 constexpr int kPopulateWrite = 23;
-// Trying the pages of a small region is quicker than reading the list of mappings. A large one must not be made
-// resident.
+// Trying the pages of a small region is quicker than reading the list of mappings. A large one must not be
+// made resident.
 constexpr size_t kLargestPopulated = 256U << 10;
 
 // True also if there is no /proc to ask.
@@ -25,7 +25,8 @@ bool mappings_allow(uintptr_t first, uintptr_t last, bool written) {
   uintptr_t end = 0;
   std::array<char, 5> rights{};
   // NOLINTNEXTLINE(cert-err34-c): the kernel wrote these numbers
-  while (maps && std::fscanf(maps.get(), "%" SCNxPTR "-%" SCNxPTR " %4s%*[^\n]", &start, &end, rights.data()) == 3 &&
+  while (maps &&
+         std::fscanf(maps.get(), "%" SCNxPTR "-%" SCNxPTR " %4s%*[^\n]", &start, &end, rights.data()) == 3 &&
          start <= last) {
     if (end > first && (written ? rights[1] != 'w' : rights[0] != 'r')) return false;
   }
@@ -44,7 +45,8 @@ void check_accessible(uintptr_t address, size_t length, Privileges privileges) {
     return madvise(reinterpret_cast<void*>(at), bytes, written ? kPopulateWrite : kPopulateRead) == 0;
   };
 
-  const bool mapped = first <= last && (msync(reinterpret_cast<void*>(first), size, MS_ASYNC) == 0 || errno != ENOMEM);
+  const bool mapped =
+      first <= last && (msync(reinterpret_cast<void*>(first), size, MS_ASYNC) == 0 || errno != ENOMEM);
   // A kernel that does not know the advice refuses it even for no bytes.
   const bool can_populate = populate(first, 0);
   if (mapped && can_populate && size <= kLargestPopulated) {

@@ -159,7 +159,8 @@ TEST_P(BadFrames, APayloadOfAbsurdSize) {
 }
 
 TEST_P(BadFrames, UnknownOpcode) {
-  for (const int type : {0, static_cast<int>(FrameType::Resume) + 1, static_cast<int>(FrameType::Fault) + 1, 255}) {
+  for (const int type :
+       {0, static_cast<int>(FrameType::Resume) + 1, static_cast<int>(FrameType::Fault) + 1, 255}) {
     expect_malformed(aimed_at(region.remote(), static_cast<FrameType>(type)));
   }
 }

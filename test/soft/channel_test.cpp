@@ -94,8 +94,8 @@ TEST(RingChannels, KeepWhatIsUnreadWhileIdle) {
   for (int i = 0; i < 19; ++i) EXPECT_TRUE(peer.holds(1, i * kLength, kLength)) << i;
 }
 
-// The socket was full when the peer refused the message. If we went on asking for room, a writable socket would
-// keep the event thread busy for ever.
+// The socket was full when the peer refused the message. If we went on asking for room, a writable socket
+// would keep the event thread busy for ever.
 TEST(TcpChannels, StopAskingForRoomWhenTheRefusedFrameIsNoLongerWanted) {
   const support::RemotePeer peer("ofa-v2-soft-tcp");
   const support::Host host("ofa-v2-soft-tcp");

@@ -35,7 +35,8 @@ CHILD_ROLE(initiator) {
   const uint64_t tail = side.buffer.word(kTransferSize - 8);
   DAT_DTO_COMPLETION_STATUS status = DAT_DTO_SUCCESS;
   do {
-    argument == "read" ? side.ep.read(side.buffer.local(), target, 0) : side.ep.write(side.buffer.local(), target, 0);
+    argument == "read" ? side.ep.read(side.buffer.local(), target, 0)
+                       : side.ep.write(side.buffer.local(), target, 0);
     status = side.requests.next().event_data.dto_completion_event_data.status;
   } while (status == DAT_DTO_SUCCESS && argument != "read");
   parent.tell(status);
@@ -52,7 +53,8 @@ struct Target {
     copies = initiator.hear<bool>();
   }
 
-  // Starts the read, and stops the initiator on the threshold of the call that copies the data, past its checks.
+  // Starts the read, and stops the initiator on the threshold of the call that copies the data, past its
+  // checks.
   bool trap_before_copy() const {
     const pid_t pid = initiator.pid();
     if (ptrace(PTRACE_SEIZE, pid, 0, PTRACE_O_TRACESYSGOOD) != 0) return false;
@@ -73,7 +75,8 @@ struct Target {
   void expect_read_to_end(DAT_DTO_COMPLETION_STATUS status) const {
     ptrace(PTRACE_DETACH, initiator.pid(), 0, 0);
     EXPECT_EQ(initiator.hear<DAT_DTO_COMPLETION_STATUS>(), status);
-    EXPECT_EQ(initiator.hear<bool>(), status == DAT_DTO_SUCCESS) << "the last bytes show whether it succeeded";
+    EXPECT_EQ(initiator.hear<bool>(), status == DAT_DTO_SUCCESS)
+        << "the last bytes show whether it succeeded";
   }
 
   Child initiator;
@@ -82,7 +85,7 @@ struct Target {
   bool copies = false;
 };
 
-#define TRAP_OR_SKIP(target)             \
+#define TRAP_OR_SKIP(target)            \
   SKIP_UNLESS_COPYING((target).copies); \
   if (!(target).trap_before_copy()) GTEST_SKIP() << "this system refuses ptrace"
 
@@ -94,7 +97,8 @@ TEST(DirectReads, NeedNothingOfTheTarget) {
   SKIP_UNLESS_COPYING(copies_across_processes(host));
   peer.fill(3, 0, kRest);
   peer.stop();
-  for (const size_t size : {size_t{1}, size_t{8}, size_t{9}, (size_t{256} << 10) + 9, RemotePeer::kBufferSize}) {
+  for (const size_t size :
+       {size_t{1}, size_t{8}, size_t{9}, (size_t{256} << 10) + 9, RemotePeer::kBufferSize}) {
     side.buffer.clear();
     side.ep.read(side.buffer.local(0, size), peer.remote(0, size), size);
     side.requests.expect_completion(size);

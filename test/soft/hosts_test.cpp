@@ -98,8 +98,8 @@ TEST(Registration, WithWriteRightsRefusesAReadOnlyPageInTheMiddle) {
     const auto create = [&](DAT_MEM_PRIV_FLAGS privileges) {
       DAT_LMR_HANDLE lmr = DAT_HANDLE_NULL;
       const DAT_RETURN status =
-          dat_lmr_create(host.ia, DAT_MEM_TYPE_VIRTUAL, {.for_va = memory.data()}, size, host.zone, privileges,
-                         DAT_VA_TYPE_VA, &lmr, nullptr, nullptr, nullptr, nullptr);
+          dat_lmr_create(host.ia, DAT_MEM_TYPE_VIRTUAL, {.for_va = memory.data()}, size, host.zone,
+                         privileges, DAT_VA_TYPE_VA, &lmr, nullptr, nullptr, nullptr, nullptr);
       if (status == DAT_SUCCESS) MUST(dat_lmr_free(lmr));
       return status;
     };

@@ -147,7 +147,8 @@ TEST_F(OnTcp, RequestsFollowFetchesWithoutARoundTrip) {
     write();
     DAT_LMR_TRIPLET old_value = side.buffer.local(4096, 8);
     DAT_RMR_TRIPLET word{0x1000, 8, 1};
-    MUST(dat_ib_post_fetch_and_add(side.ep.get(), 1, &old_value, cookie(1), &word, DAT_COMPLETION_DEFAULT_FLAG));
+    MUST(dat_ib_post_fetch_and_add(side.ep.get(), 1, &old_value, cookie(1), &word,
+                                   DAT_COMPLETION_DEFAULT_FLAG));
   }
   for (int i = 0; i < kRounds; ++i) {
     for (const FrameType type : {FrameType::Read, FrameType::Write, FrameType::FetchAndAdd})

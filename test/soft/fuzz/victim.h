@@ -43,11 +43,11 @@ class Victim final : QueuePairEvents, SharedQueueEvents {
       : shared_(kZone, kDepth, 2, lane_, *this),
         uses_shared_(shared_receives),
         transport_(keys(), {kZone, 1}, *this,
-              {.shared_queue = shared_receives ? &shared_ : nullptr,
-               .request_depth = kDepth,
-               .receive_depth = kDepth,
-               .request_segments = 2,
-               .receive_segments = 2}) {
+                   {.shared_queue = shared_receives ? &shared_ : nullptr,
+                    .request_depth = kDepth,
+                    .receive_depth = kDepth,
+                    .request_segments = 2,
+                    .receive_segments = 2}) {
     for (size_t i = 0; i < kRegions; ++i) {
       regions_[i].resize(kSize);
       addresses_[i] = reinterpret_cast<uintptr_t>(regions_[i].data());
@@ -99,7 +99,8 @@ class Victim final : QueuePairEvents, SharedQueueEvents {
     if (transport_.requester().full() || regions_[Local].empty()) return;
     ++requests_;
     if (action >= 128) {
-      transport_.requester().add(FrameType::Send, segments, segments[0].segment_length + segments[1].segment_length,
+      transport_.requester().add(FrameType::Send, segments,
+                                 segments[0].segment_length + segments[1].segment_length,
                                  action >= 192 ? DAT_COMPLETION_BARRIER_FENCE_FLAG : 0, 0, 0);
       if (!transport_.transmit_at_once()) transport_.transmit();
       return;
