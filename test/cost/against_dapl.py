@@ -23,8 +23,8 @@ MEASURES = [
     ("bursts", "instructions for each send of a burst of 25", 0.55),
     ("calls", "system calls for a message with a blocking wait", 1.0),
     ("switches", "context switches for that message", 1.0),
-    # A connection's time is in its system calls. Its instructions include the steps between two locks that keep
-    # those calls from stalling a poll, which 2.1.10 does not need.
+    # A connection's time is in its system calls. Its instructions include the steps between two locks that
+    # keep those calls from stalling a poll, which 2.1.10 does not need.
     ("connections", "instructions to make and end a connection", 1.6),
 ]
 

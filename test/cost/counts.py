@@ -57,7 +57,7 @@ class Subject:
     environment: dict
 
     def profiles(self, **phases):
-        """Maps each phase to its instructions in all threads, bar the program's, the driver's and its calls'."""
+        """Maps each phase to its instructions in all threads, bar the program's and the driver's."""
         profiles = {phase: Profile() for phase in phases}
         with tempfile.TemporaryDirectory() as folder:
             self._run(["valgrind", "-q", "--tool=callgrind", "--instr-atstart=no", "--separate-threads=yes",
@@ -85,9 +85,10 @@ class Subject:
         command = ["valgrind", "--tool=lackey", "--trace-mem=yes", "--trace-sched=yes", "--log-fd=1",
                    self.program, self.adapter, phase, str(repetitions)]
         turns, running, taker = [], None, None
+        drop_fetches_and_loads = ["grep", "-av", "^I\\|^ L"]
         with subprocess.Popen(command, env=self.environment, stdout=subprocess.PIPE) as trace, \
-                subprocess.Popen(["grep", "-av", "^I\\|^ L"], stdin=trace.stdout, stdout=subprocess.PIPE) as lines:
-            for line in lines.stdout:
+                subprocess.Popen(drop_fetches_and_loads, stdin=trace.stdout, stdout=subprocess.PIPE) as log:
+            for line in log.stdout:
                 if line.startswith(b" "):
                     if taker is not None and running == taker:
                         turns[-1][int(line[3:line.index(b",")], 16) // CACHE_LINE] += 1

@@ -60,7 +60,8 @@ class EmptyCnoWait(unittest.TestCase):
         if subject.adapter.startswith("lab-"):
             self.skipTest("the core is the same for all providers")
         profiles = subject.profiles(few_evds=1000, many_evds=1000)
-        self.assertLess(profiles["many_evds"].callers_instructions, 1.1 * profiles["few_evds"].callers_instructions)
+        few, many = (profile.callers_instructions for profile in profiles.values())
+        self.assertLess(many, 1.1 * few)
 
 
 if __name__ == "__main__":
