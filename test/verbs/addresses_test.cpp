@@ -15,7 +15,7 @@ constexpr const char* kLabGid = "0000:0000:0000:0000:0000:ffff:c612:0001";
 
 // The kernel updates the table a moment after an address has changed.
 void await_gid(const std::string& ending, bool present = true) {
-  const std::string search = "grep -qs '" + ending + "$' /sys/class/infiniband/rxe0/ports/1/gids/?";
+  const std::string search = "grep -qs \"" + ending + "\\$\" /sys/class/infiniband/rxe0/ports/1/gids/?";
   if (!eventually([&] { return (std::system(search.c_str()) == 0) == present; }))
     fail("no change of GID " + ending);
 }
@@ -115,11 +115,10 @@ class Vlans : public TwoGuests {
   static void join(std::initializer_list<int> vlans) {
     await_gid("ffff:....:....", false);
     for (const int vlan : vlans) {
-      const std::string number = std::to_string(vlan);
-      const std::string host = is_active() ? "1" : "2";
-      shell("v=" + number + "; ip link add vlan$v link lab0 up type vlan id $v && ip address add 198.18.$v." +
-            host + "/24 dev vlan$v");
-      await_gid("c612:2.0" + host);
+      shell("v=" + std::to_string(vlan) +
+            "; ip link add vlan$v link lab0 up type vlan id $v && ip address add 198.18.$v.$LAB_GUEST/24 dev "
+            "vlan$v");
+      await_gid("c612:$(printf %02x " + std::to_string(vlan) + ")0$LAB_GUEST");
     }
   }
 

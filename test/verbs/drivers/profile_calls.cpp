@@ -22,7 +22,7 @@
 namespace drivers {
 namespace {
 
-#define REAL(function) reinterpret_cast<decltype(function)*>(dlsym(RTLD_NEXT, #function))
+#define REAL(function) (reinterpret_cast<decltype(function)*>(dlsym(RTLD_NEXT, #function)))
 
 // A parent domain, which neither soft-RoCE nor siw has.
 struct ParentDomain {
