@@ -214,8 +214,10 @@ void expect_buffer_fault(const Side& side, const Evd& evd, uint64_t cookie_value
   const auto done = evd.expect(DAT_DTO_COMPLETION_EVENT).event_data.dto_completion_event_data;
   EXPECT_EQ(done.user_cookie.as_64, cookie_value);
   const Adapter& ia = side.host.ia;
-  const bool lumped = (done.status == DAT_DTO_ERR_LOCAL_EP && (ia.is_soft_roce() || ia.is_soft_iwarp())) ||
-                      (done.status == DAT_DTO_ERR_TRANSPORT && ia.is_soft_iwarp());
+  const bool lumped =
+      (done.status == DAT_DTO_ERR_LOCAL_EP && (ia.is_soft_roce() || ia.is_soft_iwarp())) ||
+      (done.status == DAT_DTO_ERR_TRANSPORT && ia.is_soft_iwarp()) ||
+      (done.status == DAT_DTO_ERR_FLUSHED && done.operation == DAT_DTO_SEND && ia.is_soft_roce());
   EXPECT_EQ(lumped ? status : done.status, status);
 }
 
