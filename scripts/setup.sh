@@ -18,6 +18,7 @@ test     libgtest-dev               header   gtest/gtest.h
 test     iproute2                   program  ip
 test     valgrind                   program  valgrind
 test     strace                     program  strace
+test     spin                       program  spin
 test     cmake                      program  cmake
 test     git                        program  git
 test     xz-utils                   program  xz

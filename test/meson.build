@@ -10,7 +10,8 @@
 host_suites = ['host', 'system']
 lab_suites = ['lab', 'lab_long', 'cost']
 in_lab = find_program('in-lab')
-add_test_setup('host', exe_wrapper: [run], exclude_suites: lab_suites + ['lab_pair'], is_default: true)
+add_test_setup('host', exe_wrapper: [find_program('on-host'), run], exclude_suites: lab_suites + ['lab_pair'],
+  is_default: true)
 # Meson's timeout ends a guest that hangs.
 lab_environment = {'LAB_TIMEOUT': '86400'}
 add_test_setup('lab', exe_wrapper: [in_lab, run], env: lab_environment, exclude_suites: host_suites + ['lab_pair'])
