@@ -50,7 +50,8 @@ void ActiveConnection::resolve_route() {
 }
 
 // siw makes its TCP connection inside rdma_connect, which for a filtered host would stop the event thread for
-// minutes. A connection of our own finds that out without waiting. The listener's kernel ignores it.
+// minutes. A connection of our own finds that out without waiting. It stays open until the request has its
+// answer, because siw closes a listener if a caller hangs up before that listener has taken it.
 void ActiveConnection::probe_peer() {
   if (!manager_.port.driver().soft_iwarp || peer_.same_host(manager_.address)) return request();
   enter(State::Probing);
@@ -66,7 +67,6 @@ void ActiveConnection::probe_ended() noexcept {
   socklen_t size = sizeof connected;
   if (error == 0 && getpeername(probe_.get(), reinterpret_cast<sockaddr*>(&connected), &size) != 0) return;
   probe_watch_->stop();
-  probe_.reset();
   if (state() != State::Probing) return;
   if (error == ECONNREFUSED) return found_no_listener();
   if (error != 0) return unreachable("connecting over TCP", error);
@@ -90,6 +90,7 @@ void ActiveConnection::request() {
 
 // The core hears first, so that the peer's data cannot find an endpoint that is still connecting.
 void ActiveConnection::answer(PrivateData data) {
+  probe_.reset();
   apply_peers_ece_options(id_.get(), queue_pair_->native());
   for (const ibv_qp_state state : {IBV_QPS_INIT, IBV_QPS_RTR, IBV_QPS_RTS}) move_to(state);
   establish(data);
