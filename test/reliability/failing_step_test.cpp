@@ -84,7 +84,7 @@ class FailingSteps : public support::AdapterTest {
   void sweep(StepPath path) {
     std::map<std::string, int> failures;
     const std::optional<unsigned> only = number_in_environment("DAT_TEST_STEP");
-    for (long step = only.value_or(0); const char* function = survive(path, step); ++step) {
+    for (long step = only.value_or(0); const char* function = reach(path, step); ++step) {
       ++failures[function];
       if (only) return;
     }
@@ -97,6 +97,16 @@ class FailingSteps : public support::AdapterTest {
   int reported_ = 0;
 
  private:
+  // A call that holds a lock does the event thread's work on it, so how much is left to that thread varies
+  // from one life to the next, and may be nothing.
+  const char* reach(StepPath path, long step) {
+    const char* function = nullptr;
+    int lives_left = path == EventThreadSteps ? 5 : 1;
+    support::eventually(
+        [&] { return (function = survive(path, step)) != nullptr || (step != 0 && --lives_left == 0); });
+    return function;
+  }
+
   // Gives the function that failed, or null if a life has fewer steps.
   const char* survive(StepPath path, long step) {
     // A failure path may set something up on its first use. A leak comes again.
