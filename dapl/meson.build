@@ -27,6 +27,7 @@ libdapl_base = static_library('dapl_base',
   pic: true)
 dapl_base = declare_dependency(link_with: libdapl_base, dependencies: dapl_includes)
 
+status_summary = files('status/summary.cpp')  # datinfo prints it too
 version = meson.project_version().split('.')
 libdapl_core = static_library('dapl_core',
   'adapter/adapter.cpp',
@@ -60,6 +61,10 @@ libdapl_core = static_library('dapl_core',
   'memory/rmr.cpp',
   'memory/zone.cpp',
   'object/handle.cpp',
+  'status/inspector.cpp',
+  'status/last_summary.cpp',
+  'status/status_socket.cpp',
+  status_summary,
   throw_storage,
   cpp_args: transfer_args + ['-DUDAPL_VERSION_MAJOR=' + version[0], '-DUDAPL_VERSION_MINOR=' + version[1]],
   dependencies: dapl_includes,

@@ -93,7 +93,7 @@ void ActiveConnection::on_socket() noexcept {
     if (socket_.receive(word) != MessageSocket::Input::Waiting)
       fail(Ending::NonPeerRejected, "the peer withdrew its accept");
   } catch (const std::exception& error) {
-    fail(Ending::Broken, error.what());
+    fail(Ending::Broken, cause_of(error).data());
   }
 }
 

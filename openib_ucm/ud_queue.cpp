@@ -126,7 +126,7 @@ void UdQueue::recover() noexcept {
     send_backlog();
   } catch (const std::exception& error) {
     if (!std::exchange(failure_logged_, true)) {
-      log(Log::Error, "no connection can be made or ended: %s; check the device", error.what());
+      log(Log::Error, "no connection can be made or ended: %s; check the device", cause_of(error).data());
     }
     recovery_.start(kRecoveryDelay);
   }

@@ -42,7 +42,7 @@ void UdTransport::send(const UdAddress& to, Message& message) noexcept {
     queue_.send(cached->handle, message);
   } catch (const std::exception& error) {
     log(std::exchange(warned_, true) ? Log::Connection : Log::Warning, "a handshake message was lost: %s",
-        error.what());
+        cause_of(error).data());
   }
 }
 

@@ -320,6 +320,18 @@ void Progress::receive_posted(Member& member) noexcept {
   visit(member);
 }
 
+void Progress::fetch_acknowledgements(Member& member) noexcept {
+  Transport& transport = member.transport_;
+  if (!transport.unasked()) return;
+  if (member.ring_ != nullptr) {
+    collect_from_ring(member);
+    report(member);
+  } else {
+    transport.ask();
+    leave_socket(member);
+  }
+}
+
 Clock::duration Progress::spin_time() const noexcept {
   return sockets_.empty() ? kRingSpinTime : kSocketSpinTime;
 }

@@ -53,6 +53,8 @@ class Progress : public CacheAligned, public ListHook<Progress> {
     Progress& progress() const { return *progress_; }
     // Frames can move.
     bool running() const { return channel_ != nullptr && !transport_.failed(); }
+    // To within a tick.
+    Clock::time_point last_sent() const { return last_frame_; }
 
    protected:
     Member(KeyTable& keys, const Accessor& accessor, QueuePairEvents& events, const QueuePairSpec& spec)
@@ -76,7 +78,7 @@ class Progress : public CacheAligned, public ListHook<Progress> {
     uint32_t receipt_due_ = 0;
     uint32_t last_busy_ = 0;        // by Progress::visits_
     bool answered_ = false;         // since our last post, a request has come that acknowledged all of ours
-    Clock::time_point last_frame_;  // not kept up in a stream on a ring
+    Clock::time_point last_frame_;  // in a stream on a ring, only the tick keeps it up
 
     // Rings.
     Habit stream_{8};
@@ -118,6 +120,8 @@ class Progress : public CacheAligned, public ListHook<Progress> {
   // A request has been added. `plain`: it is a send or a write.
   void posted(Member& member, bool plain) noexcept;
   void receive_posted(Member& member) noexcept;
+  // Does at once what a consumer's further polls would: reads the receipt, or asks for a frame.
+  void fetch_acknowledgements(Member& member) noexcept;
   Clock::duration spin_time() const noexcept;
 
  private:

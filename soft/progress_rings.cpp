@@ -88,14 +88,15 @@ void Progress::see_taken(Member& member) noexcept {
   if (frames == 0) return;
   const uint32_t session = ring.peer_poller().session;
   const bool same_session = std::exchange(member.peer_session_, session) == session;
+  const Clock::time_point now = Clock::now();
+  const bool close = now - std::exchange(member.last_frame_, now) < kStreamGap;
   // Without a session the ring was parked, and writing to it has woken the peer.
   if (session == 0) return member.stream_.interrupt();
 
   // A peer on our processor cannot take a frame while we wait, and its event thread always comes before its
   // polls. That it has begun to poll again each time is all the evidence there can be.
   const bool takes_turns = shares_processor(member);
-  const Clock::time_point now = Clock::now();
-  if ((now - std::exchange(member.last_frame_, now) < kStreamGap && same_session) || takes_turns) {
+  if ((close && same_session) || takes_turns) {
     member.stream_.confirm(frames);
     if (member.stream_.formed()) need_tick();
     member.written_at_tick_ = written - frames;
@@ -282,6 +283,7 @@ bool Progress::tick_ring(Member& member) noexcept {
   writer.read_receipt();
   const uint32_t written = writer.position().slots;
   const uint32_t earlier = std::exchange(member.written_at_tick_, written);
+  if (written != earlier) member.last_frame_ = Clock::now();
   if (written - writer.taken().slots > written - earlier) {
     member.stream_.refute();
     member.assured_ = written;

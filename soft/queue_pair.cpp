@@ -27,7 +27,8 @@ SoftQueuePair::~SoftQueuePair() {
 }
 
 void SoftQueuePair::connect(std::unique_ptr<RingChannel> ring, std::unique_ptr<TcpChannel> tcp,
-                            ConnectionEvents& connection) noexcept {
+                            const Diagnosis& path, ConnectionEvents& connection) noexcept {
+  path_ = path;
   arriving_ = {std::move(ring), std::move(tcp)};
   connection_ = &connection;
   attach_.schedule();
@@ -40,7 +41,7 @@ void SoftQueuePair::attach() noexcept {
   try {
     progress().connect(*this, channels_.ring.get(), channels_.tcp.get());
   } catch (const std::exception& error) {
-    connection_->ended(Ending::Broken, error.what());
+    connection_->ended(Ending::Broken, cause_of(error).data());
   }
 }
 
@@ -89,6 +90,24 @@ uint64_t SoftQueuePair::bytes_moved() const noexcept {
   const Requester& requester = transport_.requester();
   const bool sending = running() && channels_.tcp && (requester.in_flight() != 0 || requester.has_unsent());
   return requester.bytes_moved() - (sending ? channels_.tcp->undelivered() : 0);
+}
+
+Diagnosis SoftQueuePair::diagnose() noexcept {
+  if (running()) progress().fetch_acknowledgements(*this);
+  if (!running()) return {.path = ""};
+  Diagnosis diagnosis = path_;
+  diagnosis.lacks_receive = transport_.lacks_receive();
+  diagnosis.last_sent = last_sent();
+  if (transport_.requester().refused()) {
+    diagnosis.obstacle = "the peer has posted no receive";
+  } else if (channels_.tcp && channels_.tcp->undelivered() != 0) {
+    diagnosis.obstacle = "the peer's host takes no more data: the peer is stopped, or the network is down";
+  } else if (channels_.tcp) {
+    diagnosis.obstacle = "the peer is stopped, or very busy: its host has taken the data";
+  } else {
+    diagnosis.obstacle = "the peer takes nothing from shared memory: it is frozen, or inside a proxy agent";
+  }
+  return diagnosis;
 }
 
 void SoftQueuePair::halt() noexcept {

@@ -35,7 +35,8 @@ class SoftQueuePair final : public QueuePair, Progress::Member, public StarvedQu
   uint32_t zone() const { return transport_.accessor().zone; }
   const Lane& lane() const { return lane_; }
   // Once, with one of the two. Frames move as soon as the lane is free; the end is reported to `connection`.
-  void connect(std::unique_ptr<RingChannel> ring, std::unique_ptr<TcpChannel> tcp,
+  // `path` has the first three fields filled in.
+  void connect(std::unique_ptr<RingChannel> ring, std::unique_ptr<TcpChannel> tcp, const Diagnosis& path,
                ConnectionEvents& connection) noexcept;
 
   DAT_RETURN receive(Segments segments) noexcept override;
@@ -43,6 +44,7 @@ class SoftQueuePair final : public QueuePair, Progress::Member, public StarvedQu
   DAT_RETURN post(const Request& request) noexcept override;
   DAT_RETURN bind(const Binding& binding, uint32_t& key) noexcept override;
   uint64_t bytes_moved() const noexcept override;
+  Diagnosis diagnose() noexcept override;
   void halt() noexcept override;
   void move_to_error() noexcept override;
 
@@ -65,6 +67,7 @@ class SoftQueuePair final : public QueuePair, Progress::Member, public StarvedQu
 
   // Written by connect(), and from then on the lane's.
   Channels arriving_;
+  Diagnosis path_;
   ConnectionEvents* connection_ = nullptr;
   Deferred attach_;
 };

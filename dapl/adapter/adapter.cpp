@@ -8,6 +8,8 @@
 #include "dapl/endpoint/endpoint.h"
 #include "dapl/event/evd.h"
 #include "dapl/object/arguments.h"
+#include "dapl/status/last_summary.h"
+#include "dapl/status/status_socket.h"
 
 // The registry exports this to providers, in no header. It maps an adapter to its index, and back.
 extern "C" DAT_RETURN dats_get_ia_handle(DAT_IA_HANDLE known, DAT_IA_HANDLE* other);
@@ -80,6 +82,9 @@ std::unique_ptr<Adapter> Adapter::open(const Registration& entry, const std::str
       std::make_unique<Attributes>(entry.info, adapter->device().info(), adapter->manager().info());
   adapter->async_evd_ = new Evd(*adapter, std::max(async_evd_length, kShortestAsyncEvd), DAT_EVD_ASYNC_FLAG);
   adapter->handle_ = std::make_unique<Handle>(entry.table, adapter->control(), kType, adapter.get());
+  if (setting("DAPL_STATUS") != 0) adapter->status_socket_ = StatusSocket::open(*adapter);
+  adapter->summary_at_close_ = setting("DAPL_STATUS_AT_CLOSE") != 0;
+  if (adapter->summary_at_close_) summarise_at_exit(*adapter);
   log(Log::Adapter, "opened %s: %s, address %s", adapter->name(),
       adapter->device().info().device_name.c_str(),
       adapter->manager().describe(adapter->manager().info().address).data());
@@ -111,6 +116,7 @@ void Adapter::begin_close(DAT_CLOSE_FLAGS flags) {
   require_argument(flags == DAT_CLOSE_ABRUPT_FLAG || flags == DAT_CLOSE_GRACEFUL_FLAG, 2);
   require(flags == DAT_CLOSE_ABRUPT_FLAG || !in_use(),
           failure(DAT_INVALID_STATE, DAT_INVALID_STATE_IA_IN_USE));
+  if (summary_at_close_) summarise_now(*this);
   closing_ = true;
   handle_->retire();
   for (auto& objects : objects_) {
@@ -121,6 +127,7 @@ void Adapter::begin_close(DAT_CLOSE_FLAGS flags) {
 Adapter::~Adapter() {
   const Guard guard(control());
   closing_ = true;
+  status_socket_.reset();
   while (busy_ != 0) {
     const Unlocked unlocked(control());
     std::this_thread::sleep_for(std::chrono::microseconds(100));

@@ -10,6 +10,7 @@
 #include "dapl/adapter/attributes.h"
 #include "dapl/object/object.h"
 #include "dapl/seam/backend.h"
+#include "dapl/status/inspector.h"
 
 namespace dapl {
 
@@ -18,6 +19,7 @@ class Evd;
 class Lmr;
 class Rmr;
 class ServicePoint;
+class StatusSocket;
 struct Notice;
 struct ResolvedPeer;
 
@@ -59,6 +61,9 @@ class Adapter final : private DeviceEvents {
   Clock::duration drain_time() const { return drain_time_; }
   Evd& async_evd() const { return *async_evd_; }
   AdapterCounters& counters() { return counters_; }
+  bool failed() const { return failed_; }
+  List<Object, Object>& objects(DAT_HANDLE_TYPE type) { return objects_[type]; }
+  Inspector& inspector() { return inspector_; }
 
   // These four need no lock.
   void count(DAT_IA_COUNTERS counter) { ++counters_[counter]; }
@@ -144,6 +149,9 @@ class Adapter final : private DeviceEvents {
   std::unique_ptr<Handle> handle_;
   std::array<List<Object, Object>, kQueryHandleType> objects_;  // by handle type
   Directory directory_;
+  Inspector inspector_{*this};
+  std::unique_ptr<StatusSocket> status_socket_;
+  bool summary_at_close_ = false;
   Evd* async_evd_ = nullptr;
   std::array<std::unique_ptr<CounterValues>, 2> port_counters_at_start_;
   Clock::duration drain_time_;

@@ -1,6 +1,5 @@
 #include "dapl/api/call.h"
 
-#include <cerrno>
 #include <new>
 
 #include "dapl/base/log.h"
@@ -14,11 +13,7 @@ DAT_RETURN code_of(const std::exception& error) noexcept {
 }
 
 DAT_RETURN report(const std::exception& error) noexcept {
-  if (dynamic_cast<const std::bad_alloc*>(&error) != nullptr) {
-    log(Log::Error, "%s", system_error("malloc", ENOMEM).what());
-  } else if (*error.what() != '\0') {
-    log(Log::Error, "%s", error.what());
-  }
+  if (const Sentence cause = cause_of(error); cause[0] != '\0') log(Log::Error, "%s", cause.data());
   return code_of(error);
 }
 

@@ -81,7 +81,7 @@ DAT_RETURN probing(const char* name, Open open) {
       return DAT_RETURN{DAT_SUCCESS};
     } catch (const std::exception& error) {
       if (setting_if_set("DAPL_DBG_TYPE").value_or(0) != 0)
-        log_always("cannot open %s: %s", name, error.what());
+        log_always("cannot open %s: %s", name, cause_of(error).data());
       return code_of(error);
     }
   });

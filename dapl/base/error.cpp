@@ -4,6 +4,7 @@
 #include <cstdarg>
 #include <cstdio>
 #include <cstring>
+#include <new>
 
 #include "dapl/base/limits.h"
 
@@ -60,6 +61,11 @@ Error system_error(const char* operation, int error_number) noexcept {
   const Sentence limit = limit_behind(operation, error_number);
   const char* const cause = error_number == EMFILE ? "out of file descriptors" : error_text(error_number);
   return {code_for(error_number), "%s: %s%s%s", operation, cause, limit[0] != '\0' ? ", " : "", limit.data()};
+}
+
+Sentence cause_of(const std::exception& error) noexcept {
+  const bool no_memory = dynamic_cast<const std::bad_alloc*>(&error) != nullptr;
+  return formatted("%s", no_memory ? system_error("malloc", ENOMEM).what() : error.what());
 }
 
 int checked(int result, const char* operation) {

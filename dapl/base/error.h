@@ -34,6 +34,9 @@ class Error : public std::exception {
 // The error for a failed system or verbs call. It names the limit that may be the cause.
 Error system_error(const char* operation, int error_number) noexcept;
 
+// What to log of any exception. For memory that has run out, it names the limits.
+Sentence cause_of(const std::exception& error) noexcept;
+
 // Returns `result`, or throws system_error(operation, errno) if it is negative.
 int checked(int result, const char* operation);
 

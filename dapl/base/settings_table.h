@@ -49,6 +49,10 @@ inline constexpr SettingRow kSettings[] = {
         "Upper bound on the depth of a queue; the device's own limit when unset"),
     SettingRow::number("DAPL_DRAIN_TIME_MS", "all", 2000, 0, 3600000,
         "How long a graceful disconnect waits without progress before it turns abrupt"),
+    SettingRow::number("DAPL_STATUS", "all", 1, 0, 1,
+        "0 keeps this process from answering datinfo --pid, and saves each adapter a socket"),
+    SettingRow::number("DAPL_STATUS_AT_CLOSE", "all", 0, 0, 1,
+        "1 logs the summary of datinfo --pid when an adapter is closed, or the process exits with it open"),
     SettingRow::ignored("DAPL_DBG_SYS_MEM", "all", "There is no low-memory warning"),
     SettingRow::ignored("DAPL_LOOPBACK", "all", "Had no effect in OFA dapl either"),
 

@@ -67,18 +67,17 @@ void ConnectAttempt::request_again() noexcept {
   try {
     request();
   } catch (const std::exception& error) {
-    local_.events.ended(Ending::Broken, error.what());
+    local_.events.ended(Ending::Broken, cause_of(error).data());
   }
 }
 
 void ConnectAttempt::time_out() noexcept {
   try {
-    const std::string stage = connection_ ? connection_->stage() : "waiting for the peer to listen";
     local_.events.ended(
         Ending::TimedOut,
-        formatted("timed out while %s; check that the peer is up and accepts", stage.c_str()).data());
+        formatted("timed out while %s; check that the peer is up and accepts", stage().c_str()).data());
   } catch (const std::exception& error) {
-    local_.events.ended(Ending::TimedOut, error.what());
+    local_.events.ended(Ending::TimedOut, cause_of(error).data());
   }
 }
 

@@ -22,6 +22,7 @@ class ConnectAttempt final : private ConnectionEvents {
   void start(const Address& peer, DAT_CONN_QUAL qualifier, DAT_TIMEOUT timeout, PrivateData data);
   // The outcome is known, or no longer wanted.
   void stop() noexcept;
+  std::string stage() const { return connection_ ? connection_->stage() : "waiting for the peer to listen"; }
 
  private:
   void request();

@@ -77,6 +77,11 @@ DAT_PORT_QUAL EndpointConnection::active_port() const {
   return active_ ? connection_->local_port() : connection_->remote_port();
 }
 
+std::string EndpointConnection::stage() const {
+  if (state() == State::Connecting) return attempt_->stage();
+  return state() == State::Accepting && connection_ ? connection_->stage() : "";
+}
+
 // The state changes first, because the manager may report from within `start`.
 template <class Begin>
 void EndpointConnection::begin(State from, State pending, const Address& peer, DAT_CONN_QUAL qualifier,
@@ -88,6 +93,7 @@ void EndpointConnection::begin(State from, State pending, const Address& peer, D
     const Guard guard(endpoint_.lane());
     require_state(change(from, pending));
     active_ = pending == State::Connecting;
+    began_ = Clock::now();
     remote_address_ = peer;
     qualifier_ = qualifier;
     peer_data_ = std::move(peer_data);

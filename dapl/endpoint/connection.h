@@ -39,6 +39,8 @@ class EndpointConnection final : private ConnectionEvents {
   // Posts the ESTABLISHED event, if that is due.
   void announce() noexcept;
   void request_completed() noexcept;
+  // While Disconnected.
+  DAT_EVENT_NUMBER closing_event() const { return closing_event_; }
 
   // For a consumer's control call.
   void connect(const Address& peer, DAT_CONN_QUAL qualifier, DAT_TIMEOUT timeout, PrivateData data);
@@ -53,6 +55,10 @@ class EndpointConnection final : private ConnectionEvents {
   void reset() noexcept;
 
   bool active() const { return active_; }
+  // Of the last connect or accept; the epoch if there has been none.
+  Clock::time_point began() const { return began_; }
+  // How far that has come; empty once it has its outcome.
+  std::string stage() const;
   Address& remote_address() { return remote_address_; }
   // The passive side's port is the qualifier that it listened on, and the active side's is the transport's.
   DAT_CONN_QUAL qualifier() const { return qualifier_; }
@@ -94,6 +100,7 @@ class EndpointConnection final : private ConnectionEvents {
 
   // Written with both locks held when a connection begins.
   bool active_ = false;
+  Clock::time_point began_;
   Address remote_address_;
   DAT_CONN_QUAL qualifier_ = 0;
   std::shared_ptr<StoredData> peer_data_;  // filled in by the active side's one outcome

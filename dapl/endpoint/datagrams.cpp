@@ -72,7 +72,7 @@ class Datagrams::Exchange final : private ConnectionEvents {
       }
     } catch (const std::exception& error) {
       extension.type = DAT_IB_UD_CONNECT_ERROR;
-      report(error.what());
+      report(cause_of(error).data());
     }
     connection_.reset();
     attempt_.reset();

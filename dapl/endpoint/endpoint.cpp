@@ -41,6 +41,7 @@ Endpoint::~Endpoint() {
   if (srq_share_) srq_share_->set_watermarks(DAT_WATERMARK_INFINITE, DAT_WATERMARK_INFINITE);
   detach_events(false);
   count_as_user(-1);
+  adapter().inspector().count_freed(*this);
   srq_share_.reset();
 }
 
@@ -187,6 +188,21 @@ void Endpoint::modify(DAT_EP_PARAM_MASK mask, const DAT_EP_PARAM* parameters) {
 
 void Endpoint::collect_requests() noexcept {
   if (!requests_.idle()) configuration_.request_evd->poller().collect();
+}
+
+void Endpoint::collect_unless_awaited() noexcept {
+  for (Evd* const evd : {configuration_.request_evd.get(), configuration_.receive_evd.get()}) {
+    if (evd != nullptr && evd->poller().waiter() == nullptr) evd->poller().collect();
+  }
+}
+
+uint32_t Endpoint::receives_posted() const {
+  return configuration_.srq ? configuration_.srq->available() : receives_.posted().count;
+}
+
+std::array<std::pair<Evd*, uint32_t>, 2> Endpoint::unread_completions() {
+  return {{{configuration_.request_evd.get(), requests_.unread()},
+           {configuration_.receive_evd.get(), srq_share_ ? srq_share_->held() : receives_.unread()}}};
 }
 
 // Brings the counts and the state up to date with what the device has done.

@@ -88,6 +88,12 @@ class Endpoint final : private QueuePairEvents, public Object, public CacheAlign
   const OperationQueue& requests() const { return requests_; }
   // Polls for the completions of outstanding requests.
   void collect_requests() noexcept;
+  // The same for receives too, but it leaves a queue to the thread that waits on it.
+  void collect_unless_awaited() noexcept;
+  // Its own, or those that its shared queue has left.
+  uint32_t receives_posted() const;
+  // The request EVD and the receive EVD, each with the number of this endpoint's completions on it.
+  std::array<std::pair<Evd*, uint32_t>, 2> unread_completions();
   // Completes every outstanding operation as flushed.
   void flush() noexcept;
 

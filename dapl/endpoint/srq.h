@@ -24,6 +24,7 @@ class Srq final : public Object, public CacheAligned, private SharedQueueEvents 
   Zone& zone() const { return *zone_; }
   SharedQueue& queue() const { return *queue_; }
   OperationQueue& records() { return records_; }
+  uint32_t available() const { return available_; }
   void add_share(SrqShare& share) noexcept { shares_.push_back(share); }
 
   // An endpoint has filled this receive.

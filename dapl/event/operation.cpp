@@ -87,9 +87,17 @@ OperationQueue::Totals OperationQueue::posted() const {
   Totals totals;
   for (const Operation* each = last_vacant_->next; each != first_vacant_; each = each->next) {
     ++totals.count;
+    totals.suppressed += each->suppressed() ? 1 : 0;
     totals.bytes += each->length;
   }
   return totals;
+}
+
+uint32_t OperationQueue::unread() {
+  uint32_t count = 0;
+  for_each_record(
+      [&](const Operation& record) { count += record.form == EvdEntry::Form::Operation ? 1 : 0; });
+  return count;
 }
 
 const char* operation_name(uint8_t kind) {

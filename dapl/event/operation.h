@@ -123,9 +123,12 @@ class OperationQueue {
 
   struct Totals {
     uint32_t count = 0;
+    uint32_t suppressed = 0;
     uint64_t bytes = 0;
   };
   Totals posted() const;
+  // The records that are on an EVD.
+  uint32_t unread();
 
   template <class Visit>
   void for_each_record(Visit visit) {

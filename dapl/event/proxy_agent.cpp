@@ -73,7 +73,7 @@ void ProxyAgent::call_next() {
     try {
       if (!closing) agent.proxy_agent_func(agent.instance_data, evd);
     } catch (const std::exception& error) {
-      log(Log::Error, "a proxy agent threw an exception: %s", error.what());
+      log(Log::Error, "a proxy agent threw an exception: %s", cause_of(error).data());
     }
   });
 

@@ -47,7 +47,7 @@ void ServicePoint::requested(IncomingRequest incoming) noexcept {
     if (admit(request)) return;
   } catch (const std::exception& error) {
     log(Log::Error, "%s: request from %s refused: %s", adapter().name(),
-        adapter().manager().describe(request.peer).data(), error.what());
+        adapter().manager().describe(request.peer).data(), cause_of(error).data());
   }
   adapter().count(DCNT_IA_CM_ERR_REJ_TX);
 }

@@ -151,7 +151,7 @@ void* run(void* argument) {
     try {
       (*context)->run();
     } catch (const std::exception& error) {
-      log(Log::Error, "event thread: %s", error.what());
+      log(Log::Error, "event thread: %s", cause_of(error).data());
     }
   }
   return nullptr;

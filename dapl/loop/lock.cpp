@@ -9,6 +9,7 @@
 #include <exception>
 
 #include "dapl/base/cancellation.h"
+#include "dapl/base/error.h"
 #include "dapl/base/log.h"
 #include "dapl/loop/lane.h"
 
@@ -96,7 +97,7 @@ bool Lock::run_tasks(int& handler_budget) noexcept {
     try {
       task->action_();
     } catch (const std::exception& error) {
-      log(Log::Error, "a handler failed: %s", error.what());
+      log(Log::Error, "a handler failed: %s", cause_of(error).data());
     }
   }
   return left_over;

@@ -103,7 +103,7 @@ void Acceptor::accept_some() noexcept {
       failure_logged_ = false;
     } catch (const std::exception& error) {
       if (!std::exchange(failure_logged_, true))
-        log(Log::Error, "cannot take a connection: %s", error.what());
+        log(Log::Error, "cannot take a connection: %s", cause_of(error).data());
       // The socket stays readable, so going on would spin.
       if (refusal != 0) retry_later();
     }

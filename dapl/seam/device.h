@@ -21,6 +21,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <utility>
@@ -225,6 +226,16 @@ struct Binding {
   bool was_bound;  // and not invalidated by the peer since
 };
 
+// What a device knows of a connected queue pair, for `datinfo --pid`. The texts are never freed.
+struct Diagnosis {
+  const char* path = "verbs";
+  const char* no_better_path = "";  // the reason, unless this is the best one
+  pid_t peer_process = 0;           // if that is on this host
+  const char* obstacle = nullptr;   // what keeps the oldest request, should it turn out to be stuck
+  bool lacks_receive = false;       // a message of the peer's is waiting for one
+  std::optional<Clock::time_point> last_sent;
+};
+
 // Serves one connection; resetting an endpoint makes a new one. Receives may be posted from the start,
 // requests once connected. A datagram queue pair is ready from the start.
 // A post that returns an error has posted nothing and reported nothing about itself.
@@ -247,6 +258,9 @@ class QueuePair : public Resource, public CacheAligned {
   // connection may take to complete requests of this many bytes.
   virtual uint64_t bytes_moved() const noexcept { return 0; }
   virtual Clock::duration time_to_complete(uint32_t /*length*/) const noexcept { return {}; }
+
+  // [lane] While connected. It may complete requests.
+  virtual Diagnosis diagnose() noexcept { return {}; }
 
   // A queue pair is stopped for good in three steps, none of which waits for the peer.
   // [lane] No post follows. Drops what has not begun. Called once.

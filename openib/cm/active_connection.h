@@ -19,7 +19,7 @@ class ActiveConnection final : public CmaConnection {
   void probe_ended() noexcept;
   void request();
   void answer(PrivateData data) override;
-  void fail(const Error& error) noexcept override { end(Ending::Broken, error.what()); }
+  void fail(const Error& error) noexcept override { end(Ending::Broken, cause_of(error).data()); }
   std::string awaited() const override;
   bool may_retry(const Event& event, const Resolution& resolution) noexcept;
   void rejected(const Event& event) noexcept;

@@ -79,7 +79,7 @@ void PassiveConnection::answer(PrivateData data) {
 
 void PassiveConnection::fail(const Error& error) noexcept {
   error.code() == kAbandoned ? end(Ending::NonPeerRejected, kRequesterGone)
-                             : end(Ending::Broken, error.what());
+                             : end(Ending::Broken, cause_of(error).data());
 }
 
 // If the kernel refuses, destroying the identifier rejects without the data.

@@ -100,7 +100,7 @@ void Fabric::reread_gids(DeviceEvents& events) noexcept {
     gids_ = GidTable(std::move(entries), forced_index, ip_of(published_.bytes));
     ++generation_;
   } catch (const std::exception& error) {
-    log(Log::Adapter, "%s keeps its old GIDs: %s", port_.device_name(), error.what());
+    log(Log::Adapter, "%s keeps its old GIDs: %s", port_.device_name(), cause_of(error).data());
   }
   if (!std::exchange(gid_lost_, !present) && !present) {
     events.port_disturbed(

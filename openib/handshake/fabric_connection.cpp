@@ -40,7 +40,7 @@ void FabricConnection::proceed(Reach reach, const Path& path, const std::functio
   try {
     next();
   } catch (const std::exception& error) {
-    fail(Ending::Broken, error.what());
+    fail(Ending::Broken, cause_of(error).data());
   }
 }
 

@@ -244,7 +244,7 @@ void DeviceQueuePair::follow_up() noexcept {
     if (request_room_) request_room_->set_observed(requests_.has_backlog());
     if (receive_room_ && shared_queue_ == nullptr) receive_room_->set_observed(receives_.has_backlog());
   } catch (const std::exception& error) {
-    fail(error.what());
+    fail(cause_of(error).data());
   }
 }
 

@@ -23,7 +23,7 @@ void SoftConnection::guarded(void (SoftConnection::*step)()) noexcept {
   try {
     (this->*step)();
   } catch (const std::exception& error) {
-    abandon(Ending::Broken, error.what());
+    abandon(Ending::Broken, cause_of(error).data());
   }
 }
 
@@ -94,12 +94,12 @@ std::vector<Descriptor> SoftConnection::take_files(size_t count) {
 void SoftConnection::prepare_rings(RingChannel::Role role, Mapping memory, const Descriptor& peer_pollers) {
   rings_ = std::make_unique<RingChannel>(adapter_.loop, queue_pair_->lane(), role, std::move(memory),
                                          adapter_.pollers.map_peer(peer_pollers));
-  const pid_t peer = trusted_peer(socket_).value_or(0);
+  peer_process_ = trusted_peer(socket_).value_or(0);
   if (!adapter_.cross_copy || invitation_.key_table == 0) {
     copy_refusal_ = "one side has DAPL_SOFT_CROSS_COPY=0";
-  } else if (static_cast<uint32_t>(peer) != invitation_.process) {
+  } else if (static_cast<uint32_t>(peer_process_) != invitation_.process) {
     copy_refusal_ = "the peer is in another PID namespace";
-  } else if (!rings_->try_reading(peer, invitation_)) {
+  } else if (!rings_->try_reading(peer_process_, invitation_)) {
     copy_refusal_ = "the system refuses process_vm_readv";
   }
 }
@@ -114,23 +114,29 @@ void SoftConnection::establish(PrivateData data) {
     tcp = std::make_unique<TcpChannel>(queue_pair_->lane(), std::move(socket_), peer_revision_ == 0,
                                        adapter_.silence_limit);
   }
-  note_path();
+  const Diagnosis path = note_path();
   events_->established(data);
-  queue_pair_->connect(std::move(rings_), std::move(tcp), *events_);
+  queue_pair_->connect(std::move(rings_), std::move(tcp), path, *events_);
 }
 
-void SoftConnection::note_path() const {
-  const auto peer = peer_.text();
+Diagnosis SoftConnection::note_path() const {
+  Diagnosis path{.path = "shared memory with cross-process copy", .peer_process = peer_process_};
   if (!local_) {
-    ++adapter_.counters[DCNT_IA_PATH_TCP];
-    log(Log::Connection, "path to %s: TCP", peer.data());
+    path.path = "TCP";
+    path.no_better_path = adapter_.tcp_only                    ? "the entry in dat.conf says tcp"
+                          : !peer_.same_host(adapter_.address) ? "the peer has another host's address"
+                          : peer_revision_ == 0                ? "the peer is of release 0.1"
+                                                : "the peer's entry says tcp, or it is another user's";
   } else if (copy_refusal_ != nullptr) {
-    ++adapter_.counters[DCNT_IA_PATH_RINGS];
-    log(Log::Connection, "path to %s: shared memory, rings only (%s)", peer.data(), copy_refusal_);
-  } else {
-    ++adapter_.counters[DCNT_IA_PATH_CROSS_COPY];
-    log(Log::Connection, "path to %s: shared memory with cross-process copy", peer.data());
+    path.path = "shared memory, rings only";
+    path.no_better_path = copy_refusal_;
   }
+  ++adapter_.counters[!local_                    ? DCNT_IA_PATH_TCP
+                      : copy_refusal_ != nullptr ? DCNT_IA_PATH_RINGS
+                                                 : DCNT_IA_PATH_CROSS_COPY];
+  log(Log::Connection, *path.no_better_path != '\0' ? "path to %s: %s (%s)" : "path to %s: %s",
+      peer_.text().data(), path.path, path.no_better_path);
+  return path;
 }
 
 void SoftConnection::hang_up() noexcept {

@@ -59,13 +59,14 @@ class SoftConnection : public virtual Connection {
  private:
   // Runs a step, and abandons the handshake if that throws.
   void guarded(void (SoftConnection::*step)()) noexcept;
-  void note_path() const;
+  Diagnosis note_path() const;
 
   GreetingReader reader_;
   SoftQueuePair* queue_pair_ = nullptr;
   uint32_t peer_revision_ = 0;
   ReadInvitation invitation_{};
   std::unique_ptr<RingChannel> rings_;  // until established
+  pid_t peer_process_ = 0;
   const char* copy_refusal_ = nullptr;  // why the rings do all the work
   Timer retry_;
   uint32_t retries_ = 0;

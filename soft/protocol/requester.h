@@ -50,6 +50,7 @@ class Requester {
   bool awaits_acknowledgement() const { return in_flight_ != fetches_; }
   // While refused, it waits for the peer's Resume and nothing else.
   bool has_unsent() const { return in_flight_ != queue_.size() && flow_ != Flow::Refused; }
+  bool refused() const { return flow_ == Flow::Refused; }
   // Of payload sent and of replies landed.
   uint64_t bytes_moved() const { return bytes_moved_; }
 

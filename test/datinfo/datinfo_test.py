@@ -1,13 +1,15 @@
 """datinfo as its users run it.
 
-Usage: datinfo_test.py DATINFO STUB_PROVIDER EMPTY_READS LOSSY_PATH [CASE...]
+Usage: datinfo_test.py DATINFO STUB_PROVIDER EMPTY_READS LOSSY_PATH DATPERF [CASE...]
 """
 import json
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
+import time
 import unittest
 from pathlib import Path
 
@@ -191,7 +193,7 @@ class Software(HostCase):
     def test_check_shows_the_path_taken(self):
         self.use_conf(SOFT + entry("tcp", "libdaplsoft.so.2", "lo 0 tcp"))
         self.assertRegex(self.run_datinfo(0, "--check", "soft"), r"path:\n +channel +shared memory")
-        self.assertEqual(self.report(0, "--check", "tcp")["path"]["channel"], "TCP")
+        self.assertEqual(self.report(0, "--check", "tcp")["path"]["channel"], "TCP (the entry in dat.conf says tcp)")
 
     def test_check_notices_data_that_did_not_move(self):
         self.use_conf(SOFT)
@@ -237,6 +239,60 @@ class TwoHosts(HostCase):
     def test_the_options_need_a_check_and_exclude_each_other(self):
         self.assertIn("--check", self.run_datinfo(2, "--listen"))
         self.assertIn("excludes", self.run_datinfo(2, "--check", "tcp", "--listen", "--peer", "127.0.0.1"))
+
+
+class RunningProcess(HostCase):
+    """The two ends of a datperf that goes on until it is killed."""
+
+    def start(self, *command):
+        process = subprocess.Popen(command, env=self.environment, text=True, stdout=subprocess.PIPE,
+                                   stderr=subprocess.STDOUT)
+        self.addCleanup(process.__exit__, None, None, None)
+        self.addCleanup(process.kill)
+        return process
+
+    def setUp(self):
+        super().setUp()
+        self.name = "soft\u00e9\\"
+        self.use_conf(entry('"soft\u00e9\\\\"', "libdaplsoft.so.2"))
+        self.server = self.start(DATPERF, self.name, "--listen", "127.0.0.1", "--port", "0")
+        port = self.server.stdout.readline().split()[-1]
+        self.client = self.start(DATPERF, self.name, "--connect", "127.0.0.1", "--port", port, "-t", "latency",
+                                 "-o", "send", "-s", "8", "--time", "600")
+        self.pid = ("--pid", str(self.client.pid))
+        deadline = time.monotonic() + 60
+        while time.monotonic() < deadline and " sends (" not in subprocess.run(
+                [DATINFO, *self.pid], capture_output=True, text=True).stdout:
+            time.sleep(0.05)
+
+    def test_watching_gives_one_line_of_json_for_each_report_until_the_process_ends(self):
+        watcher = self.start(DATINFO, *self.pid, "--json", "--watch", "0.25")
+        reports = []
+        while len(reports) < 2 or not reports[-1]["operations_per_second"]:
+            (adapter,) = json.loads(watcher.stdout.readline())["adapters"]
+            reports.append(adapter)
+        self.assertEqual(adapter["name"], self.name)
+        self.assertGreater(adapter["sends"]["operations"], reports[0]["sends"]["operations"])
+        (endpoint,) = adapter["endpoints"]
+        self.assertEqual((endpoint["state"], endpoint["peer_pid"]), ("Connected", self.server.pid))
+        self.client.kill()
+        self.assertRegex(watcher.communicate(timeout=60)[0], f"datinfo: process {self.client.pid} ")
+
+    def test_a_stopped_peer_comes_first_and_a_stopped_process_is_named(self):
+        self.server.send_signal(signal.SIGSTOP)
+        os.waitid(os.P_PID, self.server.pid, os.WSTOPPED)
+        self.assertRegex(self.run_datinfo(3, *self.pid).splitlines()[1],
+                         f"^  ! endpoint 0x.* pid {self.server.pid}: the peer is stopped")
+        self.assertFalse(self.report(3, *self.pid)["healthy"])
+        asked = self.start(DATINFO, "--pid", str(self.server.pid))
+        self.assertIn("is stopped", asked.communicate(timeout=60)[0])
+        self.assertEqual(asked.returncode, 1)
+
+    def test_a_process_without_an_adapter_and_bad_usage_are_named(self):
+        for pid, cause in (os.getpid(), "has no adapter open"), (2 ** 31 - 1, "does not exist"):
+            self.assertIn(cause, self.start(DATINFO, "--pid", str(pid)).communicate(timeout=60)[0])
+        for arguments in ["--pid", "0"], ["--pid", "x"], ["--watch"], [*self.pid, "--watch", "0"], [*self.pid, "--env"]:
+            self.assertIn("--", self.run_datinfo(2, *arguments))
 
 
 class Lab(Case):
@@ -310,5 +366,5 @@ class Lab(Case):
 
 
 if __name__ == "__main__":
-    DATINFO, STUB, EMPTY_READS, LOSSY_PATH = map(os.path.abspath, sys.argv[1:5])
-    unittest.main(argv=sys.argv[:1] + sys.argv[5:])
+    DATINFO, STUB, EMPTY_READS, LOSSY_PATH, DATPERF = map(os.path.abspath, sys.argv[1:6])
+    unittest.main(argv=sys.argv[:1] + sys.argv[6:])

@@ -17,6 +17,8 @@ struct Options {
   bool listen = false;
   std::string peer;
   unsigned qualifier = 18600;
+  // For a running process: the time between reports, or 0 for one report.
+  std::chrono::duration<double> watch{0};
 };
 
 // How long --listen waits, which is for a person to start the other command.
@@ -27,5 +29,6 @@ ExitStatus show_adapter(const std::string& name, const Options& options);
 ExitStatus check_adapter(const std::string& name, const Options& options);
 ExitStatus suggest_conf(const Options& options);
 ExitStatus list_settings(const Options& options);
+ExitStatus show_process(int process, const Options& options);
 
 }  // namespace datinfo

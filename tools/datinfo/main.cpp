@@ -10,7 +10,7 @@ namespace {
 constexpr char kFooter[] =
     "With no arguments, tries every entry of dat.conf and says why any is not usable.\n\n"
     "Exit status: 0 healthy; 1 not usable; 2 bad usage; 3 some entry is usable, but dat.conf\n"
-    "has bad lines or no entry reaches this host's RDMA hardware.";
+    "has bad lines or no entry reaches this host's RDMA hardware; with --pid, something looks wrong.";
 
 int run(int argc, char** argv) {
   CLI::App app("Shows which DAT adapters work on this host.", "datinfo");
@@ -34,8 +34,20 @@ int run(int argc, char** argv) {
       ->check(CLI::Range(1, 64535).description(""));
   auto* conf = app.add_flag("--conf")->description("Print a dat.conf for this host");
   auto* env = app.add_flag("--env")->description("List every setting with its default and current value");
+  int process = 0;
+  auto* pid = app.add_option("--pid", process, "Show what a running process's connections are doing")
+                  ->type_name("PID")
+                  ->check(CLI::Range(1, INT32_MAX).description(""));
+  double watch_seconds = 0;
+  app.add_option("--watch", watch_seconds, "With --pid: show it again and again, with rates (default 1)")
+      ->type_name("[SECONDS]")
+      ->expected(0, 1)
+      ->default_str("1")
+      ->needs(pid)
+      ->check(CLI::Range(0.25, 86400.0).description(""));
   app.add_flag("--json", options.json, "Print JSON");
-  app.add_flag("-v,--verbose", options.verbose, "List every entry, with what its provider logs");
+  app.add_flag("-v,--verbose", options.verbose,
+               "List every entry with what its provider logs, or every endpoint");
   app.add_option("--timeout", seconds, "Give up on an adapter after this long (default 20)")
       ->type_name("SECONDS")
       ->check(CLI::Range(0.001, 86400.0).description(""));
@@ -43,12 +55,14 @@ int run(int argc, char** argv) {
   app.footer(kFooter);
   try {
     app.parse(argc, argv);
-    if (show->count() + check->count() + conf->count() + env->count() > 1)
-      throw CLI::ValidationError("Give only one of NAME, --check, --conf and --env");
+    if (show->count() + check->count() + conf->count() + env->count() + pid->count() > 1)
+      throw CLI::ValidationError("Give only one of NAME, --check, --conf, --env and --pid");
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? Healthy : BadUsage;
   }
   options.timeout = std::chrono::duration<double>(seconds);
+  options.watch = std::chrono::duration<double>(watch_seconds);
+  if (*pid) return show_process(process, options);
 
   if (const auto warning = foreign_registry_warning()) fprintf(stderr, "datinfo: %s\n", warning->c_str());
   if (*show) return show_adapter(name, options);
