@@ -82,11 +82,11 @@ class Progress : public CacheAligned, public ListHook<Progress> {
 
     // Rings.
     Habit stream_{8};
-    uint32_t peer_session_ = 0;  // as of our last frame
-    uint32_t assured_ = 0;       // frames that the peer has taken, or been woken for
-    uint32_t seen_taken_ = 0;
+    uint32_t peer_session_ = 0;              // as of our last frame
+    uint32_t assured_ = Ring::kStart.slots;  // frames that the peer has taken, or been woken for
+    uint32_t seen_taken_ = Ring::kStart.slots;
     Clock::time_point untaken_since_;  // when that was first seen, with more frames behind
-    uint32_t written_at_tick_ = 0;
+    uint32_t written_at_tick_ = Ring::kStart.slots;
     bool waiting_pays_ = true;  // the peer's last session was a true one
 
     // Sockets.

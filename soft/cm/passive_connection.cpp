@@ -55,6 +55,7 @@ void PassiveConnection::send_accept() {
   if (local_) {
     const Descriptor file = sealed_memory(sizeof(SharedConnection));
     memory_.emplace(Mapping::shared(file, sizeof(SharedConnection)));
+    for (Ring& ring : memory_->as<SharedConnection>()->rings) ring.prepare();
     error = send_greeting(socket_, greeting, {adapter_.pollers.file().get(), file.get()});
   } else {
     error = send_greeting(socket_, greeting);

@@ -34,6 +34,7 @@ class FrameChannel : public CacheAligned {
     bool pipelined;
     // The peer is of release 0.1, which wants every request acknowledged without setting kAckRequest.
     bool always_acknowledge;
+    uint32_t first_count;  // of requests, before any has been acknowledged
   };
 
   struct End {

@@ -56,6 +56,10 @@ struct Operands {
   uint64_t swap;
 };
 
+// Where `acknowledged` starts, unless the peer is of release 0.1, which starts at 0. It is just below the
+// wrap, so that a fault in wrapping shows in every test and not after a week.
+inline constexpr uint32_t kFirstCount = 0U - 8;
+
 // A responder keeps this many fetches that it has yet to answer.
 inline constexpr uint32_t kMaxFetches = 16;
 inline constexpr uint32_t kMaxTransfer = 1U << 31;

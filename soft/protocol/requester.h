@@ -16,6 +16,7 @@ class Requester {
   Requester(Context& context, uint32_t depth, uint32_t segments);
 
   void set_pipelined(bool pipelined) { pipelined_ = pipelined; }
+  void count_from(uint32_t first) { acknowledged_ = first; }
   // Reads that begin from now on try `reader` first. Null: they go by frames.
   void read_with(DirectReader* reader) { reader_ = reader; }
 

@@ -20,6 +20,7 @@ class Responder {
 
   // Requests carried out, fetches aside.
   uint32_t executed() const { return executed_; }
+  void count_from(uint32_t first) { executed_ = first; }
   uint32_t receives_available() const {
     return receives_.size() + (shared_ != nullptr ? shared_->size() : 0);
   }

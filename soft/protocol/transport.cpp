@@ -18,6 +18,9 @@ Transport::Transport(KeyTable& keys, const Accessor& accessor, QueuePairEvents& 
 void Transport::attach(FrameChannel& channel) {
   channel_ = &channel;
   requester_.set_pipelined(channel.traits().pipelined);
+  told_ = channel.traits().first_count;
+  requester_.count_from(told_);
+  responder_.count_from(told_);
   output_ = Output::Due;
 }
 

@@ -24,7 +24,7 @@ class PageReclaimer {
 
   RingWriter& writer_;
   uint32_t written_at_check_ = 0;
-  uint32_t written_at_reclaim_ = 0;
+  uint32_t written_at_reclaim_ = Ring::kStart.bytes;
   Timer timer_;
 };
 

@@ -71,6 +71,16 @@ struct Ring {
     SharedWord verdict;  // on the writer's oldest request, if that ended the connection
   };
 
+  // Shortly before the wrap, as kFirstCount is. A mark of 0 must not be due before its slot has been used.
+  static constexpr Position kStart{0U - 2 * kSlots, 0U - kDataSize};
+
+  // In fresh memory, before either side uses it.
+  void prepare() {
+    receipt.slots = kStart.slots;
+    receipt.bytes = kStart.bytes;
+    receipt.acknowledged = kFirstCount;
+  }
+
   Receipt receipt;
   alignas(kSharedLine) std::array<Slot, kSlots> slots;
   std::array<std::byte, kDataSize> data;
@@ -160,8 +170,8 @@ class RingWriter {
   }
 
   Ring& ring_;
-  Ring::Position position_{};
-  Ring::Position taken_{};
+  Ring::Position position_ = Ring::kStart;
+  Ring::Position taken_ = Ring::kStart;
   BulkCopier bulk_copier_;
 };
 
@@ -223,9 +233,9 @@ class RingReader {
   const Ring::Slot& slot() const { return ring_.slots[position_.slots % Ring::kSlots]; }
 
   Ring& ring_;
-  Ring::Position position_{};
-  Ring::Position before_last_{};
-  uint32_t given_back_ = 0;  // bytes
+  Ring::Position position_ = Ring::kStart;
+  Ring::Position before_last_ = Ring::kStart;
+  uint32_t given_back_ = Ring::kStart.bytes;
 };
 
 }  // namespace dapl::soft

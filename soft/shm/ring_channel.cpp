@@ -9,7 +9,7 @@
 namespace dapl::soft {
 namespace {
 
-constexpr FrameChannel::Traits kRingTraits{.max_payload = Ring::kMaxPayload};
+constexpr FrameChannel::Traits kRingTraits{.max_payload = Ring::kMaxPayload, .first_count = kFirstCount};
 
 // In a one-way run of frames the writer claims its slots ahead, so that it does not wait for each in turn.
 constexpr uint32_t kOneWayRun = 4;

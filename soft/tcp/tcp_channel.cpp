@@ -34,8 +34,10 @@ bool leads_to_own_address(const Descriptor& socket) {
 
 TcpChannel::TcpChannel(const Lane& lane, Descriptor socket, bool first_release,
                        std::chrono::seconds silence_limit)
-    : FrameChannel(
-          {.max_payload = kMaxTcpPayload, .pipelined = !first_release, .always_acknowledge = first_release}),
+    : FrameChannel({.max_payload = kMaxTcpPayload,
+                    .pipelined = !first_release,
+                    .always_acknowledge = first_release,
+                    .first_count = first_release ? 0 : kFirstCount}),
       socket_(std::move(socket)),
       peer_is_local_(leads_to_own_address(socket_)),
       buffers_(new Buffers),

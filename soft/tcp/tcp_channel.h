@@ -72,7 +72,7 @@ class TcpChannel final : public FrameChannel {
   bool blocked_ = false;
   int send_error_ = 0;  // reported when the input has run out
 
-  uint32_t published_ = 0;
+  uint32_t published_ = traits().first_count;
   bool kernel_holds_output_ = false;  // an acknowledgement that publish() left there
   bool corked_ = false;
 

@@ -75,7 +75,8 @@ GreetingReader::Result TestPeer::hear_greeting(GreetingReader& reader) const {
   }
 }
 
-void TestPeer::send(const Frame& frame, std::string_view payload) {
+void TestPeer::send(Frame frame, std::string_view payload) {
+  frame.acknowledged += kFirstCount;
   std::string bytes = "!";  // a wake-up
   if (memory_) {
     Ring& ring = shared().rings[0];
@@ -104,6 +105,7 @@ bool TestPeer::receive_bytes(void* to, size_t size) const {
 std::optional<Frame> TestPeer::next_on_socket() {
   Frame frame{};
   if (!receive_bytes(&frame, sizeof frame)) return {};
+  frame.acknowledged -= kFirstCount;
   payload_.resize(frame.size);
   if (frame.size != 0 && !receive_bytes(payload_.data(), payload_.size())) return {};
   return frame;
@@ -114,6 +116,7 @@ Frame TestPeer::next_frame() {
   Frame frame{};
   if (!support::eventually([&] { return reader_->ready(); })) support::fail("no frame comes");
   reader_->take(frame);
+  frame.acknowledged -= kFirstCount;
   return frame;
 }
 
@@ -125,7 +128,7 @@ Frame TestPeer::next_request() {
 
 void TestPeer::take_frames(uint32_t acknowledged, bool all) {
   for (Frame frame{}; all && reader_->ready();) reader_->take(frame);
-  reader_->acknowledge(acknowledged);
+  reader_->acknowledge(kFirstCount + acknowledged);
   reader_->give_back(false);
 }
 

@@ -11,7 +11,8 @@ namespace soft_test {
 
 enum class Medium { Tcp, Rings };
 
-// An active side that speaks the protocol by hand, so that it can break it.
+// An active side that speaks the protocol by hand, so that it can break it. Its counts of acknowledgements
+// begin at 0.
 class TestPeer {
  public:
   // Opens the socket and says nothing yet.
@@ -24,7 +25,7 @@ class TestPeer {
   dapl::soft::GreetingReader::Result hear_greeting(dapl::soft::GreetingReader& reader) const;
 
   // `frame.size` is sent as it is, whatever the payload's.
-  void send(const dapl::soft::Frame& frame, std::string_view payload = {});
+  void send(dapl::soft::Frame frame, std::string_view payload = {});
   // The next frame, or the next that is a request. Over TCP, last_payload() has what came with it.
   dapl::soft::Frame next_frame();
   dapl::soft::Frame next_request();
@@ -34,7 +35,7 @@ class TestPeer {
 
   // The rest is for rings.
   // The acknowledgement that would be found if the other side died now.
-  uint32_t last_word() const { return shared().rings[0].receipt.acknowledged; }
+  uint32_t last_word() const { return shared().rings[0].receipt.acknowledged - dapl::soft::kFirstCount; }
   // Gives back the room of the frames that have been read, or of `all` that have come.
   void take_frames(uint32_t acknowledged, bool all = true);
   void park() const { shared().sides[0].parked = 1; }
@@ -56,7 +57,7 @@ class TestPeer {
   std::optional<dapl::soft::Mapping> own_table_;
   std::optional<dapl::soft::Mapping> other_table_;
   std::string payload_;
-  dapl::soft::Ring::Position written_{};
+  dapl::soft::Ring::Position written_ = dapl::soft::Ring::kStart;
   std::optional<dapl::soft::RingReader> reader_;
 };
 

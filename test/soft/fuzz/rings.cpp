@@ -35,7 +35,7 @@ void put(const Frame& frame, Ring::Slot& slot, uint32_t mark) {
   slot.type = frame.type;
   slot.flags = frame.flags;
   slot.size = frame.size == frame.length ? frame.size : Ring::Slot::kInByteRing;
-  slot.acknowledged = frame.acknowledged;
+  slot.acknowledged = kFirstCount + frame.acknowledged;
   slot.key = frame.key;
   slot.address = frame.address;
   slot.payload.fill(std::byte{0xa5});
@@ -47,6 +47,7 @@ void put(const Frame& frame, Ring::Slot& slot, uint32_t mark) {
 void run_rings(Script script) {
   static Stage stage;
   for (const std::span<std::byte> part : stage.controls) std::ranges::fill(part, std::byte{});
+  for (Ring& each : stage.shared.rings) each.prepare();
   Ring& ring = stage.shared.rings[0];
   std::ranges::fill(std::span(ring.data).first(4096), std::byte{0xa5});
 
@@ -56,7 +57,7 @@ void run_rings(Script script) {
   Victim victim(script.take() % 2 != 0);
   Transport& transport = victim.transport();
   transport.attach(channel);
-  uint32_t frames = 0;
+  uint32_t frames = Ring::kStart.slots;
   while (!script.finished() && !transport.failed()) {
     const uint8_t step = script.take() % 4;
     if (step == 0) {
