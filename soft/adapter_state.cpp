@@ -40,11 +40,10 @@ ReadInvitation AdapterState::read_invitation(uint32_t zone) const {
   return {reinterpret_cast<uintptr_t>(keys.entries()), static_cast<uint32_t>(getpid()), zone};
 }
 
-// Every step of a transfer checks its keys with the lane held, so the next step sees that this one is gone.
 void AdapterState::revoke(uint32_t key) noexcept {
   if (key == 0) return;
   keys.remove(key);
-  for (const Progress& progress : groups) const Guard passed(progress.lane());
+  keys.await_users();
 }
 
 void AdapterState::join(Progress::Member& member, Progress::Queue* requests, Progress::Queue* receives,
@@ -63,7 +62,7 @@ void AdapterState::join(Progress::Member& member, Progress::Queue* requests, Pro
     emptied.reset(smaller);
   }
   (fresh ? *fresh : *larger).join(member, requests, receives);
-  if (fresh) groups.push_back(*fresh.release());
+  [[maybe_unused]] const Progress* owned_by_its_members = fresh.release();
 }
 
 void AdapterState::leave(Progress::Member& member, const Lane& lane) noexcept {

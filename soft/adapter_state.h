@@ -19,7 +19,8 @@ struct AdapterState {
   // These three wait for lanes, so hold none.
   // Removes a key. On return no transfer is using it.
   void revoke(uint32_t key) noexcept;
-  // Puts a queue pair in the group of its completion queues, first making that group or merging two.
+  // Puts a queue pair in the group of its completion queues, first making that group or merging two. A
+  // group lives for as long as it has a member.
   void join(Progress::Member& member, Progress::Queue* requests, Progress::Queue* receives, const Lane& lane);
   void leave(Progress::Member& member, const Lane& lane) noexcept;
 
@@ -36,7 +37,6 @@ struct AdapterState {
 
   KeyTable keys;
   PollerTable pollers;
-  List<Progress, Progress> groups;  // each lives for as long as it has a member
 };
 
 }  // namespace dapl::soft

@@ -38,7 +38,7 @@ namespace dapl::soft {
 // pass; the others are *parked*, and cost nothing until the peer marks the ring or the socket turns ready.
 //
 // Guarded by the lane, which all of the group are in. Joining and leaving need the control lock too.
-class Progress : public CacheAligned, public ListHook<Progress> {
+class Progress : public CacheAligned {
  public:
   // What it keeps about a completion queue.
   struct Queue {
@@ -103,7 +103,6 @@ class Progress : public CacheAligned, public ListHook<Progress> {
   Progress(Loop& loop, const Lane& lane, PollerTable& pollers);
   ~Progress();  // after the last leave(), and without the lane
 
-  const Lane& lane() const { return lane_; }
   size_t size() const { return members_.size() - free_numbers_.size(); }
 
   // If these three throw, they have changed nothing. The queues are this group's or nobody's.

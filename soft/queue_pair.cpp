@@ -13,6 +13,7 @@ SoftQueuePair::SoftQueuePair(AdapterState& adapter, uint32_t number, const Queue
       lane_(lane),
       shared_(static_cast<SharedReceives*>(spec.shared_queue)),
       attach_(lane, [this] { attach(); }) {
+  transport_.key_user().lane = &lane;
   adapter.join(*this, static_cast<SoftCompletionQueue*>(spec.request_queue),
                static_cast<SoftCompletionQueue*>(spec.receive_queue), lane);
 }
@@ -23,6 +24,7 @@ SoftQueuePair::~SoftQueuePair() {
     attach_.cancel();
     halt();
   }
+  adapter_.keys.remove_user(transport_.key_user());
   adapter_.leave(*this, lane_);
 }
 

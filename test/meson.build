@@ -38,6 +38,8 @@ if get_option('tests').disabled()
   subdir_done()
 endif
 
+test('models', find_program('model-check'), protocol: 'tap', suite: 'system', timeout: 120)
+
 subdir('skips')
 subdir('abi')
 subdir('registry')

@@ -77,6 +77,33 @@ bool KeyTable::invalidate(uint32_t key, const Accessor& accessor) noexcept {
   return true;
 }
 
+void KeyTable::add_user(KeyUser& user) noexcept {
+  const std::lock_guard hold(mutex_);
+  users_.push_back(user);
+  user.listed = true;
+}
+
+void KeyTable::remove_user(KeyUser& user) noexcept {
+  const std::lock_guard hold(mutex_);
+  user.unlink();
+}
+
+// Every step of a transfer checks its keys with the lane held, so a user's next step sees what has been
+// removed. One that is not on the list learns of it through the mutex when it enlists.
+void KeyTable::await_users() noexcept {
+  List<KeyUser, KeyUser> users;
+  {
+    const std::lock_guard hold(mutex_);
+    users.swap(users_);
+  }
+  while (!users.empty()) {
+    KeyUser& user = users.front();
+    users.pop_front();
+    const Guard passed(*user.lane);
+    user.listed = false;
+  }
+}
+
 // Invalidating takes the rights first and then the queue pair, so they are read again last.
 bool KeyTable::window_permits(const DAT_LMR_TRIPLET& range, const Accessor& accessor) const noexcept {
   const uint32_t queue_pair = load(slot(range.lmr_context).queue_pair);

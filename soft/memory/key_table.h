@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <mutex>
 
+#include "dapl/loop/lane.h"
 #include "dapl/seam/device.h"
 #include "soft/memory/mapping.h"
 
@@ -41,12 +42,19 @@ struct Accessor {
   uint32_t queue_pair;
 };
 
+// A queue pair that checks keys. The table lists those that have done so since it was last asked, so that
+// freeing a region costs nothing for the many that are idle.
+struct KeyUser : ListHook<KeyUser> {
+  const Lane* lane = nullptr;
+  bool listed = false;  // guarded by that lane
+};
+
 // Keys are drawn at random from all 32 bits, and a key's low bits are its slot.
 //
 // Every lane reads the table, without a lock and without writing. An entry is filled in before its key is,
 // and loses its key first, so a reader that finds the same key before and after has read one entry. Changes
 // are made under a mutex of the table's own. A lane may still be using a key that has just been removed:
-// whoever must rule that out waits for the lanes afterwards.
+// whoever must rule that out waits for the lanes of its KeyUsers afterwards.
 class KeyTable {
  public:
   static constexpr uint32_t kSlots = 1U << 17;
@@ -67,6 +75,16 @@ class KeyTable {
   void activate(uint32_t key, Privileges rights) noexcept;
   // False unless `key` is a window bound through this queue pair.
   bool invalidate(uint32_t key, const Accessor& accessor) noexcept;
+
+  // Under the user's lane, before it checks a key.
+  void enlist(KeyUser& user) noexcept {
+    if (!user.listed) [[unlikely]] {
+      add_user(user);
+    }
+  }
+  // These two under the control lock. The first waits for lanes, so hold none.
+  void await_users() noexcept;
+  void remove_user(KeyUser& user) noexcept;
 
   // An empty range needs no key, as on InfiniBand.
   bool permits(const DAT_LMR_TRIPLET& range, const Accessor& accessor, Privileges wanted) const noexcept {
@@ -105,6 +123,7 @@ class KeyTable {
     return copy;
   }
   bool window_permits(const DAT_LMR_TRIPLET& range, const Accessor& accessor) const noexcept;
+  [[gnu::cold]] void add_user(KeyUser& user) noexcept;
   void erase(uint32_t key) noexcept;
   uint32_t draw() noexcept;
 
@@ -112,6 +131,7 @@ class KeyTable {
   [[maybe_unused]] std::array<std::byte, kCacheLine>
       gap_{};         // keeps what changes out of the line that every access reads
   std::mutex mutex_;  // guards the rest, and every change to a slot
+  List<KeyUser, KeyUser> users_;
   uint32_t used_ = 0;
   std::array<uint32_t, 64> random_{};
   size_t random_left_ = 0;

@@ -14,9 +14,9 @@ namespace {
 
 constexpr int kPopulateRead = 22;  // MADV_POPULATE_READ and _WRITE, from Linux 5.14
 constexpr int kPopulateWrite = 23;
-// Trying the pages of a small region is quicker than reading the list of mappings. A large one must not be
-// made resident.
-constexpr size_t kLargestPopulated = 256U << 10;
+// Trying this many bytes takes about as long as reading a list of some thousand mappings, so either way the
+// cost stays in proportion to the region. A larger one must not be made resident.
+constexpr size_t kLargestPopulated = 4U << 20;
 
 // True also if there is no /proc to ask.
 bool mappings_allow(uintptr_t first, uintptr_t last, bool written) {

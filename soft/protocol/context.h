@@ -13,6 +13,14 @@ struct Context {
   bool failed = false;
   Status verdict = DAT_DTO_SUCCESS;  // on the peer's oldest request, if that is what failed
 
+  KeyUser key_user;
+
+  template <class... Arguments>
+  bool permits(const Arguments&... arguments) {
+    keys.enlist(key_user);
+    return keys.permits(arguments...);
+  }
+
   // Each returns false, for the caller to pass on.
   bool fail(const char* cause) {
     if (!std::exchange(failed, true)) events.failed(cause);

@@ -44,7 +44,7 @@ inline bool Requester::accessible(Work& work) const {
   if (work.is_inline) return true;
   const Privileges wanted =
       is_fetch(work.type) ? Privileges{DAT_MEM_PRIV_LOCAL_WRITE_FLAG} : KeyTable::kLocalRead;
-  return context_.keys.permits(work.segments(), work.length, context_.accessor, wanted);
+  return context_.permits(work.segments(), work.length, context_.accessor, wanted);
 }
 
 // The responder keeps the order in any case. Without pipelining we send only what it can take at once, which

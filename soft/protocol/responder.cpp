@@ -83,12 +83,12 @@ Responder::Admission Responder::admit(const Frame& frame) {
 // Asked of the whole transfer before every step, since the consumer may free a region at any time.
 bool Responder::may_land() {
   if (is_send(request_.type)) [[likely]] {
-    return context_.keys.permits(receives_.front().segments(), request_.length, receive_accessor_,
-                                 DAT_MEM_PRIV_LOCAL_WRITE_FLAG) ||
+    return context_.permits(receives_.front().segments(), request_.length, receive_accessor_,
+                            DAT_MEM_PRIV_LOCAL_WRITE_FLAG) ||
            fail_receive(DAT_DTO_ERR_LOCAL_PROTECTION);
   }
   return !is_write(request_.type) ||
-         context_.keys.permits(target_, context_.accessor, DAT_MEM_PRIV_REMOTE_WRITE_FLAG) ||
+         context_.permits(target_, context_.accessor, DAT_MEM_PRIV_REMOTE_WRITE_FLAG) ||
          context_.refuse(DAT_DTO_ERR_REMOTE_ACCESS, kWriteRefused);
 }
 
@@ -129,7 +129,7 @@ bool Responder::execute_atomic(Fetch& fetch) {
   if (fetch.source.virtual_address % sizeof(uint64_t) != 0) {
     return context_.refuse(DAT_DTO_ERR_REMOTE_RESPONDER, "refused the peer's atomic: not aligned to 8 bytes");
   }
-  if (!context_.keys.permits(fetch.source, context_.accessor, DAT_IB_MEM_PRIV_REMOTE_ATOMIC)) {
+  if (!context_.permits(fetch.source, context_.accessor, DAT_IB_MEM_PRIV_REMOTE_ATOMIC)) {
     return context_.refuse(DAT_DTO_ERR_REMOTE_ACCESS, kAtomicRefused);
   }
   auto* word = reinterpret_cast<uint64_t*>(fetch.source.virtual_address);
@@ -166,7 +166,7 @@ bool Responder::payload(const Frame& frame, Slice& slice) {
     return fetch.type == FrameType::Reply || execute_atomic(fetch);
   }
   slice.assign({&fetch.source, 1}, replied_, frame.size);
-  return context_.keys.permits(fetch.source, context_.accessor, DAT_MEM_PRIV_REMOTE_READ_FLAG) ||
+  return context_.permits(fetch.source, context_.accessor, DAT_MEM_PRIV_REMOTE_READ_FLAG) ||
          context_.refuse(DAT_DTO_ERR_REMOTE_ACCESS, kReadRefused);
 }
 

@@ -105,7 +105,7 @@ inline bool Responder::take_at_once(const Frame& frame, const std::byte* payload
 
   if (frame.type == FrameType::Write) {
     const DAT_LMR_TRIPLET target{frame.address, frame.length, frame.key};
-    if (!context_.keys.permits(target, context_.accessor, DAT_MEM_PRIV_REMOTE_WRITE_FLAG)) return false;
+    if (!context_.permits(target, context_.accessor, DAT_MEM_PRIV_REMOTE_WRITE_FLAG)) return false;
     place(start_of(target), payload, frame.length);
     ++executed_;
     return true;
@@ -115,7 +115,7 @@ inline bool Responder::take_at_once(const Frame& frame, const std::byte* payload
   const Segments segments = receives_.front().segments();
   if (segments.empty() || segments[0].segment_length < frame.length) return false;
   const DAT_LMR_TRIPLET filled{segments[0].virtual_address, frame.length, segments[0].lmr_context};
-  if (!context_.keys.permits(filled, receive_accessor_, DAT_MEM_PRIV_LOCAL_WRITE_FLAG)) return false;
+  if (!context_.permits(filled, receive_accessor_, DAT_MEM_PRIV_LOCAL_WRITE_FLAG)) return false;
   place(start_of(filled), payload, frame.length);
   ++executed_;
   report({.length = frame.length, .solicited = (frame.flags & Frame::kSolicited) != 0});

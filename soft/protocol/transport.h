@@ -20,6 +20,7 @@ class Transport {
   const Requester& requester() const { return requester_; }
   Responder& responder() { return responder_; }
   const Accessor& accessor() const { return context_.accessor; }
+  KeyUser& key_user() { return context_.key_user; }
   bool failed() const { return context_.failed; }
 
   void attach(FrameChannel& channel);

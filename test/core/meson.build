@@ -1,4 +1,3 @@
 test('core', executable('core', 'lock_test.cpp', dependencies: [dapl_base, test_support],
                         override_options: test_options),
   protocol: 'gtest', suite: 'host')
-test('lock-model', find_program('model-check'), protocol: 'tap', suite: 'system', timeout: 120)

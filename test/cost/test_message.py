@@ -6,6 +6,7 @@
 
 import os
 import pathlib
+import resource
 import sys
 import unittest
 
@@ -62,6 +63,20 @@ class EmptyCnoWait(unittest.TestCase):
         profiles = subject.profiles(few_evds=1000, many_evds=1000)
         few, many = (profile.callers_instructions for profile in profiles.values())
         self.assertLess(many, 1.1 * few)
+
+
+class Growth(unittest.TestCase):
+    def test_connections_evds_and_regions_cost_no_more_each_when_there_are_ten_times_as_many(self):
+        subject = subjects()[0]
+        if subject.adapter.startswith("lab-"):
+            self.skipTest("at_scale.py does that")
+        # Valgrind keeps a program to the soft limit that it starts with.
+        resource.setrlimit(resource.RLIMIT_NOFILE, (4096, resource.getrlimit(resource.RLIMIT_NOFILE)[1]))
+        for phase in "crowd", "separate":
+            with self.subTest(phase):
+                few, many = (subject.profiles(**{phase: count})[phase].instructions for count in (100, 1000))
+                print(f"{phase}: {few:,.0f} instructions for each of 100, {many:,.0f} for each of 1,000")
+                self.assertLess(many, 1.2 * few)
 
 
 if __name__ == "__main__":

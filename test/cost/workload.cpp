@@ -221,6 +221,34 @@ class Workload {
     for (const Pair& pair : pairs) end(pair);
   }
 
+  // All at once too, each with EVDs and a region of its own, which is used and then freed first.
+  void separate(int count) {
+    std::vector<Pair> pairs(count);
+    std::vector<DAT_EVD_HANDLE> evds;
+    std::vector<DAT_LMR_HANDLE> regions(count);
+    DAT_EP_PARAM parameters;
+    check(dat_ep_query(pair_.passive, DAT_EP_FIELD_ALL, &parameters), "dat_ep_query");
+    for (int i = 0; i < count; ++i) {
+      DAT_EVD_HANDLE sent = evds.emplace_back(sender_.adapter.create_evd(kDepth, DAT_EVD_DTO_FLAG));
+      DAT_EVD_HANDLE received = evds.emplace_back(receiver_.adapter.create_evd(kDepth, DAT_EVD_DTO_FLAG));
+      pairs[i] = connect(sent, received);
+      DAT_LMR_TRIPLET into = receiver_.message;
+      check(dat_lmr_create(parameters.ia_handle, DAT_MEM_TYPE_VIRTUAL, {.for_va = receiver_.adapter.buffer()},
+                           kMessageSize, parameters.pz_handle, DAT_MEM_PRIV_ALL_FLAG, DAT_VA_TYPE_VA,
+                           &regions[i], &into.lmr_context, nullptr, nullptr, nullptr),
+            "dat_lmr_create");
+      check(dat_ep_post_recv(pairs[i].passive, 1, &into, {}, {}), "dat_ep_post_recv");
+      check(dat_ep_post_send(pairs[i].active, 1, &sender_.message, {}, {}), "dat_ep_post_send");
+      for (DAT_EVD_HANDLE evd : {received, sent}) {
+        do pause_uncounted();
+        while (!dequeue(evd));
+      }
+    }
+    for (DAT_LMR_HANDLE region : regions) check(dat_lmr_free(region), "dat_lmr_free");
+    for (const Pair& pair : pairs) end(pair);
+    for (DAT_EVD_HANDLE evd : evds) check(dat_evd_free(evd), "dat_evd_free");
+  }
+
   // Those of the whole process, but for the sender of blocked().
   long switches() const { return voluntary_switches(RUSAGE_SELF) - own_switches_; }
 
@@ -296,6 +324,7 @@ void run_phase(Workload& workload, const char* name, int count) {
       {"crowd", &Workload::crowd},       {"two_threads", &Workload::two_threads},
       {"bursts", &Workload::bursts},     {"writes", &Workload::writes},
       {"few_evds", &Workload::few_evds}, {"many_evds", &Workload::many_evds},
+      {"separate", &Workload::separate},
   };
   const auto phase = kPhases.find(name);
   expect(phase != kPhases.end(), "no such phase");
