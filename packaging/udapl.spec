@@ -6,7 +6,7 @@
 %global compat_dapl_version 1:1.2.19.1
 
 Name:           udapl
-Version:        0.1.0
+Version:        0.2.0
 Release:        1%{?dist}
 Summary:        uDAPL library for InfiniBand, RoCE, iWARP, shared memory and TCP
 License:        BSD-2-Clause

@@ -58,7 +58,11 @@ struct CallOn {
 
   // A post or a dequeue: nothing but the lane's lock. The registry has just read the table from this handle,
   // so it is an address, and its lane has a lock even if the handle is stale.
-  [[gnu::flatten]] static DAT_RETURN transfer(DAT_HANDLE handle, Arguments... arguments) noexcept {
+#ifdef NDEBUG  // With assertions and sanitizers, one such function takes minutes to compile.
+  [[gnu::flatten]]
+#endif
+  static DAT_RETURN
+  transfer(DAT_HANDLE handle, Arguments... arguments) noexcept {
     const Slot& slot = *static_cast<const Slot*>(handle);
     Lock* const lock = slot.lane.lock();
     if (lock->try_lock()) [[likely]] {

@@ -15,6 +15,8 @@ from counts import Subject
 MESSAGES = 200
 WAITS = 50
 CONNECTIONS = 20
+# How often these are made depends on the schedule.
+WAITING_CALLS = {"futex", "poll", "epoll_wait", "sched_yield"}
 
 # Key, description, and the ratio above which this check fails.
 MEASURES = [
@@ -23,18 +25,22 @@ MEASURES = [
     ("bursts", "instructions for each send of a burst of 25", 0.55),
     ("calls", "system calls for a message with a blocking wait", 1.0),
     ("switches", "context switches for that message", 1.0),
-    # A connection's time is in its system calls. Its instructions include the steps between two locks that
-    # keep those calls from stalling a poll, which 2.1.10 does not need.
-    ("connections", "instructions to make and end a connection", 1.6),
+    ("connection_calls", "system calls to make and end a connection, but for waits", 1.0),
+    ("connections", "instructions for that", None),
 ]
+# A connection's time is in its system calls. Its instructions include the steps between two locks that keep
+# those calls from stalling a poll, which 2.1.10 does not take; so they have a bound of their own.
+MOST_INSTRUCTIONS_FOR_A_CONNECTION = 34_000
 
 
 def measure(subject):
     """Maps each key of MEASURES to its parts, by function or system call."""
     profiles = subject.profiles(settled=MESSAGES, writes=MESSAGES, bursts=MESSAGES, connections=CONNECTIONS)
+    connection_calls = subject.system_calls("connections", CONNECTIONS, all_threads=True)
     return {
         **{phase: profile.by_function for phase, profile in profiles.items()},
         "calls": subject.system_calls("blocked", WAITS, all_threads=True),
+        "connection_calls": {name: count for name, count in connection_calls.items() if name not in WAITING_CALLS},
         "switches": {"voluntary": subject.context_switches("blocked", WAITS)},
     }
 
@@ -63,10 +69,10 @@ def main():
         theirs = measure(Subject(options.workload, adapter, debian_environment()))
         for key, description, limit in MEASURES:
             mine, reference = (round(sum(side[key].values())) for side in (ours, theirs))
-            within_limit = mine <= limit * reference
+            within_limit = mine <= (limit * reference if limit else MOST_INSTRUCTIONS_FOR_A_CONNECTION)
             passed &= within_limit
-            print(f"| {adapter} | {description} | {mine:,} | {reference:,} | {mine / reference:.2f} "
-                  f"| at most {limit} | {'yes' if within_limit else '**no**'} |", flush=True)
+            print(f"| {adapter} | {description} | {mine:,} | {reference:,} | {mine / reference:.2f} |"
+                  f"{'' if within_limit else ' too many'}", flush=True)
             if options.profile or not within_limit:
                 print_parts(ours[key])
     return 0 if passed else 1

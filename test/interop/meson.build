@@ -41,6 +41,17 @@ foreach row : interop_runs
     depends: [listen_gate, libdat2, provider_libraries], protocol: 'tap', timeout: 600)
 endforeach
 
+# These connect as soon as they know the address, which on a busy host is before the server listens.
+beside_hogs = {'soft': ['system', 'ofa-v2-soft-tcp']}
+foreach cm : have_verbs ? ['cma', 'scm', 'ucm'] : []
+  beside_hogs += {cm: ['lab_long', 'lab-' + cm]}
+endforeach
+foreach name, row : beside_hogs
+  test('tools-beside-hogs-' + name, tools_check,
+    args: [meson.project_build_root(), row[1], 'dtest', 'dtest_cno', 'dtestx', 'dtestcm'], env: {'CHECK_HOGS': '2'},
+    suite: row[0], depends: [listen_gate, libdat2, provider_libraries], protocol: 'tap', timeout: 600)
+endforeach
+
 if not have_verbs
   subdir_done()
 endif

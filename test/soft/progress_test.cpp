@@ -1,5 +1,6 @@
 // Who moves the data. The test plays the peer, and counts the frames and wake-ups that it is sent.
 #include <gtest/gtest.h>
+#include <poll.h>
 #include <sched.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -138,6 +139,29 @@ TEST_F(OnRings, APollerGivesWayOnlyToAPeerOnItsOwnProcessor) {
       EXPECT_EQ(yields != 0, shared);
     }
   }).join();
+}
+
+// The loop of the programming guide. Were it taken for a poller, its peer would stop waking it.
+TEST(OnRingsWithACno, AReceiverThatSleepsOnTheDescriptorKeepsNoSession) {
+  const Host host("ofa-v2-soft");
+  DAT_FD descriptor = -1;
+  Handle cno(dat_cno_free);
+  MUST(dat_cno_fd_create(host.ia, &descriptor, cno.out()));
+  const Side side(host, {.cno = cno});
+  TestPeer peer(Medium::Rings, side);
+  uint32_t last_session = 0;
+  for (int i = 0; i < 100; ++i) {
+    side.ep.receive(side.buffer.local(), i);
+    const uint32_t session = peer.other_poller().session;
+    ASSERT_TRUE(session == 0 || session != std::exchange(last_session, session)) << i;
+    peer.send({.type = FrameType::Send});
+    pollfd readable{.fd = descriptor, .events = POLLIN};
+    ASSERT_EQ(poll(&readable, 1, static_cast<int>(patience() / 1000)), 1);
+    DAT_EVD_HANDLE evd = DAT_HANDLE_NULL;
+    MUST(dat_cno_trigger(cno, &evd));
+    ASSERT_TRUE(side.receives.dequeue());
+    ASSERT_FALSE(side.receives.dequeue());
+  }
 }
 
 TEST_F(OnTcp, RequestsFollowFetchesWithoutARoundTrip) {

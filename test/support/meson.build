@@ -8,6 +8,8 @@ test_support_library = static_library('test_support',
 
 test_support_without_main = declare_dependency(
   link_with: test_support_library,
+  # It is the libraries that UBSan is to check. In the tests it would double the time to build.
+  compile_args: '-fno-sanitize=undefined',
   include_directories: root_include,
   dependencies: [dat_dep, gtest_dep, threads])
 

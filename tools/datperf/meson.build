@@ -7,11 +7,17 @@ datperf_parts = declare_dependency(
   include_directories: root_include,
   dependencies: datperf_dependencies)
 
-datperf = executable('datperf',
-  'client.cpp', 'connections.cpp', 'control.cpp', 'latency.cpp', 'main.cpp', 'options.cpp',
-  'patience.cpp', 'report.cpp', 'server.cpp', 'side.cpp', 'stream.cpp', 'threads.cpp', 'verify.cpp',
+# Nothing here is timed, and these two libraries are slow to optimise.
+datperf_text = static_library('datperf-text', 'options.cpp', 'report.cpp',
   cpp_args: '-DDATPERF_VERSION="@0@"'.format(meson.project_version()),
-  dependencies: [datperf_parts, dependency('CLI11'), dependency('nlohmann_json'), threads],
+  dependencies: [datperf_parts, dependency('CLI11'), dependency('nlohmann_json')],
+  override_options: ['optimization=0'])
+
+datperf = executable('datperf',
+  'client.cpp', 'connections.cpp', 'control.cpp', 'latency.cpp', 'main.cpp', 'patience.cpp', 'server.cpp',
+  'side.cpp', 'stream.cpp', 'threads.cpp', 'verify.cpp',
+  link_with: datperf_text,
+  dependencies: [datperf_parts, threads],
   install_rpath: program_rpath, install: true)
 
 install_man('datperf.1')
