@@ -29,7 +29,7 @@ EventChannel::EventChannel(const BackendContext& context)
       counters_(context.counters),
       channel_(create_channel(), rdma_destroy_event_channel),
       descriptor_(channel_->fd),
-      watch_(context.loop, [this] { read_some(); }) {}
+      watch_(context.loop, [this] { read_events(kBatch); }) {}
 
 OwnedId EventChannel::create_id(IdEvents* events, rdma_port_space space) {
   rdma_cm_id* id = nullptr;
@@ -74,9 +74,9 @@ void EventChannel::handle_lingering(rdma_cm_id* id, const Event& event) noexcept
   lingering_.erase(id);
 }
 
-void EventChannel::read_some() noexcept {
+void EventChannel::read_events(int most) noexcept {
   rdma_cm_event* event = nullptr;
-  for (int i = 0; i < kBatch && rdma_get_cm_event(channel_.get(), &event) == 0; ++i) dispatch(event);
+  for (int i = 0; i < most && rdma_get_cm_event(channel_.get(), &event) == 0; ++i) dispatch(event);
 }
 
 void EventChannel::dispatch(rdma_cm_event* raw) noexcept {

@@ -19,7 +19,6 @@ struct IdDeleter {
   void operator()(rdma_cm_id* id) const noexcept { rdma_destroy_id(id); }
 };
 using OwnedId = std::unique_ptr<rdma_cm_id, IdDeleter>;
-using OwnedEventChannel = std::unique_ptr<rdma_event_channel, void (*)(rdma_event_channel*)>;
 
 struct Event {
   rdma_cm_event_type type;
@@ -48,6 +47,8 @@ class EventChannel {
 
   void start() { watch_.start(descriptor_.get()); }
 
+  // Handles up to `most` of those that are waiting. Not from inside the handling of one.
+  void read_events(int most) noexcept;
   // The events of an identifier without `events` are dropped.
   OwnedId create_id(IdEvents* events, rdma_port_space space = RDMA_PS_TCP);
 
@@ -68,12 +69,11 @@ class EventChannel {
   bool request_disconnect(rdma_cm_id* id) noexcept;
   void linger(OwnedId id, verbs::Pin queue_pair = {}) noexcept;
   void handle_lingering(rdma_cm_id* id, const Event& event) noexcept;
-  void read_some() noexcept;
   void dispatch(rdma_cm_event* raw) noexcept;
 
   DeviceEvents& device_events_;
   AdapterCounters& counters_;
-  OwnedEventChannel channel_;
+  std::unique_ptr<rdma_event_channel, void (*)(rdma_event_channel*)> channel_;
   BorrowedDescriptor descriptor_;
   Watch watch_;
   std::unordered_map<rdma_cm_id*, Lingering> lingering_;

@@ -1,7 +1,5 @@
 #include "openib/cm/listener.h"
 
-#include <fcntl.h>
-
 #include "openib/cm/passive_connection.h"
 
 namespace dapl::cm {
@@ -9,22 +7,14 @@ namespace {
 
 // The kernel lowers this to net.rdma_ucm.max_backlog. It drops the excess, which the requesters repeat.
 constexpr int kBacklog = 1 << 16;
+constexpr int kMostRefusedAtClose = 1024;  // the usual value of that limit
 
 }  // namespace
 
 // The kernel would reject the requests that we have not yet read, and those would pass for a DAT 1.2
-// consumer's rejects. On a channel of their own they can be read here, without the events of other
-// identifiers.
+// consumer's rejects. They cannot be moved to a channel of their own: the kernel then loses track of them.
 CmaListener::~CmaListener() {
-  if (!id_ || !listening_) return;
-  const OwnedEventChannel own(rdma_create_event_channel(), rdma_destroy_event_channel);
-  if (!own || fcntl(own->fd, F_SETFL, O_NONBLOCK) != 0 || rdma_migrate_id(id_.get(), own.get()) != 0) return;
-  for (rdma_cm_event* event = nullptr; rdma_get_cm_event(own.get(), &event) == 0;) {
-    const OwnedId request(event->event == RDMA_CM_EVENT_CONNECT_REQUEST ? event->id : nullptr);
-    rdma_ack_cm_event(event);
-    if (request) refuse(request.get());
-  }
-  id_.reset();
+  if (std::exchange(listening_, false)) manager_.channel.read_events(kMostRefusedAtClose);
 }
 
 bool CmaListener::listen(uint16_t port) {
@@ -37,6 +27,7 @@ bool CmaListener::listen(uint16_t port) {
 void CmaListener::handle(Event& event) noexcept {
   if (event.type == RDMA_CM_EVENT_DEVICE_REMOVAL) id_.reset();
   if (!event.request) return;
+  if (!listening_) return refuse(event.request.get());
   try {
     const Address peer = Address::from(*rdma_get_peer_addr(event.request.get()));
     auto connection = std::make_unique<PassiveConnection>(manager_, event);

@@ -136,6 +136,33 @@ TEST_P(RdmaCm, ARejectOfADat12PeerIsItsConsumers) {
   rdma_destroy_event_channel(channel);
 }
 
+CHILD_ROLE(is_refused) {
+  const Host host(argument);
+  const Side side(host);
+  side.ep.connect(parent.hear<Contact>());
+  side.connection.expect(DAT_CONNECTION_EVENT_NON_PEER_REJECTED);
+}
+
+TEST_P(RdmaCm, AListenerThatIsFreedRefusesTheRequestsThatItHasNotRead) {
+  const Host host(adapter_name());
+  Listener listener(host.ia);
+  Child caller("is_refused", adapter_name());
+  // An agent runs on the event thread, so meanwhile nobody reads the kernel's events.
+  std::function<void()> free_under_a_request = [&] {
+    caller.tell(listener.contact);
+    EXPECT_TRUE(eventually(
+        [] { return std::system("rdma resource show cm_id | grep -c CONNECT | grep -qx 2") == 0; }));
+    listener.psp.free();
+  };
+  const auto call = [](DAT_PVOID work, DAT_EVD_HANDLE /*evd*/) {
+    (*static_cast<std::function<void()>*>(work))();
+  };
+  const Cno cno(host.ia, {&free_under_a_request, call});
+  const Evd trigger(host.ia, DAT_EVD_SOFTWARE_FLAG, 1, cno);
+  trigger.post_software_event(1);
+  EXPECT_EQ(caller.wait(), 0);
+}
+
 TEST_P(RdmaCm, ConnectsOverIpv6) {
   shell("ip address replace 2001:2::1/64 dev lab0");
   ASSERT_TRUE(eventually(

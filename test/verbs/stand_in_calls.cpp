@@ -343,9 +343,6 @@ int rdma_ack_cm_event(rdma_cm_event* event) { return CALL(rdma_ack_cm_event).des
 int rdma_bind_addr(rdma_cm_id* id, sockaddr* address) {
   return CALL(rdma_bind_addr).giving_minus_one(id, address);
 }
-int rdma_migrate_id(rdma_cm_id* id, rdma_event_channel* channel) {
-  return CALL(rdma_migrate_id).giving_minus_one(id, channel);
-}
 int rdma_listen(rdma_cm_id* id, int backlog) { return CALL(rdma_listen).giving_minus_one(id, backlog); }
 int rdma_resolve_addr(rdma_cm_id* id, sockaddr* source, sockaddr* destination, int timeout) {
   return CALL(rdma_resolve_addr).giving_minus_one(id, source, destination, timeout);
