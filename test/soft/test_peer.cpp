@@ -77,6 +77,7 @@ GreetingReader::Result TestPeer::hear_greeting(GreetingReader& reader) const {
 
 void TestPeer::send(Frame frame, std::string_view payload) {
   frame.acknowledged += kFirstCount;
+  sanitizer_order::release();
   std::string bytes = "!";  // a wake-up
   if (memory_) {
     Ring& ring = shared().rings[0];
@@ -99,7 +100,9 @@ void TestPeer::send(Frame frame, std::string_view payload) {
 
 bool TestPeer::receive_bytes(void* to, size_t size) const {
   await_input(socket_);
-  return recv(socket_.get(), to, size, MSG_WAITALL) == static_cast<ssize_t>(size);
+  const ssize_t count = recv(socket_.get(), to, size, MSG_WAITALL);
+  sanitizer_order::acquire();
+  return count == static_cast<ssize_t>(size);
 }
 
 std::optional<Frame> TestPeer::next_on_socket() {

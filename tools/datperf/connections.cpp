@@ -14,7 +14,7 @@ void greet(const Side& side, std::span<const DAT_EP_HANDLE> endpoints) {
   DAT_LMR_TRIPLET into = side.incoming(kGreetingSize);
   DAT_LMR_TRIPLET from = side.outgoing(kGreetingSize);
   for (DAT_EP_HANDLE ep : endpoints) post_receive(ep, into);
-  side.control().barrier();
+  side.barrier();
   for (DAT_EP_HANDLE ep : endpoints) post_send(ep, from);
   for (size_t i = 0; i < endpoints.size(); ++i) {
     side.await_receive(kGreetingSize);
@@ -28,7 +28,7 @@ uint64_t growth(uint64_t before, uint64_t after) { return after - std::min(befor
 
 Opening open_connections(Side& side, const Step& step) {
   const Footprint before{resident_bytes(), open_descriptors()};
-  side.control().barrier();
+  side.barrier();
   const auto start = Clock::now();
   side.make_idle_connections(step.count);
   const double seconds = seconds_since(start);

@@ -40,7 +40,7 @@ template <typename Throw, typename AwaitBall, typename Tidy>
 void ping_pong(const Side& side, uint64_t turns, Laps& laps, uint64_t& completed, Throw throw_ball,
                AwaitBall await_ball, Tidy tidy) {
   const bool leads = side.is_client();
-  side.control().barrier();
+  side.barrier();
   for (uint64_t turn = 0; turn < turns; ++turn) {
     if (!leads) await_ball(turn);
     throw_ball(turn);
@@ -108,7 +108,7 @@ Latency measure_latency(const Side& side, const Step& step) {
     case Operation::Write: time_writes(side, step.kind, step.size, turns, laps); break;
     case Operation::Read: time_reads(side, step.size, turns, laps); break;
   }
-  side.control().barrier();
+  side.barrier();
   return side.is_client() ? laps.summarise(step.operation == Operation::Read ? 1 : 2) : Latency{};
 }
 

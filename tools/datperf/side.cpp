@@ -60,6 +60,15 @@ void Side::establish() {
   connect(1, receive_depth_of(plan_), request_depth_of(plan_));
 }
 
+// A software adapter's own thread carries out the peer's transfers. Any call on the endpoint shows
+// ThreadSanitizer an order that passes through the other process.
+void Side::barrier() const {
+  DAT_HANDLE_TYPE type{};
+  check(dat_get_handle_type(ep(), &type), "dat_get_handle_type");
+  control_.barrier();
+  check(dat_get_handle_type(ep(), &type), "dat_get_handle_type");
+}
+
 void Side::finish() {
   end_idle_connections();
   disconnect(1);

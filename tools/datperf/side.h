@@ -66,6 +66,8 @@ class Side {
   bool is_client() const { return role_ == Role::Client; }
   const Plan& plan() const { return plan_; }
   const Control& control() const { return control_; }
+  // Waits for the other end. What it has done to our memory before is ordered with what we do after.
+  void barrier() const;
   Patience patience() const { return {control_, plan_.timeout_seconds}; }
   DAT_EP_HANDLE ep() const { return endpoints_.front(); }
   DAT_EVD_HANDLE receive_evd() const { return receive_evd_; }

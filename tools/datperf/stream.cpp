@@ -110,7 +110,7 @@ double time_sends(const Side& side, const Step& step) {
   DAT_LMR_TRIPLET credit = side.incoming(kCreditSize);
   for (uint64_t i = 0; i < std::min(credits, kWindowsPosted); ++i) post_receive(side.ep(), credit);
   Pipeline pipeline(side, step);
-  side.control().barrier();
+  side.barrier();
 
   const auto start = Clock::now();
   for (uint64_t received = 0; received < credits; ++received) {
@@ -136,7 +136,7 @@ void absorb_sends(const Side& side, const Step& step) {
     post_receive(ep, into);
   };
   for (uint64_t i = 0; i < std::min(step.count, depth); ++i) post_next();
-  side.control().barrier();
+  side.barrier();
 
   for (uint64_t first = 0; first < step.count; first += window) {
     for (uint64_t i = first, end = std::min(step.count, first + window); i < end; ++i) {
@@ -167,7 +167,7 @@ double measure_stream(const Side& side, const Step& step) {
   } else if (step.operation == Operation::Send) {
     absorb_sends(side, step);
   }
-  side.control().barrier();
+  side.barrier();
   return seconds;
 }
 

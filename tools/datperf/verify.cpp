@@ -42,7 +42,7 @@ void verify_batch(const Side& side, const Step& step, uint64_t first, size_t slo
     }
     if (receives) post_receive(side.ep(), into);
   }
-  side.control().barrier();
+  side.barrier();
 
   if (side.is_client()) {
     for (size_t slot = 0; slot < slots; ++slot) side.request(step.operation, step.size, slot).post();
@@ -51,7 +51,7 @@ void verify_batch(const Side& side, const Step& step, uint64_t first, size_t slo
   if (receives) {
     for (size_t slot = 0; slot < slots; ++slot) side.await_receive(step.size);
   }
-  side.control().barrier();
+  side.barrier();
 
   if (is_destination) {
     for (size_t slot = 0; slot < slots; ++slot) {
@@ -66,7 +66,7 @@ void verify(const Side& side, const Step& step) {
   for (uint64_t first = 0; first < step.count; first += Side::kSlots) {
     verify_batch(side, step, first, std::min<uint64_t>(Side::kSlots, step.count - first));
   }
-  side.control().barrier();
+  side.barrier();
 }
 
 }  // namespace datperf
