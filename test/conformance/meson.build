@@ -53,11 +53,24 @@ foreach fixture : ['Atomics', 'Cnos', 'Completeness', 'Counters', 'Endpoints', '
   device_tests += 'On/@0@.*'.format(fixture)
 endforeach
 
-test('conformance-lab-scm', conformance, env: {'DAT_TEST_ADAPTERS': 'lab-scm'},
+device_tests += ['On/AtASite.AStackLimit*', 'On/AtASite.AProcessEnds*', 'On/AtASite.ALogThat*', 'On/AtASite.APolling*']
+
+# Starting a process under AddressSanitizer takes a guest seconds. So there the tests of a process's set-up, and
+# those of sheer size, are left to the software provider.
+too_slow = []
+if get_option('b_sanitize').contains('address')
+  foreach pattern : ['AtASite.*', 'InAProcess.*', 'Entries.*', 'Descriptors.*', 'ForkedChildren.*', 'Footprint.*',
+                     'Limits.QueueDepth*', 'Datagrams.MemoryStaysFlat*', 'NetPipe.Fills*']
+    too_slow += 'On/' + pattern
+  endforeach
+endif
+
+test('conformance-lab-scm', conformance,
+  env: {'DAT_TEST_ADAPTERS': 'lab-scm', 'GTEST_FILTER': too_slow.length() == 0 ? '*' : '-' + ':'.join(too_slow)},
   protocol: 'gtest', suite: ['lab', 'lab_sanitized'], timeout: 900, priority: 10)
 foreach adapter : ['lab-cma', 'lab-ucm']
   test('conformance-' + adapter, conformance,
-    env: {'DAT_TEST_ADAPTERS': adapter, 'GTEST_FILTER': '-' + ':'.join(device_tests)},
+    env: {'DAT_TEST_ADAPTERS': adapter, 'GTEST_FILTER': '-' + ':'.join(device_tests + too_slow)},
     protocol: 'gtest', suite: ['lab', 'lab_sanitized'], timeout: 900, priority: 5)
   test('conformance-whole-' + adapter, conformance, env: {'DAT_TEST_ADAPTERS': adapter},
     protocol: 'gtest', suite: 'lab_long', timeout: 900)
