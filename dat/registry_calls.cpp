@@ -204,6 +204,7 @@ DAT_RETURN checked_open(const Request& request, DAT_COUNT async_evd_qlen, DAT_EV
 
 using namespace dat;
 
+// NOLINTBEGIN(readability-non-const-parameter): the ABI gives the name's type.
 DAT_RETURN dat_ia_openv(DAT_NAME_PTR name, DAT_COUNT async_evd_qlen, DAT_EVD_HANDLE* async_evd,
                         DAT_IA_HANDLE* ia, DAT_UINT32 major, DAT_UINT32 minor, DAT_BOOLEAN thread_safe) {
   const Request request{name, major, minor, thread_safe != DAT_FALSE, Api::Dat20};
@@ -215,6 +216,7 @@ DAT_RETURN udapl_dat12_open(DAT_NAME_PTR name, DAT_COUNT async_evd_qlen, DAT_EVD
   const Request request{name, major, minor, thread_safe != DAT_FALSE, Api::Dat12};
   return checked_open(request, async_evd_qlen, async_evd, ia);
 }
+// NOLINTEND(readability-non-const-parameter)
 
 DAT_RETURN dat_ia_close(DAT_IA_HANDLE ia, DAT_CLOSE_FLAGS flags) {
   return guarded([&] { return close_adapter(ia, flags); });

@@ -205,7 +205,7 @@ void EndpointConnection::disconnect(bool graceful) {
     if (graceful) endpoint_.collect_requests();
     if (graceful && state() == State::Connected && !endpoint_.requests().idle()) {
       endpoint_.configuration().request_evd->poller().observe();
-      drain_.emplace();
+      drain_ = Drain{};
       if (change(State::Connected, State::Draining)) {
         endpoint_.queue_pair()->report_all_requests();
         return check_drain();

@@ -29,6 +29,7 @@ class Lane : public ListHook<Lane> {
 
   Lane() = default;  // stands for no lock yet
   explicit Lane(Kind kind) { open(kind); }
+  // NOLINTNEXTLINE(bugprone-copy-constructor-init): a copy has a list position of its own.
   Lane(const Lane& other) noexcept : ListHook<Lane>() { join(other); }
   Lane& operator=(const Lane&) = delete;
   ~Lane() { leave(); }

@@ -39,8 +39,8 @@ pthread_key_t thread_key;
 void look_for_program_threads() {
   if (known_threads != 0) return;
   // Twice, since a listing can miss a thread that is made by one which then exits.
-  if (only_event_threads_live() && only_event_threads_live())
-    std::exit(0);  // NOLINT(misc-redundant-expression)
+  // NOLINTNEXTLINE(misc-redundant-expression)
+  if (only_event_threads_live() && only_event_threads_live()) std::exit(0);
   call_on_event_thread<look_for_program_threads>(kLookInterval);
 }
 

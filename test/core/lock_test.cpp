@@ -142,6 +142,7 @@ TEST_F(Locks, ExcludeAndLoseNoTaskWhileLanesMergeAndSeparate) {
   const int turns = support::scaled(20'000, 2'000'000);
   long count = 0;  // guarded by `lane`
   std::vector<std::thread> threads;
+  threads.reserve(3);
   for (int i = 0; i < 3; ++i) {
     threads.emplace_back([&] {
       std::atomic<bool> done = false;

@@ -40,7 +40,8 @@ def measure(subject):
     return {
         **{phase: profile.by_function for phase, profile in profiles.items()},
         "calls": subject.system_calls("blocked", WAITS, all_threads=True),
-        "connection_calls": {name: count for name, count in connection_calls.items() if name not in WAITING_CALLS},
+        "connection_calls": {name: count for name, count in connection_calls.items()
+                             if name not in WAITING_CALLS},
         "switches": {"voluntary": subject.context_switches("blocked", WAITS)},
     }
 

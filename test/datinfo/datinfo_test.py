@@ -193,7 +193,8 @@ class Software(HostCase):
     def test_check_shows_the_path_taken(self):
         self.use_conf(SOFT + entry("tcp", "libdaplsoft.so.2", "lo 0 tcp"))
         self.assertRegex(self.run_datinfo(0, "--check", "soft"), r"path:\n +channel +shared memory")
-        self.assertEqual(self.report(0, "--check", "tcp")["path"]["channel"], "TCP (the entry in dat.conf says tcp)")
+        self.assertEqual(self.report(0, "--check", "tcp")["path"]["channel"],
+                         "TCP (the entry in dat.conf says tcp)")
 
     def test_check_notices_data_that_did_not_move(self):
         self.use_conf(SOFT)
@@ -257,8 +258,8 @@ class RunningProcess(HostCase):
         self.use_conf(entry('"soft\u00e9\\\\"', "libdaplsoft.so.2"))
         self.server = self.start(DATPERF, self.name, "--listen", "127.0.0.1", "--port", "0")
         port = self.server.stdout.readline().split()[-1]
-        self.client = self.start(DATPERF, self.name, "--connect", "127.0.0.1", "--port", port, "-t", "latency",
-                                 "-o", "send", "-s", "8", "--time", "600")
+        self.client = self.start(DATPERF, self.name, "--connect", "127.0.0.1", "--port", port,
+                                 "-t", "latency", "-o", "send", "-s", "8", "--time", "600")
         self.pid = ("--pid", str(self.client.pid))
         deadline = time.monotonic() + 60
         while time.monotonic() < deadline and " sends (" not in subprocess.run(
@@ -291,7 +292,8 @@ class RunningProcess(HostCase):
     def test_a_process_without_an_adapter_and_bad_usage_are_named(self):
         for pid, cause in (os.getpid(), "has no adapter open"), (2 ** 31 - 1, "does not exist"):
             self.assertIn(cause, self.start(DATINFO, "--pid", str(pid)).communicate(timeout=60)[0])
-        for arguments in ["--pid", "0"], ["--pid", "x"], ["--watch"], [*self.pid, "--watch", "0"], [*self.pid, "--env"]:
+        for arguments in (["--pid", "0"], ["--pid", "x"], ["--watch"], [*self.pid, "--watch", "0"],
+                          [*self.pid, "--env"]):
             self.assertIn("--", self.run_datinfo(2, *arguments))
 
 
