@@ -92,8 +92,9 @@ class AlarmClock : public std::enable_shared_from_this<AlarmClock> {
     for (int i = 0; i < kBatch && !schedule->alarms.empty() && schedule->alarms.begin()->due() <= now; ++i) {
       Alarm& alarm = *schedule->alarms.begin();
       schedule->remove(alarm);
-      if (const Alarm::Action action = alarm.expire(); action.run != nullptr)
-        schedule.unlocked([&] { action.run(action.argument); });
+      const Alarm::Action action = alarm.expire();
+      if (action.again_after != Clock::duration{}) schedule->add(alarm, now + action.again_after);
+      if (action.run != nullptr) schedule.unlocked([&] { action.run(action.argument); });
     }
     wait(*schedule);
   }

@@ -24,15 +24,23 @@ bool Loop::on_event_thread() const noexcept { return thread_ && thread_->is_curr
 
 Timer::Timer(const Lane& lane, std::function<void()> handler)
     : handler_(std::move(handler)), task_(lane, Task::Kind::Handler, [this] {
-        running_ = false;
+        running_ = period_ != Clock::duration{};
         handler_();
       }) {}
 
-void Timer::start_at(Clock::time_point due) noexcept {
+void Timer::schedule(Clock::time_point due, Clock::duration period) noexcept {
   assert(task_.lane().held());
   stop();
   running_ = true;
+  period_ = period;
   set(due);
+}
+
+Alarm::Action Timer::expire() noexcept {
+  const Clock::duration period = period_;  // once the task is queued, its handler may change that
+  Action action = release(task_.enqueue());
+  action.again_after = period;
+  return action;
 }
 
 void Timer::stop() noexcept {

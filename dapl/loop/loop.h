@@ -49,15 +49,20 @@ class Timer final : private Alarm {
   ~Timer() { stop(); }
 
   void start(Clock::duration delay) noexcept { start_at(Clock::now() + delay); }
-  void start_at(Clock::time_point due) noexcept;
+  void start_at(Clock::time_point due) noexcept { schedule(due, {}); }
+  // Fires until it is stopped, at one wake-up of the event thread each time. Starting it again from a handler
+  // that runs on a consumer's thread would take three.
+  void repeat(Clock::duration period) noexcept { schedule(Clock::now() + period, period); }
   void stop() noexcept;
   bool running() const noexcept { return running_; }
 
  private:
-  Action expire() noexcept override { return release(task_.enqueue()); }
+  void schedule(Clock::time_point due, Clock::duration period) noexcept;
+  Action expire() noexcept override;
 
   std::function<void()> handler_;
   Task task_;
+  Clock::duration period_{};  // changes only while the alarm is not set
   bool running_ = false;
 };
 

@@ -19,8 +19,9 @@ class Alarm : public boost::intrusive::set_base_hook<> {
   struct Action {
     void (*run)(void* argument) = nullptr;
     void* argument = nullptr;
+    Clock::duration again_after{};  // zero: the alarm leaves the schedule
   };
-  // Called once for each set(), on the event thread, with the schedule's mutex held.
+  // Called on the event thread when the alarm is due, with the schedule's mutex held.
   virtual Action expire() noexcept = 0;
 
   Clock::time_point due() const { return due_; }

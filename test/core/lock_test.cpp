@@ -53,6 +53,24 @@ TEST_F(Locks, AHandlerThatFindsItsLockBusyIsRunByTheHolder) {
   EXPECT_EQ(runner, std::this_thread::get_id());
 }
 
+TEST_F(Locks, ARepeatingTimerFiresUntilItIsStopped) {
+  std::atomic<int> calls = 0;
+  Timer timer(lane, [&] {
+    EXPECT_TRUE(timer.running());
+    if (++calls == 3) timer.stop();
+  });
+  {
+    const Guard guard(lane);
+    timer.repeat(std::chrono::microseconds(1));
+  }
+  EXPECT_TRUE(eventually([&] { return calls >= 3; }));
+  await_event_thread();
+  await_event_thread();
+  const Guard guard(lane);
+  EXPECT_EQ(calls, 3);
+  EXPECT_FALSE(timer.running());
+}
+
 TEST_F(Locks, AStoppedHandlerDoesNotRunThoughItWasQueued) {
   const EventFd ready;
   int calls = 0;
