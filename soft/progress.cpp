@@ -153,7 +153,7 @@ bool Progress::needs_visit(const Member& member) const noexcept {
   return member.ring_ != nullptr && session_ == 0 && (!member.ring_->parked() || member.ring_->stalled());
 }
 
-void Progress::report_end(Member& member) noexcept {
+[[gnu::noinline]] void Progress::report_end(Member& member) noexcept {
   if (member.transport_.failed()) return;
   member.channel_ended(member.channel_->end());
   disconnect(member);
@@ -187,9 +187,7 @@ Polled Progress::poll() noexcept {
   assert(lane_.held());
   ++polls_;
   if (session_ == 0 || !sockets_.empty() || poller_->any_marked()) prepare_poll();
-  if (!pass()) return Polled::Drained;
-  polls_moved_ = true;
-  return Polled::Moving;
+  return pass() ? Polled::Moving : Polled::Drained;
 }
 
 [[gnu::noinline]] void Progress::prepare_poll() noexcept {
@@ -235,7 +233,7 @@ bool Progress::serve() noexcept {
 
 // There is work left that nothing will announce. During a session the consumer's polls will probably do it,
 // and an event thread that came at once would only get in their way.
-void Progress::continue_later() noexcept {
+[[gnu::noinline]] void Progress::continue_later() noexcept {
   if (session_ != 0 && (in_handler_ || tick_.running())) return need_tick();
   if (continuation_.running()) return;
   polls_at_continuing_ = polls_;
@@ -249,28 +247,32 @@ void Progress::continue_now() noexcept {
 }
 
 void Progress::need_tick() noexcept {
+  tick_needed_ = true;
   if (tick_.running()) return;
   polls_at_tick_ = polls_;
-  tick_.start(kTick);
+  tick_.repeat(kTick);
 }
 
 void Progress::tick() noexcept {
   const Clock::time_point now = Clock::now();
+  // After a tick that was held up, the next comes too soon to judge anyone by.
+  if (now - last_tick_ < kTick / 2) return;
+  last_tick_ = now;
   const bool silent = loop_.on_event_thread() &&
                       (sockets_.empty() ? polls_ == polls_at_tick_ : now - last_socket_poll_ > kSilentPoller);
-  bool needed = false;
+  tick_needed_ = false;
 
   in_handler_ = true;
   for (auto next = active_.begin(); next != active_.end();) {
     Member& member = *next++;
     if (!member.running()) continue;
     if (member.ring_ != nullptr) {
-      needed |= tick_ring(member);
+      if (tick_ring(member)) need_tick();
     } else {
       tick_socket(member);
     }
     // The consumer's polls may be busy with it, or may have stopped since.
-    needed |= member.running() && has_work(member);
+    if (member.running() && has_work(member)) need_tick();
   }
   in_handler_ = false;
 
@@ -282,11 +284,12 @@ void Progress::tick() noexcept {
   if ((silent || unserved) && serve() && streaming && !posting) socket_stream_.refute();
   if (socket_stream_.formed() && (!silent || posting) && now - last_socket_traffic_ < kStreamGap) {
     socket_stream_.reward();
-    needed = true;
+    need_tick();
   } else if (streaming || unserved) {
     watch_sockets();
   }
-  if (needed) need_tick();
+  polls_at_tick_ = polls_;
+  if (!tick_needed_) tick_.stop();
 }
 
 void Progress::set_armed(Queue& queue, bool armed) noexcept {
@@ -299,20 +302,26 @@ void Progress::set_armed(Queue& queue, bool armed) noexcept {
   end_session();
 }
 
-void Progress::posted(Member& member, bool plain) noexcept {
+// The same short way stands twice, so that the copy for frames that fit in a slot stays small.
+void Progress::post(Member& member, const PlainRequest& request) noexcept {
   assert(lane_.held());
-  if (!member.running()) [[unlikely]] {
-    return;
-  }
-  activate(member);
-  if (member.ring_ != nullptr) [[likely]] {
-    posted_to_ring(member, plain);
-  } else {
-    posted_to_socket(member, plain);
-  }
+  if (request.length > Ring::kSlotPayload || !post_to_ring(member, request)) post_slowly(member, request);
 }
 
-void Progress::receive_posted(Member& member) noexcept {
+[[gnu::noinline, gnu::flatten]] void Progress::post_slowly(Member& member, PlainRequest request) noexcept {
+  if (request.length > Ring::kSlotPayload && post_to_ring(member, request)) return;
+  member.transport_.requester().add(request);
+  posted(member);
+}
+
+[[gnu::noinline]] void Progress::posted(Member& member) noexcept {
+  assert(lane_.held());
+  if (!member.running()) return;
+  activate(member);
+  member.ring_ != nullptr ? posted_to_ring(member) : posted_to_socket(member);
+}
+
+[[gnu::noinline]] void Progress::receive_posted(Member& member) noexcept {
   assert(lane_.held());
   if (!member.running()) return;
   member.transport_.receive_posted();

@@ -116,8 +116,10 @@ class Progress : public CacheAligned {
   // A consumer's calls.
   Polled poll() noexcept;
   void set_armed(Queue& queue, bool armed) noexcept;
-  // A request has been added. `plain`: it is a send or a write.
-  void posted(Member& member, bool plain) noexcept;
+  // Adds a plain send or write. The queue must not be full.
+  void post(Member& member, const PlainRequest& request) noexcept;
+  // Any other request has been added.
+  void posted(Member& member) noexcept;
   void receive_posted(Member& member) noexcept;
   // Does at once what a consumer's further polls would: reads the receipt, or asks for a frame.
   void fetch_acknowledgements(Member& member) noexcept;
@@ -146,6 +148,7 @@ class Progress : public CacheAligned {
     }
   }
   void report_end(Member& member) noexcept;
+  void post_slowly(Member& member, PlainRequest request) noexcept;
   void find_marked_rings() noexcept;
   bool pass() noexcept;
   void prepare_poll() noexcept;
@@ -158,7 +161,10 @@ class Progress : public CacheAligned {
   void stop() noexcept;
 
   // progress_rings.cpp
-  void posted_to_ring(Member& member, bool plain) noexcept;
+  bool polls_go_on() const { return session_ != 0 && armed_ == 0 && !in_handler_; }
+  bool post_to_ring(Member& member, const PlainRequest& request) noexcept;
+  void posted_to_ring(Member& member) noexcept;
+  void finish_ring_post(Member& member) noexcept;
   bool visit_ring(Member& member) noexcept;
   bool move_ring(Member& member) noexcept;
   bool take_from_ring(Member& member) noexcept;
@@ -178,7 +184,7 @@ class Progress : public CacheAligned {
   bool shares_processor(const Member& member) noexcept;
 
   // progress_sockets.cpp
-  void posted_to_socket(Member& member, bool plain) noexcept;
+  void posted_to_socket(Member& member) noexcept;
   bool visit_socket(Member& member) noexcept;
   void leave_socket(Member& member) noexcept;
   void tick_socket(Member& member) noexcept;
@@ -195,7 +201,7 @@ class Progress : public CacheAligned {
   uint32_t visits_ = 0;  // the more members are active, the sooner an idle one is parked
   bool in_handler_ = false;
   bool on_event_thread_ = false;  // a handler may also run inside a consumer's call
-  bool polls_moved_ = false;      // since the event thread last did
+  bool polls_moved_ = false;      // frames, since the event thread last did; a receipt is no frame
   SocketSet sockets_;
 
   Habit socket_stream_{4};
@@ -207,6 +213,8 @@ class Progress : public CacheAligned {
   uint32_t polls_at_session_end_ = 0;
   uint32_t polls_at_tick_ = 0;
   uint32_t polls_at_continuing_ = 0;
+  bool tick_needed_ = false;  // since the last one began
+  Clock::time_point last_tick_;
   Timer tick_;
   Timer continuation_;
 

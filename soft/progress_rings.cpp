@@ -40,10 +40,11 @@ inline void Progress::note_busy(Member& member, uint32_t receipt_due) noexcept {
 inline bool Progress::take_from_ring(Member& member) noexcept {
   Transport& transport = member.transport_;
   const uint32_t executed = transport.responder().executed();
-  if (!transport.receive()) return false;
-  transport.publish();
+  if (!transport.receive(*member.ring_, polls_go_on())) return false;
+  transport.publish(*member.ring_);
   if (transport.acknowledgement_requested()) transport.acknowledge();
-  if (transport.responder().executed() != executed) member.answered_ = transport.requester().in_flight() == 0;
+  if (transport.responder().executed() != executed)
+    member.answered_ = transport.answered() || transport.requester().in_flight() == 0;
   return true;
 }
 
@@ -54,9 +55,8 @@ inline void Progress::follow_up(Member& member) noexcept {
   if (transport.failed()) return;
   if (!member.stream_.formed() || ring.peer_poller().session != member.peer_session_) return assure(member);
 
-  const bool polls_go_on = session_ != 0 && armed_ == 0 && !in_handler_;
-  ring.set_stalled(polls_go_on && transport.has_output());
-  if (!polls_go_on) ask_if_waiting(member);
+  ring.set_stalled(polls_go_on() && transport.has_output());
+  if (!polls_go_on()) ask_if_waiting(member);
 }
 
 inline void Progress::ask_if_waiting(Member& member) noexcept {
@@ -132,7 +132,7 @@ bool Progress::wait_until_taken(Member& member) noexcept {
 }
 
 // Reads the receipt. In a stream, it wakes a peer that has taken nothing for too long.
-void Progress::check_receipt(Member& member) noexcept {
+[[gnu::noinline]] void Progress::check_receipt(Member& member) noexcept {
   RingWriter& writer = member.ring_->writer();
   member.transport_.acknowledged_up_to(writer.read_receipt());
   const uint32_t written = writer.position().slots;
@@ -164,15 +164,30 @@ bool Progress::shares_processor(const Member& member) noexcept {
   return processor != 0 && member.ring_->peer_poller().processor.load(std::memory_order_relaxed) == processor;
 }
 
-void Progress::posted_to_ring(Member& member, bool plain) noexcept {
+// False, with nothing done, unless the frame has gone.
+bool Progress::post_to_ring(Member& member, const PlainRequest& request) noexcept {
   Transport& transport = member.transport_;
-  Requester& requester = transport.requester();
+  if (member.ring_ == nullptr || transport.failed()) return false;
   transport.set_asking(armed_ != 0);
-  if (!plain || !transport.transmit_at_once()) {
-    // A peer that polls answers a read sooner than the kernel copies it.
-    requester.read_with(member.ring_->peer_poller().session == 0 ? member.ring_->direct_reader() : nullptr);
-    transport.transmit();
-  }
+  if (!transport.post_at_once(*member.ring_, request)) return false;
+  activate(member);
+  finish_ring_post(member);
+  return true;
+}
+
+void Progress::posted_to_ring(Member& member) noexcept {
+  Transport& transport = member.transport_;
+  RingChannel& ring = *member.ring_;
+  transport.set_asking(armed_ != 0);
+  // A peer that polls answers a read sooner than the kernel copies it.
+  transport.requester().read_with(ring.peer_poller().session == 0 ? ring.direct_reader() : nullptr);
+  transport.transmit();
+  finish_ring_post(member);
+}
+
+inline void Progress::finish_ring_post(Member& member) noexcept {
+  Transport& transport = member.transport_;
+  const Requester& requester = transport.requester();
   note_busy(member, std::exchange(member.answered_, false) ? kWaitForAnswer : 1);
   follow_up(member);
   if (requester.in_flight() % kPostsPerReceipt == kPostsPerReceipt - 1 && !transport.failed()) [[unlikely]] {
@@ -182,20 +197,24 @@ void Progress::posted_to_ring(Member& member, bool plain) noexcept {
   report(member);
 }
 
-bool Progress::move_ring(Member& member) noexcept {
+[[gnu::noinline, gnu::flatten]] bool Progress::move_ring(Member& member) noexcept {
   Transport& transport = member.transport_;
   bool moved = take_from_ring(member);
   if (transport.output_due() && !transport.failed()) {
     moved |= transport.transmit();
     follow_up(member);
   }
-  if (moved) note_busy(member, transport.requester().in_flight() != 0 ? kReceiptInterval : kWaitForAnswer);
-  return moved;
+  if (!moved) return false;
+  const bool waits = transport.requester().in_flight() != 0 && !transport.answered();
+  note_busy(member, waits ? kReceiptInterval : kWaitForAnswer);
+  polls_moved_ |= !in_handler_;
+  return true;
 }
 
 bool Progress::visit_ring(Member& member) noexcept {
-  const Transport& transport = member.transport_;
+  Transport& transport = member.transport_;
   ++visits_;
+  if (transport.answered()) transport.complete_answered();
   const bool due = member.ring_->has_input() || transport.input_waits() || transport.output_due();
   bool moved = due && move_ring(member);
   if (session_ != 0 && !in_handler_) [[likely]] {

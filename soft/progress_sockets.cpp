@@ -45,13 +45,13 @@ void Progress::note_socket_traffic() noexcept {
   need_tick();
 }
 
-void Progress::posted_to_socket(Member& member, bool plain) noexcept {
+void Progress::posted_to_socket(Member& member) noexcept {
   Transport& transport = member.transport_;
   Requester& requester = transport.requester();
   std::exchange(member.answered_, false) ? member.answers_come_.confirm() : member.answers_come_.interrupt();
   const bool ride_likely = requester.in_flight() != 0 || member.answers_come_.formed();
   transport.set_asking(armed_ != 0 || requester.full() || !ride_likely);
-  if (!plain || !transport.transmit_at_once() || member.tcp_->blocked()) transport.transmit();
+  transport.transmit();
   last_socket_post_ = member.last_frame_ = Clock::now();
   member.idle_visits_ = 0;
   // What we now wait for may be behind a request that is being held.
@@ -62,18 +62,18 @@ void Progress::posted_to_socket(Member& member, bool plain) noexcept {
   }
 }
 
-bool Progress::visit_socket(Member& member) noexcept {
+[[gnu::noinline]] bool Progress::visit_socket(Member& member) noexcept {
   Transport& transport = member.transport_;
   const uint32_t executed = transport.responder().executed();
   const uint32_t bytes = transport.bytes_handled();
-  const bool polls_go_on = socket_stream_.formed() && !in_handler_;
+  const bool stream_goes_on = socket_stream_.formed() && !in_handler_;
   bool moved = false;
   for (int round = 0; round < kRoundsPerVisit; ++round) {
     const bool received = transport.receive();
     moved |= received;
     if (transport.failed()) return true;
     member.idle_visits_ = received ? 0 : member.idle_visits_ + 1;
-    const bool ride_possible = polls_go_on && member.idle_visits_ < kPollsBeforeAcknowledging;
+    const bool ride_possible = stream_goes_on && member.idle_visits_ < kPollsBeforeAcknowledging;
     if (transport.owes_much() || (transport.acknowledgement_requested() && !ride_possible))
       transport.acknowledge();
     if (transport.output_due()) moved |= transport.transmit();
@@ -87,6 +87,7 @@ bool Progress::visit_socket(Member& member) noexcept {
 
   if (transport.responder().executed() != executed) member.answered_ = on_event_thread_;
   if (moved) {
+    polls_moved_ |= !in_handler_;
     note_socket_traffic();
   } else if (!in_handler_ && member.idle_visits_ % kPollsPerProcessorCheck == 0 &&
              member.idle_visits_ < kPollsBeforeParking && member.tcp_->peer_shares_processor()) {

@@ -57,22 +57,20 @@ DAT_RETURN SoftQueuePair::receive(Segments segments) noexcept {
 
 DAT_RETURN SoftQueuePair::send(Segments segments, uint32_t length, uint32_t flags) noexcept {
   if (transport_.requester().full()) return kQueueFull;
-  transport_.requester().add(FrameType::Send, segments, length, flags, 0, 0);
-  progress().posted(*this, true);
+  progress().post(*this, {FrameType::Send, segments, length, flags});
   return DAT_SUCCESS;
 }
 
 DAT_RETURN SoftQueuePair::post(const Request& request) noexcept {
   Requester& requester = transport_.requester();
   if (requester.full()) return kQueueFull;
-  const bool plain = request.opcode == Request::Opcode::Write;
-  if (plain) [[likely]] {
-    requester.add(FrameType::Write, request.segments, request.length, request.flags, request.remote_key,
-                  request.remote_address);
+  if (request.opcode == Request::Opcode::Write) [[likely]] {
+    progress().post(*this, {FrameType::Write, request.segments, request.length, request.flags,
+                            request.remote_key, request.remote_address});
   } else {
     requester.add(request);
+    progress().posted(*this);
   }
-  progress().posted(*this, plain);
   return DAT_SUCCESS;
 }
 
@@ -83,7 +81,7 @@ DAT_RETURN SoftQueuePair::bind(const Binding& binding, uint32_t& key) noexcept {
   if (prepared == 0) return failure(DAT_INSUFFICIENT_RESOURCES, DAT_RESOURCE_MEMORY_REGION);
   key = prepared;
   transport_.requester().add_bind(key, binding.privileges);
-  progress().posted(*this, false);
+  progress().posted(*this);
   return DAT_SUCCESS;
 }
 

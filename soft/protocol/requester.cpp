@@ -25,15 +25,15 @@ Requester::Requester(Context& context, uint32_t depth, uint32_t segments)
     : context_(context), queue_(depth, std::max<size_t>(kMaxInline, Work::trailer_size(segments))) {}
 
 void Requester::add(const Request& request) {
-  add(frame_type(request.opcode), request.segments, request.length, request.flags, request.remote_key,
-      request.remote_address);
+  add(PlainRequest{frame_type(request.opcode), request.segments, request.length, request.flags,
+                   request.remote_key, request.remote_address});
   Work& work = queue_[queue_.size() - 1];
   work.operands = {request.operand, request.swap};
   if (work.type == FrameType::Read && work.length != 0) work.method = Method::DirectRead;
 }
 
 void Requester::add_bind(uint32_t key, Privileges rights) {
-  add(FrameType::Send, {}, 0, 0, key, 0);
+  add(PlainRequest{.type = FrameType::Send, .key = key});
   Work& work = queue_[queue_.size() - 1];
   work.method = Method::Bind;
   work.operands.operand = rights;
@@ -105,7 +105,7 @@ bool Requester::compose(Frame& frame, uint32_t max_payload) const {
   const Work& work = queue_[in_flight_];
   const uint32_t left = work.payload_length() - offset_;
   frame = {.type = offset_ == 0 ? work.type : FrameType::More,
-           .flags = work.frame_flags(),
+           .flags = frame_flags(work.flags),
            .size = std::min(left, max_payload),
            .length = work.length,
            .key = work.key,

@@ -6,6 +6,16 @@
 
 namespace dapl::soft {
 
+// What every request has, and all that a plain send or write has.
+struct PlainRequest {
+  FrameType type;
+  Segments segments;
+  uint32_t length;
+  uint32_t flags;  // DAT_COMPLETION_*
+  uint32_t key;
+  uint64_t address;
+};
+
 // The half of a queue pair that carries out its own consumer's requests, strictly in order. Its queue holds
 // first the requests in flight, which have been wholly sent, and then the unsent ones.
 class Requester {
@@ -22,29 +32,32 @@ class Requester {
 
   // Posting. The queue must not be full.
   bool full() const { return queue_.full(); }
-  // A plain send or write.
-  void add(FrameType type, Segments segments, uint32_t length, uint32_t flags, uint32_t key,
-           uint64_t address);
+  void add(const PlainRequest& request);
   void add(const Request& request);
   void add_bind(uint32_t key, Privileges rights);
 
-  // The short way for a plain send or write that has just been added: if it is inline and nothing is ahead of
-  // it, composes its frame.
-  bool compose_at_once(Frame& frame, iovec& payload) const {
-    if (in_flight_ + 1 != queue_.size() || in_flight_ >= window_ || fetches_ != 0 || flow_ != Flow::Open)
-      return false;
-    Work& work = queue_[in_flight_];
-    frame = {.type = work.type,
-             .flags = work.frame_flags(),
-             .size = work.length,
-             .length = work.length,
-             .key = work.key,
-             .address = work.address};
-    payload = {work.trailer(), work.length};
-    return work.is_inline;
+  // The short way for a plain send or write: its frame goes first, and it is added while that travels.
+  bool may_send_first(const PlainRequest& request) const {
+    return in_flight_ == queue_.size() && in_flight_ < window_ && fetches_ == 0 && flow_ == Flow::Open &&
+           request.segments.size() == 1 &&
+           (is_inline(request) ||
+            context_.permits(request.segments[0], context_.accessor, KeyTable::kLocalRead));
   }
-  void sent_at_once() { ++in_flight_; }
+  static Frame whole_frame(const PlainRequest& request) {
+    return {.type = request.type,
+            .flags = frame_flags(request.flags),
+            .size = request.length,
+            .length = request.length,
+            .key = request.key,
+            .address = request.address};
+  }
+  void add_sent(const PlainRequest& request) {
+    add(request);
+    ++in_flight_;
+    bytes_moved_ += request.length;
+  }
 
+  uint32_t acknowledged() const { return acknowledged_; }
   uint32_t in_flight() const { return in_flight_; }
   uint32_t fetches() const { return fetches_; }
   // Some request in flight ends with an acknowledgement, not a reply.
@@ -92,13 +105,19 @@ class Requester {
     Operands operands;  // or, first, the immediate or the rights of a binding
 
     bool fenced() const { return (flags & DAT_COMPLETION_BARRIER_FENCE_FLAG) != 0; }
-    uint8_t frame_flags() const {
-      return (flags & DAT_COMPLETION_SOLICITED_WAIT_FLAG) != 0 ? Frame::kSolicited : 0;
-    }
     uint32_t payload_length() const {
       return type == FrameType::Read ? 0 : is_atomic(type) ? sizeof operands : length;
     }
   };
+
+  // A fenced request may be about to send what an earlier read has yet to bring.
+  static bool is_inline(const PlainRequest& request) {
+    return request.length <= kMaxInline && !is_fetch(request.type) &&
+           (request.flags & DAT_COMPLETION_BARRIER_FENCE_FLAG) == 0;
+  }
+  static uint8_t frame_flags(uint32_t flags) {
+    return (flags & DAT_COMPLETION_SOLICITED_WAIT_FLAG) != 0 ? Frame::kSolicited : 0;
+  }
 
   Next classify(Work& work);
   bool may_follow_fetches(const Work& work) const;
@@ -129,26 +148,24 @@ class Requester {
   Landing reply_;
 };
 
-inline void Requester::add(FrameType type, Segments segments, uint32_t length, uint32_t flags, uint32_t key,
-                           uint64_t address) {
+inline void Requester::add(const PlainRequest& request) {
   Work& work = queue_.push();
-  work.type = type;
+  work.type = request.type;
   work.method = Method::Frames;
-  work.flags = flags;
-  // A fenced request may be about to send what an earlier read has yet to bring.
-  work.is_inline = length <= kMaxInline && !is_fetch(type) && !work.fenced();
-  work.length = length;
-  work.key = key;
-  work.address = address;
+  work.flags = request.flags;
+  work.is_inline = is_inline(request);
+  work.length = request.length;
+  work.key = request.key;
+  work.address = request.address;
   work.operands.operand = 0;
   if (work.is_inline) {
     auto* to = static_cast<std::byte*>(work.trailer());
-    for (const DAT_LMR_TRIPLET& segment : segments) {
+    for (const DAT_LMR_TRIPLET& segment : request.segments) {
       copy_bytes(to, start_of(segment), segment.segment_length);
       to += segment.segment_length;
     }
   } else {
-    work.set_segments(segments);
+    work.set_segments(request.segments);
   }
 }
 

@@ -3,7 +3,6 @@
 namespace dapl::soft {
 namespace {
 
-constexpr int kBatchFrames = 32;
 constexpr int kClosingBatches = 64;
 
 }  // namespace
@@ -11,6 +10,7 @@ constexpr int kClosingBatches = 64;
 Transport::Transport(KeyTable& keys, const Accessor& accessor, QueuePairEvents& events,
                      const QueuePairSpec& spec)
     : context_{keys, accessor, events},
+      shares_queue_(spec.request_queue == spec.receive_queue),
       requester_(context_, spec.request_depth, spec.request_segments),
       responder_(context_, spec.receive_depth, spec.receive_segments,
                  static_cast<SharedReceives*>(spec.shared_queue)) {}
@@ -62,6 +62,7 @@ inline bool Transport::take_payload(uint32_t most) noexcept {
 
 // Any frame that Responder::take_at_once does not take. True once it is finished with.
 [[gnu::noinline]] bool Transport::receive_slowly(bool first, uint32_t budget) noexcept {
+  if (answered_) complete_answered();  // before this frame can fail the queue pair
   if (stage_ == Stage::Admission) {
     if (const Responder::Obstacle obstacle = responder_.obstacle(incoming_);
         obstacle != Responder::Obstacle::None) {
@@ -77,34 +78,10 @@ inline bool Transport::take_payload(uint32_t most) noexcept {
   return payload_left_ == 0;
 }
 
-bool Transport::receive() noexcept {
-  assert(!failed());
-  held_ = Responder::Obstacle::None;
-  const uint32_t start = bytes_received_;
-  int frames = 0;
-  for (; frames < kBatchFrames && bytes_received_ - start < kBatchBytes; ++frames) {
-    if (stage_ == Stage::Header) {
-      if (!channel_->next(incoming_)) break;
-      stage_ = Stage::Admission;
-      if (!requester_.acknowledge(incoming_.acknowledged)) break;
-    }
-    if (stage_ == Stage::Admission && responder_.take_at_once(incoming_, channel_->at_hand())) [[likely]] {
-      bytes_received_ += incoming_.size;
-    } else if (!receive_slowly(frames == 0, kBatchBytes)) {
-      break;
-    }
-    stage_ = Stage::Header;
-    asked_ |= (incoming_.flags & Frame::kAckRequest) != 0;
-  }
-  if (requester_.has_unsent() || responder_.has_output()) output_ = Output::Due;
-  if (frames == 0) return bytes_received_ != start;
-
-  hold_expired_ = false;
-  asked_ |= channel_->traits().always_acknowledge && owes_acknowledgement();
-  return true;
-}
+[[gnu::noinline]] bool Transport::receive() noexcept { return receive(*channel_, false); }
 
 void Transport::acknowledged_up_to(uint32_t count) noexcept {
+  if (count != requester_.acknowledged()) answered_ = false;
   if (requester_.acknowledge(count) && requester_.has_unsent()) output_ = Output::Due;
 }
 
@@ -137,11 +114,11 @@ inline bool Transport::write_frame() noexcept {
   if (source_ == Source::Requester) requester_.sent(outgoing_);
   if (source_ == Source::Responder) responder_.sent(outgoing_);
   bytes_sent_ += outgoing_.size;
-  note_sent();
+  note_sent(outgoing_);
   return true;
 }
 
-bool Transport::transmit() noexcept {
+[[gnu::noinline]] bool Transport::transmit() noexcept {
   assert(!failed());
   const uint32_t start = bytes_sent_;
   const size_t written_at_start = written_;
@@ -168,20 +145,21 @@ bool Transport::transmit() noexcept {
   return steps != 0 || written_ != written_at_start;
 }
 
-void Transport::ask() noexcept {
+[[gnu::noinline]] void Transport::ask() noexcept {
   if (written_ != 0 || !(output_ == Output::Blocked ? unasked_frame_ : unasked_request_)) return;
   source_ = Source::Acknowledgement;
   outgoing_ = {
       .type = FrameType::Acknowledge, .flags = Frame::kAckRequest, .acknowledged = responder_.executed()};
   written_ = channel_->write(outgoing_, {}, 0, true);
   if (written_ == sizeof(Frame)) {
-    note_sent();
+    note_sent(outgoing_);
   } else {
     output_ = Output::Blocked;
   }
 }
 
 void Transport::close() noexcept {
+  if (answered_ && !failed()) complete_answered();
   hold_expired_ = true;
   channel_->begin_closing();
   for (int i = 0; i < kClosingBatches && !failed() && receive(); ++i) stop_holding();

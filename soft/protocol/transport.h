@@ -1,6 +1,6 @@
 #pragma once
 
-#include <memory>
+#include <utility>
 
 #include "soft/protocol/requester.h"
 #include "soft/protocol/responder.h"
@@ -29,7 +29,20 @@ class Transport {
 
   // Input. True if anything came; publish() is then due, unless a frame of ours is about to say the same.
   bool receive() noexcept;
-  void publish() noexcept { channel_->publish(responder_.executed(), stage_ != Stage::Header); }
+  void publish() noexcept { publish(*channel_); }
+  // The same, for a caller that knows the channel's type, and so saves a call for each step.
+  //
+  // `answer_first` serves a ping-pong, where one frame both acknowledges our request and answers it. The
+  // consumer gets the answer at once, and its completion from complete_answered(), while its next request
+  // travels. Events of one EVD keep their order.
+  template <class Channel>
+  bool receive(Channel& channel, bool answer_first) noexcept;
+  template <class Channel>
+  void publish(Channel& channel) noexcept {
+    channel.publish(responder_.executed(), stage_ != Stage::Header);
+  }
+  bool answered() const { return answered_; }
+  void complete_answered() noexcept { acknowledged_up_to(requester_.acknowledged() + 1); }
   // A header has been taken, and the batch ended before it could be dealt with.
   bool input_waits() const { return stage_ == Stage::Admission; }
   // Why that request waits in the channel, on purpose, until the responder can take it.
@@ -42,8 +55,10 @@ class Transport {
 
   // Output. True if anything went.
   bool transmit() noexcept;
-  // The short way for the plain send or write that has just been added. If false, transmit() is due.
-  bool transmit_at_once() noexcept;
+  // The short way to add a request and send it, on a channel that writes a frame whole or not at all. False,
+  // with nothing done, if it cannot go now.
+  template <class Channel>
+  bool post_at_once(Channel& channel, const PlainRequest& request) noexcept;
   // transmit() may have something new to do.
   bool output_due() const { return output_ != Output::Idle; }
   // The last transmit() stopped at the end of its batch, with more that could go.
@@ -84,6 +99,7 @@ class Transport {
   void close() noexcept;
 
  private:
+  static constexpr int kBatchFrames = 32;
   static constexpr uint32_t kMostRequestsOwed = 32;
   static constexpr uint32_t kMostBytesOwed = 256U << 10;
 
@@ -91,13 +107,14 @@ class Transport {
   enum class Source : uint8_t { Requester, Responder, Acknowledgement };
   enum class Output : uint8_t { Idle, Due, Blocked };
 
+  bool is_answer(const Frame& frame) const noexcept;
   bool receive_slowly(bool first, uint32_t budget) noexcept;
   bool may_hold(Responder::Obstacle obstacle) const noexcept;
   bool admit() noexcept;
   bool take_payload(uint32_t most) noexcept;
   bool choose_frame(Requester::Next next) noexcept;
   bool write_frame() noexcept;
-  void note_sent() noexcept;
+  void note_sent(const Frame& frame) noexcept;
 
   Context context_;
   FrameChannel* channel_ = nullptr;
@@ -105,6 +122,8 @@ class Transport {
   Stage stage_ = Stage::Header;
   Responder::Obstacle held_ = Responder::Obstacle::None;
   bool hold_expired_ = false;
+  bool answered_ = false;    // the oldest request is acknowledged, and has yet to be completed
+  const bool shares_queue_;  // requests and receives complete on one EVD
   uint32_t payload_left_ = 0;
   uint32_t bytes_received_ = 0;  // wraps
   Frame incoming_{};
@@ -128,27 +147,64 @@ class Transport {
   Responder responder_;
 };
 
-inline void Transport::note_sent() noexcept {
+inline void Transport::note_sent(const Frame& frame) noexcept {
   written_ = 0;
-  unasked_frame_ = (outgoing_.flags & Frame::kAckRequest) == 0;
+  unasked_frame_ = (frame.flags & Frame::kAckRequest) == 0;
   if (source_ == Source::Requester || !unasked_frame_) unasked_request_ = unasked_frame_;
-  told_ = outgoing_.acknowledged;
+  told_ = frame.acknowledged;
   // A frame that took long to write carries an old count.
   if (owes_acknowledgement()) return;
   bytes_at_telling_ = bytes_received_;
   asked_ = must_acknowledge_ = false;
 }
 
-inline bool Transport::transmit_at_once() noexcept {
-  iovec payload;
-  if (output_due() || !requester_.compose_at_once(outgoing_, payload)) return false;
-  outgoing_.acknowledged = responder_.executed();
-  outgoing_.flags |= ack_request_flag_;
+template <class Channel>
+bool Transport::post_at_once(Channel& channel, const PlainRequest& request) noexcept {
+  if (output_due() || request.length > channel.traits().max_payload || !requester_.may_send_first(request))
+    return false;
+  Frame frame = Requester::whole_frame(request);
+  frame.acknowledged = responder_.executed();
+  frame.flags |= ack_request_flag_;
+  const iovec payload{start_of(request.segments[0]), request.length};
+  if (channel.write(frame, {&payload, 1}, 0, true) == 0) return false;
+  requester_.add_sent(request);
   source_ = Source::Requester;
-  written_ = channel_->write(outgoing_, {&payload, 1}, 0, true);
-  if (written_ != sizeof(Frame) + payload.iov_len) return false;
-  requester_.sent_at_once();
-  note_sent();
+  note_sent(frame);
+  return true;
+}
+
+// While the request counts as unasked, whoever stops polling sees to its completion.
+inline bool Transport::is_answer(const Frame& frame) const noexcept {
+  return (frame.type == FrameType::Write || (frame.type == FrameType::Send && !shares_queue_)) &&
+         requester_.in_flight() == 1 && unasked() && frame.acknowledged == requester_.acknowledged() + 1;
+}
+
+template <class Channel>
+bool Transport::receive(Channel& channel, bool answer_first) noexcept {
+  assert(!failed());
+  held_ = Responder::Obstacle::None;
+  const uint32_t start = bytes_received_;
+  int frames = 0;
+  for (; frames < kBatchFrames && bytes_received_ - start < kBatchBytes; ++frames) {
+    if (stage_ == Stage::Header) {
+      if (!channel.next(incoming_)) break;
+      stage_ = Stage::Admission;
+      answered_ = answer_first && is_answer(incoming_);
+      if (!answered_ && !requester_.acknowledge(incoming_.acknowledged)) break;
+    }
+    if (stage_ == Stage::Admission && responder_.take_at_once(incoming_, channel.at_hand())) [[likely]] {
+      bytes_received_ += incoming_.size;
+    } else if (!receive_slowly(frames == 0, kBatchBytes)) {
+      break;
+    }
+    stage_ = Stage::Header;
+    asked_ |= (incoming_.flags & Frame::kAckRequest) != 0;
+  }
+  if (requester_.has_unsent() || responder_.has_output()) output_ = Output::Due;
+  if (frames == 0) return bytes_received_ != start;
+
+  hold_expired_ = false;
+  asked_ |= channel.traits().always_acknowledge && owes_acknowledgement();
   return true;
 }
 

@@ -70,7 +70,7 @@ bool RingChannel::park(uint32_t number) noexcept {
 }
 
 // The same again: either the peer sees the mark as its session ends, or we see that the session has ended.
-void RingChannel::unpark_peer() noexcept {
+[[gnu::noinline]] void RingChannel::unpark_peer() noexcept {
   const uint32_t parked = theirs_.parked.exchange(0);
   if (parked == 0) return;
   Poller& poller = peer_poller();
@@ -90,11 +90,7 @@ bool RingChannel::next(Frame& frame) noexcept {
   // In a long transfer the writer is waiting for this room.
   if (reader_.bytes_kept() >= Ring::kMaxPayload) reader_.give_back(false);
   set_at_hand(reader_.take(frame));
-  if (is_request(frame.type)) {
-    // In a ping-pong the answer is about to be written, and fetching its slot can overlap with the consumer.
-    if (run_written_ == 1) writer_.prefetch_slot(0);
-    run_written_ /= 2;
-  }
+  if (is_request(frame.type)) run_written_ /= 2;
   if (at_hand() != nullptr) [[likely]] {
     return true;
   }

@@ -164,6 +164,58 @@ TEST(OnRingsWithACno, AReceiverThatSleepsOnTheDescriptorKeepsNoSession) {
   }
 }
 
+// Enough for both ends to be known as pollers most of the time.
+constexpr uint64_t kPingPongs = 500;
+
+// The answer reaches a poller before the completion of the request that it acknowledges.
+TEST(PingPongOnRings, AnAnsweredWriteCompletesAtTheNextDequeueOrTheDisconnect) {
+  const Host host("ofa-v2-soft");
+  const Side leader(host);
+  const Side follower(host);
+  connect(leader, follower);
+  const auto pass = [](const Side& from, const Side& to, uint64_t round) {
+    from.buffer.set_word(8, round);
+    from.ep.write(from.buffer.local(8, 8), to.buffer.remote(0, 8), round);
+    for (const auto start = Clock::now(); to.buffer.word(0) != round; to.receives.dequeue())
+      ASSERT_LT(microseconds_since(start), patience());
+  };
+  for (uint64_t round = 1; round <= kPingPongs; ++round) {
+    pass(leader, follower, round);
+    if (round > 1) follower.requests.expect_completion(round - 1);
+    pass(follower, leader, round);
+    if (round == kPingPongs) leader.ep.disconnect();
+    const std::optional<DAT_EVENT> event = leader.requests.dequeue();
+    ASSERT_TRUE(event) << round;
+    ASSERT_EQ(event->event_data.dto_completion_event_data.status, DAT_DTO_SUCCESS) << round;
+  }
+}
+
+TEST(PingPongOnRings, OnOneEvdASendCompletesBeforeItsAnswerIsReceived) {
+  const Host host("ofa-v2-soft");
+  const Side follower(host);
+  const Side parts(host);
+  const Endpoint leader(host.zone, parts.requests, parts.requests, parts.connection);
+  const Listener listener(host.ia);
+  leader.connect(listener.contact);
+  follower.ep.accept(listener.evd.expect_request());
+  for (const Side* side : {&parts, &follower}) side->connection.expect(DAT_CONNECTION_EVENT_ESTABLISHED);
+  const auto next_cookie = [](const Evd& evd) {
+    std::optional<DAT_EVENT> event;
+    for (const auto start = Clock::now(); !event && microseconds_since(start) < patience();)
+      event = evd.dequeue();
+    return event.value().event_data.dto_completion_event_data.user_cookie.as_64;
+  };
+  for (uint64_t round = 1; round <= kPingPongs; ++round) {
+    follower.ep.receive(follower.buffer.local(0, 8), round);
+    leader.receive(parts.buffer.local(0, 8), 0);
+    leader.send(parts.buffer.local(8, 8), round);
+    ASSERT_EQ(next_cookie(follower.receives), round);
+    follower.ep.send(follower.buffer.local(8, 8), round, DAT_COMPLETION_SUPPRESS_FLAG);
+    ASSERT_EQ(next_cookie(parts.requests), round);
+    ASSERT_EQ(next_cookie(parts.requests), 0U);
+  }
+}
+
 TEST_F(OnTcp, RequestsFollowFetchesWithoutARoundTrip) {
   constexpr int kRounds = 40;
   for (int i = 0; i < kRounds; ++i) {

@@ -54,7 +54,7 @@ void run_rings(Script script) {
   RingChannel channel(stage.loop, stage.lane, RingChannel::Role::Passive,
                       Mapping::shared(stage.file, sizeof(SharedConnection)),
                       stage.pollers.map_peer(stage.pollers.file()));
-  Victim victim(script.take() % 2 != 0);
+  Victim victim(script.take() % 2 != 0, &channel);
   Transport& transport = victim.transport();
   transport.attach(channel);
   uint32_t frames = Ring::kStart.slots;

@@ -39,9 +39,11 @@ class Victim final : QueuePairEvents, SharedQueueEvents {
  public:
   static constexpr uint32_t kSize = 256;
 
-  explicit Victim(bool shared_receives)
+  // `ring` is its channel, if that is one on which Progress takes the short ways.
+  explicit Victim(bool shared_receives, FrameChannel* ring = nullptr)
       : shared_(kZone, kDepth, 2, lane_, *this),
         uses_shared_(shared_receives),
+        ring_(ring),
         transport_(keys(), {kZone, 1}, *this,
                    {.shared_queue = shared_receives ? &shared_ : nullptr,
                     .request_depth = kDepth,
@@ -82,7 +84,9 @@ class Victim final : QueuePairEvents, SharedQueueEvents {
   void visit(uint8_t choices) {
     if ((choices & 1) != 0) transport_.stop_holding();
     transport_.set_asking((choices & 2) != 0);
-    if (transport_.receive()) transport_.publish();
+    if (transport_.answered()) transport_.complete_answered();
+    if (ring_ != nullptr ? transport_.receive(*ring_, (choices & 8) != 0) : transport_.receive())
+      transport_.publish();
     if (transport_.acknowledgement_requested()) transport_.acknowledge();
     if (!transport_.failed()) transport_.transmit();
     if (!transport_.failed() && (choices & 4) != 0) transport_.ask();
@@ -99,10 +103,13 @@ class Victim final : QueuePairEvents, SharedQueueEvents {
     if (transport_.requester().full() || regions_[Local].empty()) return;
     ++requests_;
     if (action >= 128) {
-      transport_.requester().add(FrameType::Send, segments,
-                                 segments[0].segment_length + segments[1].segment_length,
-                                 action >= 192 ? DAT_COMPLETION_BARRIER_FENCE_FLAG : 0, 0, 0);
-      if (!transport_.transmit_at_once()) transport_.transmit();
+      const Segments sent = Segments(segments).first(1 + action % 2);
+      const PlainRequest request{FrameType::Send, sent,
+                                 sent[0].segment_length + (sent.size() > 1 ? sent[1].segment_length : 0),
+                                 action >= 192 ? uint32_t{DAT_COMPLETION_BARRIER_FENCE_FLAG} : 0};
+      if (ring_ != nullptr && transport_.post_at_once(*ring_, request)) return;
+      transport_.requester().add(request);
+      transport_.transmit();
       return;
     }
     const auto opcode = static_cast<Request::Opcode>(action % static_cast<int>(Request::Opcode::Datagram));
@@ -110,7 +117,7 @@ class Victim final : QueuePairEvents, SharedQueueEvents {
     const Segments used = opcode >= Request::Opcode::FetchAndAdd ? Segments(result) : Segments(segments);
     const uint32_t length = used[0].segment_length + (used.size() > 1 ? used[1].segment_length : 0);
 
-    transport_.requester().add({.opcode = opcode, .segments = used, .length = length});
+    transport_.requester().add(Request{.opcode = opcode, .segments = used, .length = length});
     transport_.transmit();
   }
 
@@ -166,6 +173,7 @@ class Victim final : QueuePairEvents, SharedQueueEvents {
   Lane lane_;
   SharedReceives shared_;
   bool uses_shared_;
+  FrameChannel* ring_;
   Transport transport_;
   uint32_t requests_ = 0;
   std::deque<uint32_t> capacities_;  // of the receives posted
