@@ -16,9 +16,6 @@ namespace {
 constexpr int kAcknowledgementChecks = 50;
 constexpr Clock::duration kCheckInterval = std::chrono::milliseconds(1);
 constexpr int kChecksPerDrainTime = 8;
-
-// A device needs microseconds to finish the packet in hand and flush.
-constexpr std::chrono::milliseconds kLongestFlush{2};
 constexpr std::chrono::microseconds kFlushCheckInterval{100};
 
 DAT_EVENT_NUMBER event_for(Ending ending) {
@@ -262,11 +259,11 @@ void EndpointConnection::step_on_lane() noexcept {
     change(State::Halting, State::Stopping);
     control_step_.schedule();
   } else if (state() == State::Flushing) {
-    if (!endpoint_.queue_pair()->drain()) {
-      const Clock::time_point now = Clock::now();
-      if (!flush_deadline_) flush_deadline_ = now + kLongestFlush;
-      if (now < *flush_deadline_) return next_check_.start(kFlushCheckInterval);
-    }
+    QueuePair& queue_pair = *endpoint_.queue_pair();
+    const Clock::time_point now = Clock::now();  // before the poll, so that a stall is followed by one more
+    if (!flush_began_) flush_began_ = now;
+    if (!queue_pair.drain() && now - *flush_began_ < queue_pair.time_to_flush())
+      return next_check_.start(kFlushCheckInterval);
     finish();
   }
 }
@@ -292,7 +289,7 @@ void EndpointConnection::finish() noexcept {
   if (drain_) configuration.request_evd->poller().stop_observing();
   drain_.reset();
   acknowledgement_checks_ = 0;
-  flush_deadline_.reset();
+  flush_began_.reset();
   Notices notices = std::exchange(notices_, {});
   if (ended_in_ == State::Established)
     post_event(std::move(notices.established), DAT_CONNECTION_EVENT_ESTABLISHED, true);

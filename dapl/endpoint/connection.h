@@ -113,7 +113,7 @@ class EndpointConnection final : private ConnectionEvents {
   Notices notices_;
   std::optional<Drain> drain_;
   int acknowledgement_checks_ = 0;
-  std::optional<Clock::time_point> flush_deadline_;
+  std::optional<Clock::time_point> flush_began_;
   Deferred lane_step_;
   Timer next_check_;
 

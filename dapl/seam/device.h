@@ -268,8 +268,10 @@ class QueuePair : public Resource, public CacheAligned {
   // The slow command that stops the device, if there is one. Called once, perhaps on the event thread.
   virtual void move_to_error() noexcept {}
   // [lane] Reports what has completed. True once nothing more can succeed and no buffer will be touched; the
-  // core asks again and again for about two milliseconds.
+  // core asks again and again.
   virtual bool drain() noexcept { return true; }
+  // [lane] Devices omit some flushes, so the core stops asking once it has asked for this long.
+  virtual Clock::duration time_to_flush() const noexcept { return {}; }
 };
 
 struct QueuePairSpec {

@@ -14,6 +14,11 @@ constexpr uint32_t kModestDepth = 1024;
 // A device needs microseconds to finish the packet in hand, but not all of them say when they have.
 constexpr auto kLastReceivePatience = std::chrono::milliseconds(5);
 
+// Hardware flushes in microseconds, but hfi1 and soft-RoCE leave it to a kernel thread, which may have to
+// wait for a processor.
+constexpr auto kPromptFlush = std::chrono::milliseconds(2);
+constexpr auto kSlowestFlush = std::chrono::milliseconds(500);
+
 // 40 Mbit/s: a congested link, or a device in software on a busy host.
 constexpr auto kSlowestByte = std::chrono::nanoseconds(200);
 
@@ -283,6 +288,13 @@ bool DeviceQueuePair::drain() noexcept {
   while ((receives_pending() || shared_queue_ != nullptr) && receive_room_->poll()) {
   }
   return !device_stopped_ || (!requests_pending() && !receives_pending());
+}
+
+// Only the send queue's flush says which unsignalled requests have succeeded, so that one is worth a long
+// wait.
+Clock::duration DeviceQueuePair::time_to_flush() const noexcept {
+  const bool signals_all = (standing_flags_ & IBV_SEND_SIGNALED) != 0;
+  return requests_pending() && !signals_all ? kSlowestFlush : kPromptFlush;
 }
 
 // It also follows every move to the error state; the core has halted the queue pair then, and ignores it.

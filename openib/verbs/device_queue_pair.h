@@ -52,6 +52,7 @@ class DeviceQueuePair final : public QueuePair {
   void halt() noexcept override;
   void move_to_error() noexcept override;
   bool drain() noexcept override;
+  Clock::duration time_to_flush() const noexcept override;
   void destroy() override;
 
   ibv_pd* domain() const override { return domain_.native(); }

@@ -40,6 +40,18 @@ TEST_P(FastPath, UnsignalledRequestsThatSucceededAreNotFlushed) {
   }
 }
 
+TEST_P(FastPath, UnsignalledRequestsThatSucceededAreNotFlushedThoughTheDeviceFlushesLate) {
+  const Host host(adapter_name());
+  const Pair pair(host, {.depth = 64});
+  for (uint64_t i = 1; i <= 5; ++i) write_word(pair, i);
+  transfer(pair.passive, pair.active);
+  // The wait for acknowledgements makes 50 polls, and the usual one for a flush 20 at most.
+  stand_in::delay_completions(stand_in::queue_pairs().front()->send_cq, 75);
+  pair.passive.ep.disconnect(DAT_CLOSE_ABRUPT_FLAG);
+  pair.active.connection.expect(DAT_CONNECTION_EVENT_DISCONNECTED);
+  EXPECT_FALSE(pair.active.requests.dequeue());
+}
+
 TEST_P(FastPath, AFailureAmongUnsignalledRequestsIsPinnedOnTheRightOne) {
   const Host host(adapter_name());
   const Pair pair(host, {.depth = 64});
