@@ -70,6 +70,8 @@ TEST_P(BadFrames, AGoodWriteLands) {
   peer.send(frame, kBytes);
   EXPECT_EQ(peer.next_frame().acknowledged, 1U);
   EXPECT_EQ(victim.ep.state(), DAT_EP_STATE_CONNECTED);
+  // The last word is what orders the rest for this thread. ThreadSanitizer does not see through the socket.
+  ASSERT_NE(memory.word(kMargin + kRegistered - 8), 0U);
   EXPECT_EQ(std::memcmp(memory.data() + kMargin + kRegistered - kSize, kBytes.data(), kSize), 0);
 }
 
