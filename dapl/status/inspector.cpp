@@ -178,7 +178,7 @@ void Inspector::look(Sighting& sighting, const Lane& lane) noexcept {
   sighting.complete = true;
 }
 
-status::Report Inspector::conclude(Survey survey) {
+status::Report Inspector::conclude(const Survey& survey) {
   const Clock::time_point now = Clock::now();
   const double interval = in_seconds(now - last_report_);
   status::Report report{survey.adapter};

@@ -52,7 +52,7 @@ class Inspector {
   Survey begin() const;
   // Under a lane. Does nothing unless the endpoint is alive and in that lane.
   static void look(Sighting& sighting, const Lane& lane) noexcept;
-  status::Report conclude(Survey survey);
+  status::Report conclude(const Survey& survey);
 
   // Keeps the traffic of an endpoint that is being freed. Under its lane as well.
   void count_freed(Endpoint& endpoint) noexcept;

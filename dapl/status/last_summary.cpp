@@ -50,7 +50,7 @@ void summarise_now(Adapter& adapter) noexcept try {
     const Lane& lane = static_cast<const Slot*>(sighting.handle)->lane;
     if (const std::unique_lock hold = lock_by(lane, deadline)) Inspector::look(sighting, lane);
   }
-  for (const std::string& line : status::summarise(adapter.inspector().conclude(std::move(survey)), {}))
+  for (const std::string& line : status::summarise(adapter.inspector().conclude(survey), {}))
     log_always("%s", line.c_str());
 } catch (const std::exception& error) {
   log_always("%s: no summary: %s", adapter.name(), cause_of(error).data());
