@@ -263,14 +263,20 @@ void Progress::tick() noexcept {
   tick_needed_ = false;
 
   in_handler_ = true;
+  uint32_t bytes = 0;
   for (auto next = active_.begin(); next != active_.end();) {
     Member& member = *next++;
     if (!member.running()) continue;
-    if (member.ring_ != nullptr) {
-      if (tick_ring(member)) need_tick();
-    } else {
-      tick_socket(member);
+    const bool visit_due = member.ring_ != nullptr ? tick_ring(member) : tick_socket(member);
+    // Like a pass it moves one batch. Passes will come for those that have work, or that wait for room.
+    const bool left_to_passes = bytes >= Transport::kBatchBytes &&
+                                (has_work(member) || (member.tcp_ != nullptr && member.tcp_->blocked()));
+    if (visit_due && !left_to_passes) {
+      const uint32_t before = member.transport_.bytes_handled();
+      visit(member);
+      bytes += member.transport_.bytes_handled() - before;
     }
+    if (member.ring_ != nullptr && member.stream_.formed()) need_tick();
     // The consumer's polls may be busy with it, or may have stopped since.
     if (member.running() && has_work(member)) need_tick();
   }

@@ -187,7 +187,7 @@ class Progress : public CacheAligned {
   void posted_to_socket(Member& member) noexcept;
   bool visit_socket(Member& member) noexcept;
   void leave_socket(Member& member) noexcept;
-  void tick_socket(Member& member) noexcept;
+  bool tick_socket(Member& member) noexcept;
   void find_ready_sockets() noexcept;
   void note_socket_traffic() noexcept;
   void watch_sockets() noexcept;

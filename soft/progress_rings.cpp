@@ -293,7 +293,7 @@ void Progress::ring_woken(Member& member) noexcept {
   serve();
 }
 
-// True while the stream lasts. The tick may have interrupted the very thread that would take the frames, so
+// True if a visit is due. The tick may have interrupted the very thread that would take the frames, so
 // it judges only those that were there at the last tick.
 bool Progress::tick_ring(Member& member) noexcept {
   if (!member.stream_.formed()) return false;
@@ -313,8 +313,7 @@ bool Progress::tick_ring(Member& member) noexcept {
   } else {
     member.stream_.reward();
   }
-  if (has_work(member) || !member.stream_.formed()) visit_ring(member);
-  return member.stream_.formed();
+  return has_work(member) || !member.stream_.formed();
 }
 
 }  // namespace dapl::soft

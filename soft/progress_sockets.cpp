@@ -127,14 +127,14 @@ void Progress::leave_socket(Member& member) noexcept {
 }
 
 // Sends the acknowledgement that has found no ride, and refuses a request that has been held for a whole
-// tick.
-void Progress::tick_socket(Member& member) noexcept {
+// tick. True if that needs a visit.
+bool Progress::tick_socket(Member& member) noexcept {
   Transport& transport = member.transport_;
   const bool held = transport.held() == Responder::Obstacle::NoReceive;
   const uint32_t position = held ? transport.responder().executed() + 1 : 0;
   if (std::exchange(member.held_at_tick_, position) == position && held) transport.stop_holding();
   if (transport.owes_acknowledgement()) transport.acknowledge();
-  if (held || transport.output_due() || transport.acknowledgement_requested()) visit_socket(member);
+  return held || transport.output_due() || transport.acknowledgement_requested();
 }
 
 }  // namespace dapl::soft

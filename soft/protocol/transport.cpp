@@ -109,11 +109,12 @@ inline bool Transport::write_frame() noexcept {
   Slice payload;
   if (source_ == Source::Requester && !requester_.payload(outgoing_, payload)) return false;
   if (source_ == Source::Responder && !responder_.payload(outgoing_, payload)) return false;
-  written_ = channel_->write(outgoing_, payload.pieces(), written_, false);
+  const size_t before =
+      std::exchange(written_, channel_->write(outgoing_, payload.pieces(), written_, false));
+  bytes_sent_ += written_ - before;
   if (written_ != sizeof(Frame) + outgoing_.size) return false;
   if (source_ == Source::Requester) requester_.sent(outgoing_);
   if (source_ == Source::Responder) responder_.sent(outgoing_);
-  bytes_sent_ += outgoing_.size;
   note_sent(outgoing_);
   return true;
 }

@@ -1,5 +1,7 @@
 // Much data, late receives and slow peers, on each path.
 #include <gtest/gtest.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
 
 #include <algorithm>
 #include <deque>
@@ -332,6 +334,47 @@ TEST_P(Load, ManyConnectionsSpeakAtOnce) {
       pair.passive.receives.expect_completion(round);
       EXPECT_TRUE(pair.passive.buffer.holds(round, 0, 100));
     }
+  }
+}
+
+size_t bytes_first_touched_by_this_thread() {
+  rusage usage{};
+  getrusage(RUSAGE_THREAD, &usage);
+  return usage.ru_minflt * sysconf(_SC_PAGESIZE);
+}
+
+// The writes come from pages that nobody has touched, so a thread's page faults show how much it has moved.
+TEST_P(Load, ADequeueTakesOneShortStepHoweverMuchIsQueued) {
+  constexpr size_t kConnections = 64;
+  constexpr size_t kEach = 4 << 20;
+#ifdef __SANITIZE_THREAD__
+  constexpr size_t kMostPerCall = 32 << 20;  // with the faults of its shadow memory
+#else
+  constexpr size_t kMostPerCall = 8 << 20;  // a step and four handlers, each up to 512 KiB into fresh rings
+#endif
+  const Host writers(GetParam().adapter);
+  const Host targets(GetParam().adapter);
+  const Side shared(writers, {.buffer_size = kConnections * kEach, .evd_length = 2 * kConnections});
+  madvise(shared.buffer.data(), shared.buffer.size(), MADV_NOHUGEPAGE);
+  const Listener listener(targets.ia);
+  std::deque<Side> far_ends;
+  std::deque<Endpoint> endpoints;
+  for (size_t i = 0; i < kConnections; ++i) {
+    endpoints.emplace_back(writers.zone, shared.receives, shared.requests, shared.connection)
+        .connect(listener.contact);
+    far_ends.emplace_back(targets, SideOptions{.buffer_size = kEach})
+        .ep.accept(listener.evd.expect_request());
+    shared.connection.expect(DAT_CONNECTION_EVENT_ESTABLISHED);
+  }
+
+  for (size_t i = 0; i < kConnections; ++i)
+    endpoints[i].write(shared.buffer.local(i * kEach, kEach), far_ends[i].buffer.remote(), i);
+  const Clock::time_point start = Clock::now();
+  for (size_t completed = 0; completed < kConnections;) {
+    const size_t before = bytes_first_touched_by_this_thread();
+    completed += shared.requests.dequeue() ? 1 : 0;
+    ASSERT_LE(bytes_first_touched_by_this_thread() - before, kMostPerCall);
+    ASSERT_LT(microseconds_since(start), patience());
   }
 }
 
