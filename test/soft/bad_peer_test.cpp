@@ -198,7 +198,8 @@ TEST_P(BadFrames, AReplyLongerThanTheRead) {
 uint8_t peek(const uint8_t* address) {
   const dapl::Descriptor own_memory(open("/proc/self/mem", O_RDONLY | O_CLOEXEC), "open");
   uint8_t byte = 0;
-  check_system_call(pread(own_memory.get(), &byte, 1, reinterpret_cast<off_t>(address)) == 1, "pread");
+  const auto offset = static_cast<off_t>(reinterpret_cast<uintptr_t>(address));  // not sign-extended on i386
+  check_system_call(pread(own_memory.get(), &byte, 1, offset) == 1, "pread");
   return byte;
 }
 

@@ -88,7 +88,8 @@ TEST(RingChannels, KeepWhatIsUnreadWhileIdle) {
   }
   peer.stop();
   for (int i = 16; i < 19; ++i) side.ep.send(side.buffer.local(), i);
-  EXPECT_TRUE(support::eventually([&] { return resident_shared_kib() < 220; })) << resident_shared_kib();
+  const size_t limit = 216 + sysconf(_SC_PAGESIZE) / 1024;  // only whole pages go back
+  EXPECT_TRUE(support::eventually([&] { return resident_shared_kib() < limit; })) << resident_shared_kib();
   peer.resume();
   for (int i = 16; i < 19; ++i) side.requests.expect_completion(i);
   for (int i = 0; i < 19; ++i) EXPECT_TRUE(peer.holds(1, i * kLength, kLength)) << i;
