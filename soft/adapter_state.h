@@ -3,6 +3,7 @@
 #include <chrono>
 
 #include "dapl/seam/backend.h"
+#include "soft/cm/descriptor_backlog.h"
 #include "soft/memory/key_table.h"
 #include "soft/progress.h"
 
@@ -33,7 +34,7 @@ struct AdapterState {
   const std::chrono::seconds silence_limit;
   const bool cross_copy;
 
-  bool warned_of_descriptors = false;
+  DescriptorBacklog descriptor_backlog{loop};
 
   KeyTable keys;
   PollerTable pollers;

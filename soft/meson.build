@@ -22,6 +22,7 @@ libdaplsoft = shared_library('daplsoft', soft_protocol_sources, soft_ring_source
   'adapter_state.cpp',
   'cm/active_connection.cpp',
   'cm/connection.cpp',
+  'cm/descriptor_backlog.cpp',
   'cm/listener.cpp',
   'cm/manager.cpp',
   'cm/passive_connection.cpp',

@@ -1,23 +1,16 @@
 #include "soft/cm/connection.h"
 
-#include <sys/resource.h>
-
 #include "dapl/base/log.h"
 #include "soft/cm/local_socket.h"
 
 namespace dapl::soft {
-namespace {
-
-constexpr std::chrono::milliseconds kFirstRetryDelay{2};
-constexpr uint32_t kMostDoublings = 8;
-constexpr uint32_t kRetriesBeforeWarning = 16;  // about five seconds
-
-}  // namespace
 
 SoftConnection::SoftConnection(AdapterState& adapter)
     : adapter_(adapter),
       watch_(adapter.loop, [this] { guarded(&SoftConnection::proceed); }),
-      retry_(adapter.loop, [this] { guarded(&SoftConnection::try_again); }) {}
+      retry_(adapter.loop, [this] { guarded(&SoftConnection::try_again); }) {
+  backlog_entry_.try_again = [this] { guarded(&SoftConnection::try_again); };
+}
 
 void SoftConnection::guarded(void (SoftConnection::*step)()) noexcept {
   try {
@@ -47,23 +40,6 @@ void SoftConnection::proceed() {
                     reader_.greeting().version, Greeting::kVersion)
               .data());
   }
-}
-
-// The clock's low digits spread the attempts that were refused together.
-void SoftConnection::back_off() noexcept {
-  const Clock::duration delay = kFirstRetryDelay * (1U << std::min(retries_++, kMostDoublings));
-  retry_.start(delay / 2 + Clock::now().time_since_epoch() % delay);
-}
-
-void SoftConnection::wait_to_pass_descriptors() noexcept {
-  if (rlimit limit{}; retries_ == kRetriesBeforeWarning && getrlimit(RLIMIT_NOFILE, &limit) == 0 &&
-                      !std::exchange(adapter_.warned_of_descriptors, true)) {
-    log(Log::Warning,
-        "connections are waiting because this user has more descriptors on their way between processes than "
-        "RLIMIT_NOFILE (%llu) allows; resume the stopped processes, or raise ulimit -n",
-        static_cast<unsigned long long>(limit.rlim_cur));
-  }
-  back_off();
 }
 
 void SoftConnection::adopt(const LocalEnd& local) {
@@ -142,6 +118,7 @@ Diagnosis SoftConnection::note_path() const {
 void SoftConnection::hang_up() noexcept {
   watch_.stop();
   retry_.stop();
+  backlog_entry_.unlink();
   rings_.reset();
   socket_.reset();
   reader_ = {};

@@ -28,13 +28,12 @@ class SoftConnection : public virtual Connection {
   virtual void met_other_version(const char* cause) noexcept { abandon(Ending::NonPeerRejected, cause); }
   // Called when the socket is ready.
   virtual void proceed();
-  // Called after back_off().
+  // Called some time after either of the next two.
   virtual void try_again() = 0;
 
-  // Calls try_again() later, and later still each time, so that many processes do not overload a host.
-  void back_off() noexcept;
-  // The same, when the kernel has refused to pass descriptors.
-  void wait_to_pass_descriptors() noexcept;
+  void back_off() noexcept { retry_.start(back_off_.next_delay()); }
+  // The kernel has refused to pass descriptors.
+  void wait_to_pass_descriptors() noexcept { adapter_.descriptor_backlog.add(backlog_entry_); }
 
   void adopt(const LocalEnd& local);
   Greeting introduction(Greeting::Kind kind, PrivateData data) const;
@@ -69,7 +68,8 @@ class SoftConnection : public virtual Connection {
   pid_t peer_process_ = 0;
   const char* copy_refusal_ = nullptr;  // why the rings do all the work
   Timer retry_;
-  uint32_t retries_ = 0;
+  BackOff back_off_;
+  DescriptorBacklog::Entry backlog_entry_;
 };
 
 }  // namespace dapl::soft
