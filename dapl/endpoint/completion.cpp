@@ -87,6 +87,7 @@ void Endpoint::shared_receive_done(SharedReceive* receive, const Arrival& arriva
 
 void Endpoint::note_failure(const Operation& operation) noexcept {
   if (operation.kind == DAT_DTO_BIND_MW) Rmr::note_failed_bind(adapter(), operation.rmr, operation.value);
+  if (operation.status != DAT_DTO_ERR_FLUSHED) connection_.note_failed_operation();
   if (!connection_.fail()) return;
   log(Log::Error, "%s: %s with peer %s failed: %s", adapter().name(), operation_name(operation.kind),
       connection_.peer_name().data(), status_text(operation.status));

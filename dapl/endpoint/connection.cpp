@@ -91,6 +91,7 @@ void EndpointConnection::begin(State from, State pending, const Address& peer, D
     require_state(change(from, pending));
     active_ = pending == State::Connecting;
     began_ = Clock::now();
+    operation_failed_ = false;
     remote_address_ = peer;
     qualifier_ = qualifier;
     peer_data_ = std::move(peer_data);
@@ -283,6 +284,13 @@ void EndpointConnection::step_under_control() noexcept {
   }
 }
 
+// A failed operation makes the peer or the driver close the connection, and the news of that can be read
+// before the completion is.
+DAT_EVENT_NUMBER EndpointConnection::closing_event() const {
+  const bool overtaken = operation_failed_ && connection_ended_ && ended_in_ == State::Connected;
+  return overtaken ? DAT_CONNECTION_EVENT_BROKEN : closing_event_;
+}
+
 void EndpointConnection::finish() noexcept {
   const Configuration& configuration = endpoint_.configuration();
   next_check_.stop();
@@ -297,7 +305,12 @@ void EndpointConnection::finish() noexcept {
   change(State::Flushing, State::Disconnected);
   // Before the event, so that whoever sees it finds every operation completed.
   endpoint_.flush();
-  post_event(std::move(notices.closed), closing_event_, closing_event_ == DAT_CONNECTION_EVENT_PEER_REJECTED);
+  const DAT_EVENT_NUMBER event = closing_event();
+  if (event != closing_event_) {
+    log(Log::Error, "%s: connection with %s broken: an operation has failed; see its completion",
+        endpoint_.adapter().name(), peer_name().data());
+  }
+  post_event(std::move(notices.closed), event, event == DAT_CONNECTION_EVENT_PEER_REJECTED);
   // Tells the consumer that this endpoint takes no more from the shared queue. Not every device would.
   if (!notices.left_srq) return;
   notices.left_srq->room_kept_for = endpoint_.handle();

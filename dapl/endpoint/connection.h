@@ -39,8 +39,9 @@ class EndpointConnection final : private ConnectionEvents {
   // Posts the ESTABLISHED event, if that is due.
   void announce() noexcept;
   void request_completed() noexcept;
+  void note_failed_operation() noexcept { operation_failed_ = true; }
   // While Disconnected.
-  DAT_EVENT_NUMBER closing_event() const { return closing_event_; }
+  DAT_EVENT_NUMBER closing_event() const;
 
   // For a consumer's control call.
   void connect(const Address& peer, DAT_CONN_QUAL qualifier, DAT_TIMEOUT timeout, PrivateData data);
@@ -112,6 +113,7 @@ class EndpointConnection final : private ConnectionEvents {
   // Guarded by the lane.
   Notices notices_;
   std::optional<Drain> drain_;
+  bool operation_failed_ = false;  // other than by a flush
   int acknowledgement_checks_ = 0;
   std::optional<Clock::time_point> flush_began_;
   Deferred lane_step_;

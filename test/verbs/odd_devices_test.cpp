@@ -57,6 +57,18 @@ TEST_P(OddDevices, ASendSucceedsThoughThePeersDisconnectOvertakesItsAcknowledgem
   pair.active.requests.expect_completion(2);
 }
 
+TEST_P(OddDevices, AFailedRequestBreaksTheConnectionThoughThePeersDisconnectOvertakesIt) {
+  const Host host(adapter_name());
+  const Pair pair(host);
+  const Zone other(host.ia);
+  const Buffer foreign(other, 4096);
+  stand_in::delay_completions(stand_in::queue_pairs().front()->send_cq, 10);
+  pair.active.ep.send(foreign.local(), 1);
+  pair.passive.ep.disconnect(DAT_CLOSE_ABRUPT_FLAG);
+  pair.active.connection.expect(DAT_CONNECTION_EVENT_BROKEN);
+  EXPECT_NE(pair.active.requests.next().event_data.dto_completion_event_data.status, DAT_DTO_SUCCESS);
+}
+
 TEST_P(OddDevices, APlainDeviceAdvertisesNothingThatItLacksAndWorks) {
   const auto strip = [](ibv_device_attr& device) {
     device.atomic_cap = IBV_ATOMIC_NONE;
