@@ -56,12 +56,12 @@ if not have_verbs
   subdir_done()
 endif
 
-# iWARP has neither immediate data nor atomics. siw fails a delivered send if the peer closes while the sending
-# thread is held up, which a busy host brings about when both ends share a guest. So those runs are not in CI.
+# iWARP has neither immediate data nor atomics. On a busy host the tools that move data meet two races in siw,
+# which docs/providers.md describes. So CI runs only the one that moves none.
 on_iwarp = ['dtest', 'dtest_poll', 'dtest_cno', 'dtest_last_byte', 'dtestcm', 'dapltest_limits'] + by_ip_address
 foreach name, row : {
   'tools-siw': ['lab_long', [], on_iwarp],
-  'two-guests-siw': ['lab_pair', [], ['dtest']],
+  'two-guests-siw': ['lab_pair', [], ['dtestcm']],
   'debian-server-siw': ['lab_long', ['--server', 'debian/debian'], ['dtest']],
   'debian-client-siw': ['lab_long', ['--client', 'debian/debian'], ['dtest']],
 }
