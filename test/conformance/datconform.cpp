@@ -9,6 +9,7 @@
 
 #include "test/support/adapter.h"
 #include "test/support/child.h"
+#include "test/support/process.h"
 
 namespace support {
 namespace {
@@ -63,6 +64,7 @@ void print_results(const testing::UnitTest& run) {
 }  // namespace support
 
 int main(int argc, char** argv) {
+  support::restart_without_malloc_cache(argv);
   // The tests are registered for this adapter, so it comes first. A child process inherits it.
   const bool names_adapter = argc > 1 && argv[1][0] != '-';
   if (names_adapter) setenv("DAT_TEST_ADAPTERS", argv[1], 1);

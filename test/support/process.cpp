@@ -3,6 +3,7 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <malloc.h>
+#include <sys/auxv.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -10,6 +11,7 @@
 #include <array>
 #include <climits>
 #include <cstdio>
+#include <cstdlib>
 #include <memory>
 
 #include "test/support/check.h"
@@ -45,6 +47,13 @@ std::vector<int> open_descriptors() {
 size_t heap_bytes() {
   const struct mallinfo2 heap = mallinfo2();
   return heap.uordblks + heap.hblkhd;
+}
+
+void restart_without_malloc_cache(char** argv) {
+  // A sanitizer and Valgrind have a malloc of their own, and the loader may drop the variable if ids differ.
+  if (heap_bytes() == 0 || getauxval(AT_SECURE) != 0 || std::getenv("GLIBC_TUNABLES") != nullptr) return;
+  setenv("GLIBC_TUNABLES", "glibc.malloc.tcache_count=0", 1);
+  check_system_call(execv(own_path().c_str(), argv) == 0, "execv");
 }
 
 size_t resident_bytes() {

@@ -16,6 +16,9 @@ inline size_t thread_count() { return thread_ids().size(); }
 inline size_t descriptor_count() { return open_descriptors().size(); }
 // Bytes that malloc has handed out. Zero where a sanitizer has replaced it.
 size_t heap_bytes();
+// glibc counts the freed blocks in a thread's cache as handed out, which can be 240 KB for each thread. That
+// cache can be turned off only as a program starts, so this starts the program again. Call it first in main.
+void restart_without_malloc_cache(char** argv);
 size_t resident_bytes();
 // The scheduler's letter for a thread or process: R runs, S sleeps, T is stopped.
 char task_state(pid_t id);
