@@ -35,26 +35,19 @@ void ConnectAttempt::start(const Address& peer, DAT_CONN_QUAL qualifier, DAT_TIM
   request();
 }
 
-void ConnectAttempt::stop() noexcept {
-  timeout_.stop();
-  pause_.stop();
-  refused_.cancel();
-}
-
 void ConnectAttempt::request() {
-  const LocalEnd through_us{local_.queue_pair, *this, local_.reads_in, local_.reads_out, local_.datagram};
-  connection_ = adapter_.manager().connect(peer_, qualifier_, through_us, data_.view());
+  connection_ = adapter_.manager().connect(peer_, qualifier_, local_, data_.view());
 }
 
-void ConnectAttempt::ended(Ending ending, const char* cause, PrivateData data) noexcept {
-  if (ending != Ending::NoListener) return local_.events.ended(ending, cause, data);
+bool ConnectAttempt::ask_again() noexcept {
   assert(adapter_.control().held());
   next_pause_ = std::clamp(waited_for_listener_, kShortestPause, kLongestPause);
   // The last request needs time for its answer, or the consumer would be told of a timeout instead.
   if (waited_for_listener_ >= kLongestWaitForListener || deadline_ - Clock::now() < 2 * next_pause_)
-    return local_.events.ended(ending, cause, data);
+    return false;
   waited_for_listener_ += next_pause_;
   refused_.schedule();
+  return true;
 }
 
 void ConnectAttempt::prepare_next_request() noexcept {

@@ -13,15 +13,15 @@ class Adapter;
 // about half a second if nobody listens: the two ends of a job start together, and few programs make the one
 // that connects wait for the other's service point.
 //
-// Guarded by the control lock. The Connection reports through it, so it must outlive that.
-class ConnectAttempt final : private ConnectionEvents {
+// Guarded by the control lock. Destroy it once the outcome is known, or no longer wanted.
+class ConnectAttempt {
  public:
   // The outcome goes to `local.events`, and each Connection that is tried is put in `connection`.
   ConnectAttempt(Adapter& adapter, const LocalEnd& local, std::unique_ptr<Connection>& connection);
 
   void start(const Address& peer, DAT_CONN_QUAL qualifier, DAT_TIMEOUT timeout, PrivateData data);
-  // The outcome is known, or no longer wanted.
-  void stop() noexcept;
+  // For whoever is told Ending::NoListener. True if another request will follow, so that this is no outcome.
+  bool ask_again() noexcept;
   std::string stage() const { return connection_ ? connection_->stage() : "waiting for the peer to listen"; }
 
  private:
@@ -29,8 +29,6 @@ class ConnectAttempt final : private ConnectionEvents {
   void prepare_next_request() noexcept;
   void request_again() noexcept;
   void time_out() noexcept;
-  void established(PrivateData data) noexcept override { local_.events.established(data); }
-  void ended(Ending ending, const char* cause, PrivateData data) noexcept override;
 
   Adapter& adapter_;
   const LocalEnd local_;

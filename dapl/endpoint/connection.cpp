@@ -74,6 +74,10 @@ DAT_PORT_QUAL EndpointConnection::active_port() const {
   return active_ ? connection_->local_port() : connection_->remote_port();
 }
 
+bool EndpointConnection::handshake_only() const {
+  return endpoint_.adapter().manager().info().handshake_only;
+}
+
 std::string EndpointConnection::stage() const {
   if (state() == State::Connecting) return attempt_->stage();
   return state() == State::Accepting && connection_ ? connection_->stage() : "";
@@ -136,7 +140,7 @@ void EndpointConnection::established(PrivateData data) noexcept {
   if (log_enabled(Log::Connection))
     log(Log::Connection, "%s: connected with %s", endpoint_.adapter().name(), peer_name().data());
   lane_step_.schedule();
-  if (active_) control_step_.schedule();
+  if (active_ || handshake_only()) control_step_.schedule();
 }
 
 void EndpointConnection::data_arrived() noexcept {
@@ -154,6 +158,7 @@ void EndpointConnection::announce() noexcept {
 
 void EndpointConnection::ended(Ending ending, const char* cause, PrivateData data) noexcept {
   Adapter& adapter = endpoint_.adapter();
+  if (ending == Ending::NoListener && attempt_ && attempt_->ask_again()) return;
   // The timer of a connect may fire just after its success.
   if (ending == Ending::TimedOut && state() != State::Connecting) return;
   connection_ended_ = true;
@@ -271,10 +276,11 @@ void EndpointConnection::step_on_lane() noexcept {
 
 void EndpointConnection::step_under_control() noexcept {
   const State now = state();
-  if (attempt_ && now != State::Connecting) attempt_->stop();
+  if (attempt_ && now != State::Connecting) attempt_.reset();
   if (established_by_data_.exchange(false) && connection_) connection_->established_by_data();
   if (now == State::Stopping) endpoint_.queue_pair()->move_to_error();
-  if (now == State::Stopping || connection_ended_) {
+  const bool up = now == State::Established || now == State::Connected;
+  if (now == State::Stopping || connection_ended_ || (up && handshake_only())) {
     last_active_port_ = active_port();
     connection_.reset();
   }
@@ -352,7 +358,6 @@ void EndpointConnection::catch_up() noexcept {
 }
 
 void EndpointConnection::reset() noexcept {
-  attempt_.reset();
   connection_ended_ = false;
   change(State::Disconnected, State::Unconnected);
 }

@@ -82,6 +82,7 @@ class EndpointConnection final : private ConnectionEvents {
 
   template <class Begin>
   void begin(State from, State pending, const Address& peer, DAT_CONN_QUAL qualifier, Begin start);
+  bool handshake_only() const;
   void established(PrivateData data) noexcept override;
   void ended(Ending ending, const char* cause, PrivateData data) noexcept override;
   bool end(DAT_EVENT_NUMBER event, State first_step) noexcept;
@@ -120,7 +121,7 @@ class EndpointConnection final : private ConnectionEvents {
   Timer next_check_;
 
   // Guarded by the control lock.
-  std::unique_ptr<ConnectAttempt> attempt_;
+  std::unique_ptr<ConnectAttempt> attempt_;  // until the outcome
   std::unique_ptr<Connection> connection_;
   DAT_PORT_QUAL last_active_port_ = 0;
   Deferred control_step_;

@@ -45,6 +45,7 @@ class Datagrams::Exchange final : private ConnectionEvents {
   }
 
   void ended(Ending ending, const char* cause, PrivateData data) noexcept override {
+    if (ending == Ending::NoListener && attempt_ && attempt_->ask_again()) return;
     const bool rejected = ending == Ending::PeerRejected;
     if (!decide(rejected ? DAT_IB_UD_CONNECT_REJECT : DAT_IB_UD_CONNECT_ERROR)) return;
     data_->assign(data);

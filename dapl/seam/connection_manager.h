@@ -116,6 +116,9 @@ struct ManagerInfo {
   Address address;
   bool ip_addressed = true;  // else the address has no room for a port: no common service points
   bool datagrams = false;
+  // Once established, the queue pair alone carries the connection and ends it. The core then destroys the
+  // Connection, to save its memory.
+  bool handshake_only = false;
   // At most kMaxPrivateData. The first is the one reported as max_private_data_size.
   uint32_t connect_data_limit = 0;
   uint32_t accept_data_limit = 0;

@@ -9,7 +9,7 @@
 namespace dapl::soft {
 
 // What the two sides of a connection have in common: a socket, the greetings on it, and the channel that they
-// lead to. Once established, the queue pair has the socket and nothing is left to do here. Guarded by the
+// lead to. Once established, the queue pair has the socket and the core destroys this. Guarded by the
 // control lock.
 class SoftConnection : public virtual Connection {
  public:

@@ -9,6 +9,7 @@ SoftManager::SoftManager(AdapterState& adapter)
     : adapter_(adapter),
       info_{.provider_name = "SOFT",
             .address = adapter.address,
+            .handshake_only = true,
             .connect_data_limit = kMaxPrivateData,
             .accept_data_limit = kMaxPrivateData,
             .reject_data_limit = kMaxPrivateData} {}
