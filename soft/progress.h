@@ -17,6 +17,10 @@
 // that it makes none. For sockets the tick stands in for the event thread's watch. A stream that the tick has
 // to rescue makes the next one harder to begin: see Habit.
 //
+// Bursts. In a stream on a socket, several posts with no idle poll between them let the kernel gather the
+// next ones into one packet. Each asks for an acknowledgement, and the kernel sends what it has when that
+// arrives, with no call of ours. An idle poll or a wait sends it at once.
+//
 // Acknowledgements ride on frames that go the other way. Failing that, the requester reads them from the
 // ring's receipt when it polls, and asks for a frame if it is going to sleep or cannot go on. Over TCP it
 // always asks, unless more requests or the peer's answer are likely to follow.
@@ -91,7 +95,8 @@ class Progress : public CacheAligned {
 
     // Sockets.
     Habit answers_come_{2};
-    uint32_t held_at_tick_ = 0;  // one more than the requests executed, if one was being held
+    uint32_t posts_in_a_row_ = 0;  // still in flight, and since the last visit that found no input
+    uint32_t held_at_tick_ = 0;    // one more than the requests executed, if one was being held
 
     uint32_t number_ = 0;
     std::array<Queue*, 2> queues_{};
@@ -184,6 +189,7 @@ class Progress : public CacheAligned {
   bool shares_processor(const Member& member) noexcept;
 
   // progress_sockets.cpp
+  bool is_in_burst(const Member& member) const noexcept;
   void posted_to_socket(Member& member) noexcept;
   bool visit_socket(Member& member) noexcept;
   void leave_socket(Member& member) noexcept;

@@ -198,9 +198,23 @@ bool TcpChannel::push() noexcept {
   return gathered_ == 0;
 }
 
+void TcpChannel::write_last(const Frame& frame) noexcept {
+  write(frame, {}, 0, true);
+  set_batching(false);  // a close with input unread discards what the kernel keeps
+}
+
+bool TcpChannel::set_option(int option, bool on) noexcept {
+  const int value = on ? 1 : 0;
+  return setsockopt(socket_.get(), IPPROTO_TCP, option, &value, sizeof value) == 0;
+}
+
+void TcpChannel::set_batching(bool batching) noexcept {
+  if (batching != batching_ && set_option(TCP_NODELAY, !batching)) batching_ = batching;
+}
+
 void TcpChannel::set_corked(bool corked) noexcept {
-  const int value = corked ? 1 : 0;
-  if (setsockopt(socket_.get(), IPPROTO_TCP, TCP_CORK, &value, sizeof value) == 0) corked_ = corked;
+  if (corked) set_batching(false);  // the cork would also hold the requests of a batch
+  if (set_option(TCP_CORK, corked)) corked_ = corked;
 }
 
 // The kernel keeps this until the next frame goes or the socket closes, which costs far less than a packet.
@@ -209,7 +223,8 @@ void TcpChannel::publish(uint32_t acknowledged, bool /*frame_pending*/) noexcept
   if (published_ == acknowledged || gathered_ != 0 || in_frame_) return;
   if (std::exchange(kernel_holds_output_, true) && !corked_) set_corked(true);
   published_ = acknowledged;
-  gather({.type = FrameType::Acknowledge, .acknowledged = acknowledged}, {});
+  const uint8_t flags = batching_ ? Frame::kAckRequest : 0;
+  gather({.type = FrameType::Acknowledge, .flags = flags, .acknowledged = acknowledged}, {});
   send_gathered(MSG_MORE);
 }
 

@@ -23,7 +23,7 @@ class TcpChannel final : public FrameChannel {
   size_t write(const Frame& frame, Pieces payload, size_t from, bool last) noexcept override;
   bool push() noexcept override;
   void begin_closing() noexcept override;
-  void write_last(const Frame& frame) noexcept override { write(frame, {}, 0, true); }
+  void write_last(const Frame& frame) noexcept override;
   void stop() noexcept override { silence_check_.stop(); }
 
   // Input calls ask the kernel only between this and the first time that it has nothing more.
@@ -31,6 +31,12 @@ class TcpChannel final : public FrameChannel {
   bool expects_input() const { return readable_; }
   // There is input that the socket's readiness will not announce.
   bool has_input() const;
+  // Lets the kernel keep small frames back while an earlier one is unconfirmed (Nagle's algorithm), and send
+  // them in one packet when the peer next sends anything. The peer's kernel alone would take 40 ms to
+  // confirm, so the last frame before this, and each frame after it, must ask for an acknowledgement. Turning
+  // it off sends what was kept.
+  void set_batching(bool batching) noexcept;
+  bool batching() const { return batching_; }
   // The last attempt to send found no room.
   bool blocked() const { return blocked_; }
   // Bytes written that the peer's host has not confirmed yet. It costs a system call.
@@ -55,6 +61,7 @@ class TcpChannel final : public FrameChannel {
   size_t send_gathered(int flags) noexcept;
   size_t send_large(const Frame& frame, Pieces payload, size_t from) noexcept;
   size_t note_sent(long count, size_t wanted) noexcept;
+  bool set_option(int option, bool on) noexcept;
   void set_corked(bool corked) noexcept;
 
   Descriptor socket_;
@@ -75,6 +82,7 @@ class TcpChannel final : public FrameChannel {
   uint32_t published_ = traits().first_count;
   bool kernel_holds_output_ = false;  // an acknowledgement that publish() left there
   bool corked_ = false;
+  bool batching_ = false;
 
   SilenceCheck silence_check_;
 };

@@ -1,5 +1,6 @@
 soft_test = executable('soft_test',
   'bad_peer_test.cpp',
+  'burst_test.cpp',
   'channel_test.cpp',
   'direct_read_test.cpp',
   'hosts_test.cpp',

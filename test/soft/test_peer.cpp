@@ -5,6 +5,7 @@
 
 #include "dapl/net/socket.h"
 #include "soft/cm/local_socket.h"
+#include "test/support/process.h"
 
 namespace soft_test {
 
@@ -96,6 +97,23 @@ void TestPeer::send(Frame frame, std::string_view payload) {
     bytes.assign(reinterpret_cast<const char*>(&frame), sizeof frame).append(payload);
   }
   ::send(socket_.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL);
+}
+
+bool TestPeer::other_side_batches() const {
+  dapl::Address own;
+  socklen_t size = sizeof own;
+  check_system_call(getsockname(socket_.get(), &own.any, &size) == 0, "getsockname");
+  for (const int descriptor : support::open_descriptors()) {
+    dapl::Address remote;
+    size = sizeof remote;
+    if (getpeername(descriptor, &remote.any, &size) != 0 || remote.family() != AF_INET) continue;
+    if (remote.port() != own.port()) continue;
+    int no_delay = 0;
+    size = sizeof no_delay;
+    check_system_call(getsockopt(descriptor, IPPROTO_TCP, TCP_NODELAY, &no_delay, &size) == 0, "getsockopt");
+    return no_delay == 0;
+  }
+  support::fail("the other side has no socket");
 }
 
 bool TestPeer::receive_bytes(void* to, size_t size) const {

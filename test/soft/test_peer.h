@@ -33,6 +33,9 @@ class TestPeer {
   // Waits until the other side closes, and gives the status it put on our request.
   DAT_DTO_COMPLETION_STATUS verdict();
 
+  // Over TCP, when the other side is in this process: whether its kernel may keep small frames back.
+  bool other_side_batches() const;
+
   // The rest is for rings.
   // The acknowledgement that would be found if the other side died now.
   uint32_t last_word() const { return shared().rings[0].receipt.acknowledged - dapl::soft::kFirstCount; }
