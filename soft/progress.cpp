@@ -150,7 +150,8 @@ bool Progress::has_work(const Member& member) noexcept {
 // Whether a member that a pass has not reached can be left as it is, with no poll to follow.
 bool Progress::needs_visit(const Member& member) const noexcept {
   if (has_work(member) || (armed_ != 0 && member.transport_.unasked())) return true;
-  return member.ring_ != nullptr && session_ == 0 && (!member.ring_->parked() || member.ring_->stalled());
+  if (member.ring_ == nullptr) return armed_ != 0 && member.tcp_->batching();
+  return session_ == 0 && (!member.ring_->parked() || member.ring_->stalled());
 }
 
 [[gnu::noinline]] void Progress::report_end(Member& member) noexcept {

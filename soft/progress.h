@@ -19,7 +19,8 @@
 //
 // Bursts. In a stream on a socket, several posts with no idle poll between them let the kernel gather the
 // next ones into one packet. Each asks for an acknowledgement, and the kernel sends what it has when that
-// arrives, with no call of ours. An idle poll or a wait sends it at once.
+// arrives, with no call of ours. An idle poll or a wait sends it at once. If the bursts of both ends cross
+// and neither polls again, each holds the other's acknowledgement until the tick.
 //
 // Acknowledgements ride on frames that go the other way. Failing that, the requester reads them from the
 // ring's receipt when it polls, and asks for a frame if it is going to sleep or cannot go on. Over TCP it

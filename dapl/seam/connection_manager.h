@@ -58,6 +58,7 @@ struct DatagramPeer {
 // attempt is abandoned, an unanswered request gets a provider reject, and a connection is disconnected.
 // That never waits, not even for a lane, and reports nothing; the manager keeps whatever must linger for the
 // peer's sake. Unless it has reported its end, the queue pair has been halted and moved to error by then.
+// ManagerInfo::handshake_only is the one exception.
 class Connection {
  public:
   Connection() = default;

@@ -107,7 +107,7 @@ TEST_F(TcpBurst, BeginsOnlyAfterSeveralPostsInARow) {
   EXPECT_TRUE(peer.other_side_batches());
 }
 
-TEST_F(TcpBurst, GoesOnWithoutACallBecauseEachFrameAsksForAnAnswer) {
+TEST_F(TcpBurst, EachFrameAsksForTheAnswerThatReleasesTheNext) {
   constexpr int kPosts = 64;
   post(kPostsBeforeABurst + kPosts);
   ASSERT_TRUE(peer.other_side_batches());
