@@ -4,6 +4,7 @@
 #include <sys/resource.h>
 
 #include <algorithm>
+#include <cstring>
 #include <deque>
 #include <thread>
 
@@ -337,21 +338,28 @@ TEST_P(Load, ManyConnectionsSpeakAtOnce) {
   }
 }
 
-size_t bytes_first_touched_by_this_thread() {
+long page_faults_of_this_thread() {
   rusage usage{};
   getrusage(RUSAGE_THREAD, &usage);
-  return usage.ru_minflt * sysconf(_SC_PAGESIZE);
+  return usage.ru_minflt;
+}
+
+// Between untouched pages: two for each page, but 18 with the shadow memory of GCC 12's ThreadSanitizer.
+long page_faults_of_copying(size_t size) {
+  const Memory from(size);
+  const Memory to(size);
+  for (const Memory* memory : {&from, &to}) madvise(memory->data(), size, MADV_NOHUGEPAGE);
+  const long before = page_faults_of_this_thread();
+  std::memcpy(to.data(), from.data(), size);
+  return page_faults_of_this_thread() - before;
 }
 
 // The writes come from pages that nobody has touched, so a thread's page faults show how much it has moved.
 TEST_P(Load, ADequeueTakesOneShortStepHoweverMuchIsQueued) {
   constexpr size_t kConnections = 64;
   constexpr size_t kEach = 4 << 20;
-#ifdef __SANITIZE_THREAD__
-  constexpr size_t kMostPerCall = 32 << 20;  // with the faults of its shadow memory
-#else
-  constexpr size_t kMostPerCall = 8 << 20;  // a step and four handlers, each up to 512 KiB into fresh rings
-#endif
+  constexpr size_t kMostMovedPerCall = 4 << 20;  // a step and four handlers, each of about 512 KiB at most
+  const long most_faults_per_call = page_faults_of_copying(kMostMovedPerCall);
   const Host writers(GetParam().adapter);
   const Host targets(GetParam().adapter);
   const Side shared(writers, {.buffer_size = kConnections * kEach, .evd_length = 2 * kConnections});
@@ -371,9 +379,9 @@ TEST_P(Load, ADequeueTakesOneShortStepHoweverMuchIsQueued) {
     endpoints[i].write(shared.buffer.local(i * kEach, kEach), far_ends[i].buffer.remote(), i);
   const Clock::time_point start = Clock::now();
   for (size_t completed = 0; completed < kConnections;) {
-    const size_t before = bytes_first_touched_by_this_thread();
+    const long before = page_faults_of_this_thread();
     completed += shared.requests.dequeue() ? 1 : 0;
-    ASSERT_LE(bytes_first_touched_by_this_thread() - before, kMostPerCall);
+    ASSERT_LE(page_faults_of_this_thread() - before, most_faults_per_call);
     ASSERT_LT(microseconds_since(start), patience());
   }
 }
