@@ -55,7 +55,10 @@ void transfer(const Side& from, const Side& to, size_t length, Where where) {
 void expect_landed(const Side& initiator, uint64_t cookie_value, DAT_RMR_TRIPLET target, Where where) {
   initiator.requests.expect_completion(cookie_value, DAT_DTO_SUCCESS, where);
   if (!initiator.host.ia.is_iwarp()) return;
-  initiator.ep.read(initiator.buffer.local(0, 0), target, cookie_value, {}, where);
+  // Not an empty read: siw answers one wrongly if it comes while the last response is still being sent.
+  const Buffer sink(initiator.host.zone, 1);
+  target.segment_length = 1;
+  initiator.ep.read(sink.local(), target, cookie_value, {}, where);
   initiator.requests.expect_completion(cookie_value, DAT_DTO_SUCCESS, where);
 }
 

@@ -39,8 +39,7 @@ void disconnect(const Side& first, const Side& second, Where where = Where());
 // Sends one patterned message between the starts of the buffers, and checks that it arrived.
 void transfer(const Side& from, const Side& to, size_t length = 64, Where where = Where());
 
-// The write with this cookie completes, and its data has landed. On iWARP that takes an empty read of
-// `target`.
+// The write with this cookie completes, and its data has landed. On iWARP that takes a read of `target`.
 void expect_landed(const Side& initiator, uint64_t cookie_value, DAT_RMR_TRIPLET target,
                    Where where = Where());
 
