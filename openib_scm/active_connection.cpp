@@ -15,11 +15,12 @@ ActiveConnection::ActiveConnection(const ManagerState& manager, const Address& p
   proposal_ = fabric_.propose(peer);
   socket_.attach(tcp_socket(AF_INET));
   manager_.keep_alive(socket_.descriptor());
-  if (const int error = start_connect(socket_.descriptor(), peer_)) {
+  Address own;
+  if (const int error = start_connect(socket_.descriptor(), peer_, own)) {
     connect_failed(error);
     return;
   }
-  local_address_ = socket_.local_address();
+  local_address_ = own.v4;
   // This can fail, and must not once the request is out.
   socket_.watch(Watch::Interest::Read);
   send_request();

@@ -24,13 +24,6 @@ void MessageSocket::close() noexcept {
   received_ = 0;
 }
 
-sockaddr_in MessageSocket::local_address() const noexcept {
-  Address address;
-  socklen_t size = sizeof address;
-  getsockname(socket_.get(), &address.any, &size);
-  return address.v4;
-}
-
 Address MessageSocket::peer_address() const noexcept {
   Address address;
   socklen_t size = sizeof address;

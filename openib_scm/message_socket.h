@@ -24,7 +24,6 @@ class MessageSocket {
   void close() noexcept;
 
   const Descriptor& descriptor() const { return socket_; }
-  sockaddr_in local_address() const noexcept;
   Address peer_address() const noexcept;
 
   // Each goes out in one piece, as OFA dapl needs. They return 0 or an errno.

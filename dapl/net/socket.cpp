@@ -30,12 +30,14 @@ Descriptor tcp_socket(int family) {
   Descriptor made = stream_socket(family);
   if (!made) throw system_error("socket", errno);
   set_socket_option(made, IPPROTO_TCP, TCP_NODELAY, 1);
+  // Qualifiers often map to ports that the kernel also hands out to sockets that connect. Such a socket, open
+  // or in TIME_WAIT, keeps a listener from its port unless both have this option.
+  set_socket_option(made, SOL_SOCKET, SO_REUSEADDR, 1);
   return made;
 }
 
 Descriptor listen_tcp(const Address& local) {
   Descriptor listener = tcp_socket(local.family());
-  set_socket_option(listener, SOL_SOCKET, SO_REUSEADDR, 1);
   // The kernel cuts the backlog to net.core.somaxconn.
   if (bind(listener.get(), &local.any, local.length()) == 0 && listen(listener.get(), INT_MAX) == 0) {
     return listener;
@@ -45,8 +47,13 @@ Descriptor listen_tcp(const Address& local) {
   throw system_error("listen", errno);
 }
 
-int start_connect(const Descriptor& socket, const Address& remote) noexcept {
-  return connect(socket.get(), &remote.any, remote.length()) == 0 || errno == EINPROGRESS ? 0 : errno;
+int start_connect(const Descriptor& socket, const Address& remote, Address& local) noexcept {
+  if (connect(socket.get(), &remote.any, remote.length()) != 0 && errno != EINPROGRESS) return errno;
+  socklen_t size = sizeof local;
+  if (getsockname(socket.get(), &local.any, &size) != 0) return errno;
+  // If nobody listens on a port of this host, the kernel may hand that very port to the socket, which TCP
+  // then connects to itself.
+  return local.port() == remote.port() && local.same_host(remote) ? ECONNREFUSED : 0;
 }
 
 int connect_result(const Descriptor& socket) noexcept {

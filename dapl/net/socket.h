@@ -21,9 +21,9 @@ Descriptor listen_tcp(const Address& local);
 // A TCP socket with Nagle off that is not yet connected.
 Descriptor tcp_socket(int family);
 
-// Starts a connect. Returns 0 if it is under way, else the errno; when the socket turns writable,
-// connect_result gives the same for its end.
-int start_connect(const Descriptor& socket, const Address& remote) noexcept;
+// Starts a connect. Returns 0 if it is under way, from `local`, else the errno; when the socket turns
+// writable, connect_result gives the same for its end.
+int start_connect(const Descriptor& socket, const Address& remote, Address& local) noexcept;
 int connect_result(const Descriptor& socket) noexcept;
 
 // Makes the socket fail after its peer has been silent for about `limit`, whether idle or not.

@@ -56,7 +56,8 @@ void ActiveConnection::probe_peer() {
   if (!manager_.port.driver().soft_iwarp || peer_.same_host(manager_.address)) return request();
   enter(State::Probing);
   probe_ = tcp_socket(peer_.family());
-  if (const int error = start_connect(probe_, peer_)) return unreachable("connecting over TCP", error);
+  Address own;
+  if (const int error = start_connect(probe_, peer_, own)) return unreachable("connecting over TCP", error);
   probe_watch_.emplace(manager_.loop, [this] { probe_ended(); });
   probe_watch_->start(probe_.get(), Watch::Interest::Write);
 }

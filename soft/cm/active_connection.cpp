@@ -58,12 +58,12 @@ void ActiveConnection::dial_tcp() {
   // A link-local address means nothing without an interface, and the peer's own number for it is not ours.
   if (peer_.family() == AF_INET6) peer_.v6.sin6_scope_id = adapter_.address.v6.sin6_scope_id;
   socket_ = tcp_socket(peer_.family());
-  // The port that this socket is given must not keep a later listener from its qualifier.
-  set_socket_option(socket_, SOL_SOCKET, SO_REUSEADDR, 1);
   set_socket_option(socket_, IPPROTO_IP, IP_BIND_ADDRESS_NO_PORT, 1);
   if (bind(socket_.get(), &adapter_.address.any, adapter_.address.length()) != 0)
     return connect_failed(errno);
-  if (const int error = start_connect(socket_, peer_); error != 0) return connect_failed(error);
+  Address own;
+  if (const int error = start_connect(socket_, peer_, own); error != 0) return connect_failed(error);
+  local_port_ = own.port();
   watch_.start(socket_.get(), Watch::Interest::Write);
 }
 
@@ -74,9 +74,6 @@ void ActiveConnection::finish_tcp_connect() {
   if (error != 0) return connect_failed(error);
   note_request_sent();
   fail_when_silent(socket_, adapter_.silence_limit);
-  Address own;
-  socklen_t size = sizeof own;
-  if (getsockname(socket_.get(), &own.any, &size) == 0) local_port_ = own.port();
   watch_.change(Watch::Interest::Read);
 }
 
