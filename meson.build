@@ -17,7 +17,7 @@ if get_option('b_sanitize') == 'thread'
   add_project_arguments(cpp.get_supported_arguments('-Wno-tsan'), language: 'cpp')
 endif
 if not cpp.has_header_symbol('sys/mman.h', 'memfd_create')
-  add_project_arguments('-include', meson.project_source_root() / 'compat/old_glibc.h', language: 'cpp')
+  add_project_arguments('-include', meson.project_source_root() / 'dapl/base/old_glibc.h', language: 'cpp')
 endif
 
 # Shared by every installed library.

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "dapl/net/waiting_callers.h"
+#include "dapl/net/pending_sockets.h"
 #include "openib_scm/passive_connection.h"
 
 namespace dapl::scm {
@@ -22,7 +22,7 @@ class SocketListener final : public Listener, private RequestEvents {
   Address address_;
   ListenerEvents& events_;
   bool warned_ = false;
-  WaitingCallers<PassiveConnection> waiting_;
+  PendingSockets<PassiveConnection> waiting_;
 };
 
 }  // namespace dapl::scm

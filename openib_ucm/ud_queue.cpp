@@ -16,7 +16,7 @@ constexpr int kBufferAccess = IBV_ACCESS_LOCAL_WRITE;
 constexpr size_t kLongestBacklog = 65536;
 constexpr auto kBacklogDelay = 200us;
 constexpr auto kRecoveryDelay = 1s;
-constexpr auto kClosingPatience = 500ms;
+constexpr auto kCloseTimeout = 500ms;
 
 uint32_t receive_depth(const verbs::Port& port) {
   const ibv_device_attr& device = port.device_attributes();
@@ -72,13 +72,13 @@ void UdQueue::create_queue_pair() {
 }
 
 UdQueue::~UdQueue() {
-  Clock::time_point deadline = Clock::now() + kClosingPatience;
+  Clock::time_point deadline = Clock::now() + kCloseTimeout;
   for (;;) {
     const uint64_t done = sends_done_;
     send_backlog();
     reap_sends();
     if (failed_ || (backlog_.empty() && sends_outstanding() == 0)) return;
-    if (sends_done_ != done) deadline = Clock::now() + kClosingPatience;
+    if (sends_done_ != done) deadline = Clock::now() + kCloseTimeout;
     if (Clock::now() >= deadline) return;
     std::this_thread::sleep_for(kBacklogDelay);
   }

@@ -312,10 +312,10 @@ void Progress::set_armed(Queue& queue, bool armed) noexcept {
 // The same short way stands twice, so that the copy for frames that fit in a slot stays small.
 void Progress::post(Member& member, const PlainRequest& request) noexcept {
   assert(lane_.held());
-  if (request.length > Ring::kSlotPayload || !post_to_ring(member, request)) post_slowly(member, request);
+  if (request.length > Ring::kSlotPayload || !post_to_ring(member, request)) post_slow(member, request);
 }
 
-[[gnu::noinline, gnu::flatten]] void Progress::post_slowly(Member& member, PlainRequest request) noexcept {
+[[gnu::noinline, gnu::flatten]] void Progress::post_slow(Member& member, PlainRequest request) noexcept {
   if (request.length > Ring::kSlotPayload && post_to_ring(member, request)) return;
   member.transport_.requester().add(request);
   posted(member);

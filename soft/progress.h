@@ -154,7 +154,7 @@ class Progress : public CacheAligned {
     }
   }
   void report_end(Member& member) noexcept;
-  void post_slowly(Member& member, PlainRequest request) noexcept;
+  void post_slow(Member& member, PlainRequest request) noexcept;
   void find_marked_rings() noexcept;
   bool pass() noexcept;
   void prepare_poll() noexcept;

@@ -26,7 +26,7 @@ if not gtest_dep.found()
 endif
 if not cpp.has_header_symbol('malloc.h', 'mallinfo2')
   gtest_dep = declare_dependency(dependencies: gtest_dep,
-    compile_args: ['-include', meson.project_source_root() / 'compat/old_glibc_for_tests.h'])
+    compile_args: ['-include', meson.project_source_root() / 'test/support/old_glibc.h'])
 endif
 
 python = find_program('python3')

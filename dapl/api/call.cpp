@@ -13,7 +13,7 @@ DAT_RETURN code_of(const std::exception& error) noexcept {
 }
 
 DAT_RETURN report(const std::exception& error) noexcept {
-  if (const Sentence cause = cause_of(error); cause[0] != '\0') log(Log::Error, "%s", cause.data());
+  if (const ErrorText cause = cause_of(error); cause[0] != '\0') log(Log::Error, "%s", cause.data());
   return code_of(error);
 }
 

@@ -35,7 +35,7 @@ DAT_RETURN catching(Body body) {
 // instruction of this frame, at the latest its last, and unwinding from there ends the process if the frame
 // has anything to clean up. So it is not noexcept, and `body` must do its work in another frame.
 template <class Body>
-DAT_RETURN shielded(Body body) {
+DAT_RETURN no_cancel(Body body) {
   int type = PTHREAD_CANCEL_DEFERRED;
   int state = PTHREAD_CANCEL_ENABLE;
   pthread_setcanceltype(PTHREAD_CANCEL_DEFERRED, &type);
@@ -48,8 +48,8 @@ DAT_RETURN shielded(Body body) {
 
 // For a call that takes the lock by itself.
 template <class Body>
-DAT_RETURN shielded_catching(Body body) {
-  return shielded([&](int) __attribute__((noinline)) { return catching(body); });
+DAT_RETURN no_cancel_catching(Body body) {
+  return no_cancel([&](int) __attribute__((noinline)) { return catching(body); });
 }
 
 template <auto Function, class T, class... Arguments>
@@ -78,16 +78,16 @@ struct CallOn {
   }
 
   static DAT_RETURN on_lane(DAT_HANDLE handle, Arguments... arguments) {
-    return shielded([&](int) { return locked<Side::Lane>(handle, arguments...); });
+    return no_cancel([&](int) { return locked<Side::Lane>(handle, arguments...); });
   }
 
   static DAT_RETURN control(DAT_HANDLE handle, Arguments... arguments) {
-    return shielded([&](int) { return locked<Side::Control>(handle, arguments...); });
+    return no_cancel([&](int) { return locked<Side::Control>(handle, arguments...); });
   }
 
   // A control call after which no proxy agent for the object may still be running.
   static DAT_RETURN synchronising(DAT_HANDLE handle, Arguments... arguments) {
-    return shielded([&](int) {
+    return no_cancel([&](int) {
       const DAT_RETURN status = locked<Side::Control>(handle, arguments...);
       if (status == DAT_SUCCESS) await_agent_of(handle);
       return status;
@@ -114,7 +114,7 @@ using Call = decltype(call_for<Function>(Function));
 // the other while it sleeps.
 template <class T, class... Arguments>
 DAT_RETURN waiting(DAT_HANDLE handle, Arguments... arguments) {
-  return shielded([&](int cancel_state) __attribute__((noinline)) {
+  return no_cancel([&](int cancel_state) __attribute__((noinline)) {
     LockedSlot slot(handle, LockedSlot::Side::Lane, T::kType);
     if (!slot) return kInvalidHandle<T>;
     return catching([&] { return slot.as<T>().wait(slot.guard(), cancel_state, arguments...); });

@@ -72,7 +72,7 @@ CounterSet counters_of(const LockedSlot& locked) {
 // Printing can cover the counters beyond `all`; a consumer's array cannot.
 template <class Visit>
 DAT_RETURN visit_counters(DAT_HANDLE handle, int index, bool reset, bool beyond_all, Visit visit) {
-  return shielded_catching([&] {
+  return no_cancel_catching([&] {
     const LockedSlot locked(handle, LockedSlot::Side::Lane);
     const CounterSet set = counters_of(locked);
     const auto chosen = static_cast<size_t>(index);

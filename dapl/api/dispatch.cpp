@@ -12,7 +12,7 @@ namespace {
 
 template <class Body>
 DAT_RETURN on_any_handle(DAT_HANDLE handle, bool arguments_valid, Body body) {
-  return shielded_catching([&] {
+  return no_cancel_catching([&] {
     const LockedSlot locked(handle, LockedSlot::Side::Lane);
     if (!locked) return failure(DAT_INVALID_HANDLE, DAT_INVALID_HANDLE1);
     if (!arguments_valid) return invalid_argument(2);

@@ -71,7 +71,7 @@ std::pair<const Registration&, std::string> entry_named(const char* name) {
 // Consumers probe entries in turn, so a failure is explained only to someone who is debugging.
 template <class Open>
 DAT_RETURN probing(const char* name, Open open) {
-  return shielded_catching([&] {
+  return no_cancel_catching([&] {
     configure_log();
     note_program_thread();
     const StandardNumbersTaken no_standard_numbers;
@@ -88,7 +88,7 @@ DAT_RETURN probing(const char* name, Open open) {
 }
 
 DAT_RETURN close_as(DAT_HANDLE_TYPE type, DAT_IA_HANDLE handle, DAT_CLOSE_FLAGS flags) {
-  return shielded_catching([&] {
+  return no_cancel_catching([&] {
     std::unique_ptr<Adapter> closing;
     {
       const LockedSlot locked(handle, LockedSlot::Side::Control, type);
@@ -145,7 +145,7 @@ DAT_RETURN close_query(DAT_IA_HANDLE handle) {
 extern "C" {
 
 void dat_provider_init(const DAT_PROVIDER_INFO* info, const char* parameters) {
-  dapl::shielded_catching(
+  dapl::no_cancel_catching(
       [&] { dat_registry_add_provider(&dapl::enter(*info, parameters != nullptr ? parameters : ""), info); });
 }
 

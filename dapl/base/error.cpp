@@ -41,8 +41,8 @@ DAT_RETURN code_for(int error_number) {
 
 }  // namespace
 
-Sentence formatted(const char* format, ...) noexcept {
-  Sentence text;
+ErrorText formatted(const char* format, ...) noexcept {
+  ErrorText text;
   va_list arguments;
   va_start(arguments, format);
   std::vsnprintf(text.data(), text.size(), format, arguments);
@@ -58,12 +58,12 @@ Error::Error(DAT_RETURN code, const char* format, ...) noexcept : code_(code) {
 }
 
 Error system_error(const char* operation, int error_number) noexcept {
-  const Sentence limit = limit_behind(operation, error_number);
+  const ErrorText limit = limit_behind(operation, error_number);
   const char* const cause = error_number == EMFILE ? "out of file descriptors" : error_text(error_number);
   return {code_for(error_number), "%s: %s%s%s", operation, cause, limit[0] != '\0' ? ", " : "", limit.data()};
 }
 
-Sentence cause_of(const std::exception& error) noexcept {
+ErrorText cause_of(const std::exception& error) noexcept {
   const bool no_memory = dynamic_cast<const std::bad_alloc*>(&error) != nullptr;
   return formatted("%s", no_memory ? system_error("malloc", ENOMEM).what() : error.what());
 }

@@ -13,8 +13,8 @@ constexpr DAT_RETURN failure(DAT_RETURN_TYPE type, DAT_RETURN_SUBTYPE subtype = 
 }
 
 // A sentence for the log. Holds no heap memory.
-using Sentence = std::array<char, 400>;
-[[gnu::format(printf, 1, 2)]] Sentence formatted(const char* format, ...) noexcept;
+using ErrorText = std::array<char, 400>;
+[[gnu::format(printf, 1, 2)]] ErrorText formatted(const char* format, ...) noexcept;
 
 // A return code and, where the code alone does not explain it, "cause; remedy" for the log.
 // Holds no heap memory, so it can report that memory has run out.
@@ -28,14 +28,14 @@ class Error : public std::exception {
 
  private:
   DAT_RETURN code_;
-  Sentence text_{};
+  ErrorText text_{};
 };
 
 // The error for a failed system or verbs call. It names the limit that may be the cause.
 Error system_error(const char* operation, int error_number) noexcept;
 
 // What to log of any exception. For memory that has run out, it names the limits.
-Sentence cause_of(const std::exception& error) noexcept;
+ErrorText cause_of(const std::exception& error) noexcept;
 
 // Returns `result`, or throws system_error(operation, errno) if it is negative.
 int checked(int result, const char* operation);

@@ -45,19 +45,19 @@ class LimitList {
     }
   }
 
-  const Sentence& text() const { return text_; }
+  const ErrorText& text() const { return text_; }
 
  private:
-  void add(const Sentence& limit) {
+  void add(const ErrorText& limit) {
     text_ = text_[0] == '\0' ? limit : formatted("%s; or %s", text_.data(), limit.data());
   }
 
-  Sentence text_{};
+  ErrorText text_{};
 };
 
 }  // namespace
 
-Sentence limit_behind(const char* operation, int error_number) noexcept {
+ErrorText limit_behind(const char* operation, int error_number) noexcept {
   const std::string_view call = operation;
   LimitList limits;
   // The second counts a user's descriptors on their way through Unix sockets.

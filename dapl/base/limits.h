@@ -7,6 +7,6 @@
 namespace dapl {
 
 // "NAME is VALUE; remedy", or nothing if no limit that is set explains the errno of this call.
-Sentence limit_behind(const char* operation, int error_number) noexcept;
+ErrorText limit_behind(const char* operation, int error_number) noexcept;
 
 }  // namespace dapl

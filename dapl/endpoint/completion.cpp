@@ -18,13 +18,13 @@ inline void Endpoint::complete_request(Status status) noexcept {
 
 void Endpoint::request_done(Status status) noexcept {
   if (status != DAT_DTO_SUCCESS || connection_.state() != ConnectionState::Connected) [[unlikely]] {
-    return request_done_rarely(status);
+    return request_done_slow(status);
   }
   complete_request(DAT_DTO_SUCCESS);
 }
 
 // A failure, a datagram, or a connection that is draining or ending.
-[[gnu::noinline]] void Endpoint::request_done_rarely(Status status) noexcept {
+[[gnu::noinline]] void Endpoint::request_done_slow(Status status) noexcept {
   if (connection_.state() == ConnectionState::Disconnected) return;
   complete_request(status);
   connection_.request_completed();

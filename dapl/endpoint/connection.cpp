@@ -207,7 +207,7 @@ void EndpointConnection::disconnect(bool graceful) {
     ++endpoint_.counters()[DCNT_EP_DISCONNECT];
     if (graceful) endpoint_.collect_requests();
     if (graceful && state() == State::Connected && !endpoint_.requests().idle()) {
-      endpoint_.configuration().request_evd->poller().observe();
+      endpoint_.configuration().request_evd->poller().start_background_polling();
       drain_ = Drain{};
       if (change(State::Connected, State::Draining)) {
         endpoint_.queue_pair()->report_all_requests();
@@ -300,7 +300,7 @@ DAT_EVENT_NUMBER EndpointConnection::closing_event() const {
 void EndpointConnection::finish() noexcept {
   const Configuration& configuration = endpoint_.configuration();
   next_check_.stop();
-  if (drain_) configuration.request_evd->poller().stop_observing();
+  if (drain_) configuration.request_evd->poller().stop_background_polling();
   drain_.reset();
   acknowledgement_checks_ = 0;
   flush_began_.reset();

@@ -146,7 +146,7 @@ class Endpoint final : private QueuePairEvents, public Object, public CacheAlign
   void failed(const char* cause) noexcept override;
   void data_arrived() noexcept override { connection_.data_arrived(); }
   inline void complete_request(Status status) noexcept;
-  void request_done_rarely(Status status) noexcept;
+  void request_done_slow(Status status) noexcept;
   void complete_receive(Operation& receive, const Arrival& arrival) noexcept;
   void note_failure(const Operation& operation) noexcept;
 

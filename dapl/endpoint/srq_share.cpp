@@ -10,7 +10,7 @@ namespace dapl {
 void SrqShare::set_watermarks(DAT_COUNT soft, DAT_COUNT hard) {
   const bool wanted = soft != DAT_WATERMARK_INFINITE || hard != DAT_WATERMARK_INFINITE;
   CompletionPoller& poller = endpoint_.configuration().receive_evd->poller();
-  if (wanted != observing_) wanted ? poller.observe() : poller.stop_observing();
+  if (wanted != observing_) wanted ? poller.start_background_polling() : poller.stop_background_polling();
   observing_ = wanted;
   soft_watermark_ = soft;
   hard_watermark_ = hard;

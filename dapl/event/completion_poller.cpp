@@ -50,9 +50,9 @@ Polled CompletionPoller::collect() noexcept {
 }
 
 void CompletionPoller::choose_listener() noexcept {
-  const Listener next = observers_ != 0      ? Listener::EventThread
-                        : waiter_ != nullptr ? Listener::Waiter
-                                             : Listener::Nobody;
+  const Listener next = background_users_ != 0 ? Listener::EventThread
+                        : waiter_ != nullptr   ? Listener::Waiter
+                                               : Listener::Nobody;
   close_bypass();
   if (std::exchange(listener_, next) == next || !queue_) return;
   constexpr std::array kNames{"nobody", "the waiter", "the event thread"};
@@ -72,19 +72,19 @@ void CompletionPoller::set_waiter(Waiter* waiter) noexcept {
 }
 
 // Leaves the first poll to the event thread, because a device may ask for this from inside a post.
-void CompletionPoller::observe() {
+void CompletionPoller::start_background_polling() {
   assert(lane_.held());
-  if (observers_ == 0 && queue_) {
+  if (background_users_ == 0 && queue_) {
     if (queue_->descriptor() >= 0) descriptor_watch_.start(queue_->descriptor());
     next_batch_.start({});
   }
-  ++observers_;
+  ++background_users_;
   choose_listener();
 }
 
-void CompletionPoller::stop_observing() noexcept {
-  assert(lane_.held() && observers_ > 0);
-  if (--observers_ != 0) return;
+void CompletionPoller::stop_background_polling() noexcept {
+  assert(lane_.held() && background_users_ > 0);
+  if (--background_users_ != 0) return;
   descriptor_watch_.stop();
   next_batch_.stop();
   choose_listener();
@@ -114,7 +114,7 @@ void CompletionPoller::serve_descriptor() noexcept {
 // Arming covers only the completions to come, so those that are there already must be polled afterwards.
 void CompletionPoller::arm_and_collect() noexcept {
   queue_->arm(solicited_only());
-  if (queue_->descriptor() >= 0 && collect() == Polled::More && observers_ != 0) next_batch_.start({});
+  if (queue_->descriptor() >= 0 && collect() == Polled::More && background_users_ != 0) next_batch_.start({});
 }
 
 // Most devices do not tell a poll whether a completion was solicited, so a solicited wait does not spin.
@@ -128,7 +128,7 @@ void CompletionPoller::make_wake_up() {
   } catch (const std::exception&) {
     // Out of descriptors, which must not stop a running job. The event thread needs none, and takes over for
     // good.
-    observe();
+    start_background_polling();
   }
 }
 

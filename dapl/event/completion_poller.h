@@ -51,8 +51,8 @@ class CompletionPoller final : private CompletionQueueEvents {
   }
   Polled collect() noexcept;
 
-  void observe() override;
-  void stop_observing() noexcept override;
+  void start_background_polling() override;
+  void stop_background_polling() noexcept override;
   // The consumer is about to sleep on the EVD's CNO.
   void hand_over() noexcept;
 
@@ -95,7 +95,7 @@ class CompletionPoller final : private CompletionQueueEvents {
   Waiter* waiter_ = nullptr;
   const Lane& lane_;
   Listener listener_ = Listener::Nobody;
-  int observers_ = 0;
+  int background_users_ = 0;
   int solicited_sources_ = 0;
   int other_sources_ = 0;
   Tally tally_;

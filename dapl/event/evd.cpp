@@ -137,9 +137,9 @@ void Evd::set_cno(Cno* cno) {
     lane().merge(cno->lane());
   }
   const Guard guard(lane());
-  if (cno != nullptr) poller_.observe();
+  if (cno != nullptr) poller_.start_background_polling();
   if (cno_) {
-    poller_.stop_observing();
+    poller_.stop_background_polling();
     cno_->detach(*this);
   }
   cno_ = cno;

@@ -21,7 +21,7 @@ constexpr std::chrono::seconds kLookInterval{1};
 bool only_event_threads_live() {
   const std::unique_ptr<DIR, int (*)(DIR*)> threads(opendir("/proc/self/task"), closedir);
   if (!threads) return false;
-  const Sentence own_name = formatted("(%s)", kEventThreadName);
+  const ErrorText own_name = formatted("(%s)", kEventThreadName);
   while (const dirent* const thread = readdir(threads.get())) {
     if (thread->d_name[0] == '.') continue;
     const KernelFile status(formatted("/proc/self/task/%s/stat", thread->d_name).data());

@@ -79,8 +79,8 @@ class CompletionQueueEvents {
 
   // [lane] Between these two calls, which nest, completions are polled as they happen even if no consumer
   // asks: for a device that has work which only a poll moves on. The first can throw.
-  virtual void observe() = 0;
-  virtual void stop_observing() noexcept = 0;
+  virtual void start_background_polling() = 0;
+  virtual void stop_background_polling() noexcept = 0;
 
  protected:
   ~CompletionQueueEvents() = default;

@@ -118,8 +118,8 @@ Alternatives GidTable::alternatives_to(const Gid& proposed) const {
   return others;
 }
 
-Sentence GidTable::list() const noexcept {
-  Sentence text{};
+ErrorText GidTable::list() const noexcept {
+  ErrorText text{};
   for (const LocalGid& entry : entries_) {
     if (entry.gid.type != preferred().gid.type) continue;
     text = formatted("%s%s%u (%s)", text.data(), text[0] != 0 ? ", " : "", entry.index,

@@ -66,7 +66,7 @@ class GidTable {
   const LocalGid* match(const Gid& peer) const;
   const LocalGid* find(const Gid& gid) const;
   // "1 (192.0.2.1), 3 (2001:db8::1)", for a message: those of the preferred type, by index.
-  Sentence list() const noexcept;
+  ErrorText list() const noexcept;
   bool contains(const GidBytes& bytes) const;
   // Those that a peer may choose in place of `proposed`: the other IPv4 GIDs of its type.
   Alternatives alternatives_to(const Gid& proposed) const;

@@ -51,7 +51,7 @@ void CompletionQueue::Reservation::drain(Guard& guard) const noexcept {
 void CompletionQueue::Reservation::set_observed(bool observed) {
   assert(queue().lane_.held());
   if (observed == observed_) return;
-  observed ? queue().events_.observe() : queue().events_.stop_observing();
+  observed ? queue().events_.start_background_polling() : queue().events_.stop_background_polling();
   observed_ = observed;
 }
 
@@ -144,10 +144,10 @@ Polled CompletionQueue::poll_all() noexcept {
   return outcome;
 }
 
-void CompletionQueue::report_rare(const ibv_wc& completion) noexcept {
+void CompletionQueue::report_slow(const ibv_wc& completion) noexcept {
   const WorkId id(completion.wr_id);
   if (id.kind() != WorkKind::SharedReceive) {
-    static_cast<DeviceQueuePair*>(id.queue_pair())->report_rare(completion);
+    static_cast<DeviceQueuePair*>(id.queue_pair())->report_slow(completion);
   } else if (const auto sharer = sharers_.find(completion.qp_num); sharer != sharers_.end()) {
     sharer->second->report_shared_receive(completion);
   }

@@ -100,7 +100,7 @@ class CompletionQueue final : public dapl::CompletionQueue {
   Polled poll(ibv_cq* cq) noexcept;
   Polled poll_guarded(ibv_cq* cq) noexcept;  // against cancellation
   Polled poll_all() noexcept;
-  void report_rare(const ibv_wc& completion) noexcept;
+  void report_slow(const ibv_wc& completion) noexcept;
 
   ibv_cq* only_cq_ = nullptr;  // null if there are several, or if polls must be guarded
   // What ibv_poll_cq has given. A dequeue may leave some of it for the next.

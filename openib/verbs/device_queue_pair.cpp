@@ -12,7 +12,7 @@ namespace {
 constexpr uint32_t kModestDepth = 1024;
 
 // A device needs microseconds to finish the packet in hand, but not all of them say when they have.
-constexpr auto kLastReceivePatience = std::chrono::milliseconds(5);
+constexpr auto kLastReceiveTimeout = std::chrono::milliseconds(5);
 
 // Hardware flushes in microseconds, but hfi1 and soft-RoCE leave it to a kernel thread, which may have to
 // wait for a processor.
@@ -191,7 +191,7 @@ bool DeviceQueuePair::try_move_to(ibv_qp_state state) noexcept {
   return ibv_modify_qp(native(), &attributes, IBV_QP_STATE) == 0;
 }
 
-void DeviceQueuePair::report_rare(const ibv_wc& completion) noexcept {
+void DeviceQueuePair::report_slow(const ibv_wc& completion) noexcept {
   if (completion.status != IBV_WC_SUCCESS) return report_failure(completion);
   const WorkId id(completion.wr_id);
   if (id.kind() == WorkKind::Receive) return report_receive(arrival_of(completion, setting_.port));
@@ -308,7 +308,7 @@ void DeviceQueuePair::last_receive_reached() noexcept {
 void DeviceQueuePair::await_last_receive() noexcept {
   const Port& port = setting_.port;
   if (!device_stopped_ || !connected_ || port.is_iwarp() || port.driver().soft_roce) return;
-  const Clock::time_point deadline = Clock::now() + kLastReceivePatience;
+  const Clock::time_point deadline = Clock::now() + kLastReceiveTimeout;
   while (!last_receive_reached_ && Clock::now() < deadline) {
     setting_.async_events.read_some();
     sched_yield();

@@ -63,7 +63,7 @@ class DeviceQueuePair final : public QueuePair {
   void report_receive(const Arrival& arrival) noexcept;
   // The core has taken one of the first two by itself.
   void retire(NextCompletion::Kind kind) noexcept;
-  void report_rare(const ibv_wc& completion) noexcept;
+  void report_slow(const ibv_wc& completion) noexcept;
   void report_shared_receive(const ibv_wc& completion) noexcept;
 
   // From asynchronous events, under the control lock.
@@ -87,7 +87,7 @@ class DeviceQueuePair final : public QueuePair {
   // flags.
   DAT_RETURN submit(uint32_t flags, uint32_t length, unsigned allowed,
                     Dependencies dependencies = {}) noexcept;
-  DAT_RETURN submit_rare(WorkKind kind, uint32_t flags, unsigned allowed, Dependencies dependencies) noexcept;
+  DAT_RETURN submit_slow(WorkKind kind, uint32_t flags, unsigned allowed, Dependencies dependencies) noexcept;
   DAT_RETURN submit_signalled(WorkKind kind, uint32_t flags, Dependencies dependencies = {}) noexcept;
   DAT_RETURN submit_empty_write(WorkKind kind, uint32_t flags) noexcept;
   DAT_RETURN held(bool success) noexcept;

@@ -49,11 +49,11 @@ class Owned {
     if (object_ == nullptr) throw verbs_error(operation, errno);
   }
   Owned(Owned&& other) noexcept
-      : object_(std::exchange(other.object_, nullptr)), heir_(std::move(other.heir_)) {}
+      : object_(std::exchange(other.object_, nullptr)), deferred_owner_(std::move(other.deferred_owner_)) {}
   Owned& operator=(Owned&& other) noexcept {
     reset();
     object_ = std::exchange(other.object_, nullptr);
-    heir_ = std::move(other.heir_);
+    deferred_owner_ = std::move(other.deferred_owner_);
     return *this;
   }
   ~Owned() { reset(); }
@@ -72,7 +72,7 @@ class Owned {
   void reset() noexcept {
     Object* const object = std::exchange(object_, nullptr);
     if (object == nullptr) return;
-    if (const auto heir = std::exchange(heir_, {}).lock()) {
+    if (const auto heir = std::exchange(deferred_owner_, {}).lock()) {
       heir->object_ = object;
     } else {
       Destroy(object);
@@ -80,16 +80,16 @@ class Owned {
   }
 
   Pin pin() {
-    std::shared_ptr<Owned> heir = heir_.lock();
-    if (!heir) heir_ = heir = std::make_shared<Owned>();
+    std::shared_ptr<Owned> heir = deferred_owner_.lock();
+    if (!heir) deferred_owner_ = heir = std::make_shared<Owned>();
     return heir;
   }
-  bool pinned() const { return object_ != nullptr && !heir_.expired(); }
-  void unpin() noexcept { heir_.reset(); }
+  bool pinned() const { return object_ != nullptr && !deferred_owner_.expired(); }
+  void unpin() noexcept { deferred_owner_.reset(); }
 
  private:
   Object* object_ = nullptr;
-  std::weak_ptr<Owned> heir_;  // what the pins share: it takes the object when this lets go
+  std::weak_ptr<Owned> deferred_owner_;  // what the pins share: it takes the object when this lets go
 };
 
 // The calls behind these have internal linkage, which a template argument in a header must not have.

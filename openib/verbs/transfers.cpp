@@ -12,7 +12,7 @@ namespace {
 constexpr unsigned kSendFlags = IBV_SEND_SIGNALED | IBV_SEND_FENCE | IBV_SEND_INLINE | IBV_SEND_SOLICITED;
 constexpr unsigned kWriteFlags = kSendFlags & ~IBV_SEND_SOLICITED;
 constexpr unsigned kDatagramFlags = kSendFlags & ~IBV_SEND_FENCE;
-constexpr unsigned kReadFlags = IBV_SEND_SIGNALED;  // and a fence that is asked for: see submit_rare()
+constexpr unsigned kReadFlags = IBV_SEND_SIGNALED;  // and a fence that is asked for: see submit_slow()
 
 constexpr uint32_t kRareFlags = DAT_COMPLETION_SOLICITED_WAIT_FLAG | DAT_COMPLETION_BARRIER_FENCE_FLAG;
 
@@ -102,7 +102,7 @@ int DeviceQueuePair::issue_any(ibv_send_wr& request) noexcept {
   } else {
     set_flags(standing_flags_ | ((flags & DAT_COMPLETION_SUPPRESS_FLAG) == 0 ? IBV_SEND_SIGNALED : 0));
     if ((flags & kRareFlags) != 0 || !requests_.has_room()) [[unlikely]] {
-      return submit_rare(WorkKind::Request, flags, allowed, dependencies);
+      return submit_slow(WorkKind::Request, flags, allowed, dependencies);
     }
     count_in(request_, WorkKind::Request);
   }
@@ -110,7 +110,7 @@ int DeviceQueuePair::issue_any(ibv_send_wr& request) noexcept {
   return result == 0 ? DAT_RETURN{DAT_SUCCESS} : result_of_post(withdraw(request_, result));
 }
 
-[[gnu::noinline]] DAT_RETURN DeviceQueuePair::submit_rare(WorkKind kind, uint32_t flags, unsigned allowed,
+[[gnu::noinline]] DAT_RETURN DeviceQueuePair::submit_slow(WorkKind kind, uint32_t flags, unsigned allowed,
                                                           Dependencies dependencies) noexcept {
   const Port& port = setting_.port;
   if ((flags & DAT_COMPLETION_SOLICITED_WAIT_FLAG) != 0 && port.driver().takes_solicited_sends)
@@ -135,7 +135,7 @@ DAT_RETURN DeviceQueuePair::submit_signalled(WorkKind kind, uint32_t flags,
                                              Dependencies dependencies) noexcept {
   packer_.fill(request_, {});
   request_.send_flags = standing_flags_ | IBV_SEND_SIGNALED;
-  return submit_rare(kind, flags, kWriteFlags, dependencies);
+  return submit_slow(kind, flags, kWriteFlags, dependencies);
 }
 
 // For a request that has only to complete in its turn.
@@ -335,7 +335,7 @@ inline void CompletionQueue::report_batch() noexcept {
     } else if (success && id.kind() == WorkKind::Receive && (completion.wc_flags & kRareArrival) == 0) {
       queue_pair->report_receive({.length = completion.byte_len});
     } else {
-      report_rare(completion);
+      report_slow(completion);
     }
   }
 }

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "dapl/net/waiting_callers.h"
+#include "dapl/net/pending_sockets.h"
 #include "soft/cm/passive_connection.h"
 
 namespace dapl::soft {
@@ -20,7 +20,7 @@ class SoftListener final : public Listener, private RequestEvents {
   uint16_t port_;
   ListenerEvents& events_;
   Clock::time_point quiet_until_;  // strange callers must not fill the log
-  WaitingCallers<PassiveConnection> callers_;
+  PendingSockets<PassiveConnection> callers_;
 };
 
 }  // namespace dapl::soft

@@ -61,7 +61,7 @@ inline bool Transport::take_payload(uint32_t most) noexcept {
 }
 
 // Any frame that Responder::take_at_once does not take. True once it is finished with.
-[[gnu::noinline]] bool Transport::receive_slowly(bool first, uint32_t budget) noexcept {
+[[gnu::noinline]] bool Transport::receive_slow(bool first, uint32_t budget) noexcept {
   if (answered_) complete_answered();  // before this frame can fail the queue pair
   if (stage_ == Stage::Admission) {
     if (const Responder::Obstacle obstacle = responder_.obstacle(incoming_);

@@ -108,7 +108,7 @@ class Transport {
   enum class Output : uint8_t { Idle, Due, Blocked };
 
   bool is_answer(const Frame& frame) const noexcept;
-  bool receive_slowly(bool first, uint32_t budget) noexcept;
+  bool receive_slow(bool first, uint32_t budget) noexcept;
   bool may_hold(Responder::Obstacle obstacle) const noexcept;
   bool admit() noexcept;
   bool take_payload(uint32_t most) noexcept;
@@ -194,7 +194,7 @@ bool Transport::receive(Channel& channel, bool answer_first) noexcept {
     }
     if (stage_ == Stage::Admission && responder_.take_at_once(incoming_, channel.at_hand())) [[likely]] {
       bytes_received_ += incoming_.size;
-    } else if (!receive_slowly(frames == 0, kBatchBytes)) {
+    } else if (!receive_slow(frames == 0, kBatchBytes)) {
       break;
     }
     stage_ = Stage::Header;

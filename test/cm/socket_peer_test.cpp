@@ -81,7 +81,7 @@ class Socket {
   }
 
   void await() const {
-    if (!readable(patience())) fail("nothing came on the socket");
+    if (!readable(event_timeout())) fail("nothing came on the socket");
   }
 
   int fd_;

@@ -186,7 +186,7 @@ TEST_P(Cnos, ADescriptorIsReadableFromTheTriggerUntilThatIsTaken) {
   for (uint64_t i = 0; i < 3; ++i) {
     EXPECT_EQ(poll(&watch, 1, 0), 0);
     deliver_message(i);
-    ASSERT_EQ(poll(&watch, 1, static_cast<int>(patience() / 1000)), 1);
+    ASSERT_EQ(poll(&watch, 1, static_cast<int>(event_timeout() / 1000)), 1);
     DAT_EVD_HANDLE trigger = nullptr;
     MUST(dat_cno_trigger(polled, &trigger));
     EXPECT_EQ(trigger, receiver.receives.get());

@@ -107,28 +107,31 @@ TEST_P(Connecting, ToNobodyIsRejectedOnceByTheProvider) {
 
 TEST_P(Connecting, RefusesBadArgumentsAndChangesNothing) {
   std::string data = pattern(most_data + 1, 4);
-  EXPECT_REFUSED(dat_ep_connect(client.ep, nullptr, contact.qualifier, patience(), 0, nullptr, {}, {}),
+  EXPECT_REFUSED(dat_ep_connect(client.ep, nullptr, contact.qualifier, event_timeout(), 0, nullptr, {}, {}),
                  DAT_INVALID_PARAMETER, DAT_INVALID_ARG2);
   EXPECT_REFUSED(try_connect(0, 0, nullptr), DAT_INVALID_PARAMETER, DAT_INVALID_ARG4);
-  EXPECT_REFUSED(try_connect(patience(), -1, data.data()), DAT_INVALID_PARAMETER, DAT_INVALID_ARG5);
-  EXPECT_REFUSED(try_connect(patience(), data.size(), data.data()), DAT_INVALID_PARAMETER, DAT_INVALID_ARG5);
-  EXPECT_REFUSED(try_connect(patience(), 4, nullptr), DAT_INVALID_PARAMETER, DAT_INVALID_ARG6);
-  EXPECT_REFUSED(try_connect(patience(), 0, nullptr, DAT_QOS_PREMIUM), DAT_MODEL_NOT_SUPPORTED);
-  EXPECT_REFUSED(try_connect(patience(), 0, nullptr, {}, DAT_CONNECT_MULTIPATH_REQUIRED_FLAG),
+  EXPECT_REFUSED(try_connect(event_timeout(), -1, data.data()), DAT_INVALID_PARAMETER, DAT_INVALID_ARG5);
+  EXPECT_REFUSED(try_connect(event_timeout(), data.size(), data.data()), DAT_INVALID_PARAMETER,
+                 DAT_INVALID_ARG5);
+  EXPECT_REFUSED(try_connect(event_timeout(), 4, nullptr), DAT_INVALID_PARAMETER, DAT_INVALID_ARG6);
+  EXPECT_REFUSED(try_connect(event_timeout(), 0, nullptr, DAT_QOS_PREMIUM), DAT_MODEL_NOT_SUPPORTED);
+  EXPECT_REFUSED(try_connect(event_timeout(), 0, nullptr, {}, DAT_CONNECT_MULTIPATH_REQUIRED_FLAG),
                  DAT_MODEL_NOT_SUPPORTED);
   EXPECT_REFUSED(
-      dat_ep_connect(client.ep, Address().get(), contact.qualifier, patience(), 0, nullptr, {}, {}),
+      dat_ep_connect(client.ep, Address().get(), contact.qualifier, event_timeout(), 0, nullptr, {}, {}),
       DAT_INVALID_ADDRESS);
   connect(client, server);
 }
 
 TEST_P(Connecting, IsRefusedUnlessUnconnected) {
   client.ep.connect(contact);
-  EXPECT_REFUSED(try_connect(patience(), 0, nullptr), DAT_INVALID_STATE, DAT_INVALID_STATE_EP_ACTCONNPENDING);
+  EXPECT_REFUSED(try_connect(event_timeout(), 0, nullptr), DAT_INVALID_STATE,
+                 DAT_INVALID_STATE_EP_ACTCONNPENDING);
   complete_connection(client, listener.evd, server);
-  EXPECT_REFUSED(try_connect(patience(), 0, nullptr), DAT_INVALID_STATE, DAT_INVALID_STATE_EP_CONNECTED);
+  EXPECT_REFUSED(try_connect(event_timeout(), 0, nullptr), DAT_INVALID_STATE, DAT_INVALID_STATE_EP_CONNECTED);
   disconnect(client, server);
-  EXPECT_REFUSED(try_connect(patience(), 0, nullptr), DAT_INVALID_STATE, DAT_INVALID_STATE_EP_DISCONNECTED);
+  EXPECT_REFUSED(try_connect(event_timeout(), 0, nullptr), DAT_INVALID_STATE,
+                 DAT_INVALID_STATE_EP_DISCONNECTED);
 }
 
 TEST_P(Connecting, ARefusedAnswerLeavesTheRequestOpen) {
@@ -164,13 +167,13 @@ TEST_P(Connecting, ARequestCanBeHandedToAnotherListener) {
 TEST_P(Connecting, ADuplicateGoesWhereTheOriginalWent) {
   const Side second_client(host);
   const Side second_server(host);
-  EXPECT_REFUSED(dat_ep_dup_connect(second_client.ep, client.ep, patience(), 0, nullptr, {}),
+  EXPECT_REFUSED(dat_ep_dup_connect(second_client.ep, client.ep, event_timeout(), 0, nullptr, {}),
                  DAT_INVALID_STATE);
   client.ep.connect(contact);
   complete_connection(client, listener.evd, server);
-  EXPECT_REFUSED(dat_ep_dup_connect(second_client.ep, client.ep, patience(), 4, nullptr, {}),
+  EXPECT_REFUSED(dat_ep_dup_connect(second_client.ep, client.ep, event_timeout(), 4, nullptr, {}),
                  DAT_INVALID_PARAMETER, DAT_INVALID_ARG5);
-  MUST(dat_ep_dup_connect(second_client.ep, client.ep, patience(), 0, nullptr, DAT_QOS_BEST_EFFORT));
+  MUST(dat_ep_dup_connect(second_client.ep, client.ep, event_timeout(), 0, nullptr, DAT_QOS_BEST_EFFORT));
   complete_connection(second_client, listener.evd, second_server);
   disconnect(client, server);
   transfer(second_client, second_server);
@@ -180,7 +183,7 @@ TEST_P(Connecting, TimesOutOnceAndALateAcceptChangesNothing) {
   client.ep.receive(client.buffer.local(), 1);
   // A deadline may pass before a loaded machine has even sent the request.
   std::optional<DAT_EVENT> arrival;
-  for (DAT_TIMEOUT timeout = kShortTimeout; !arrival && timeout < patience(); timeout *= 2) {
+  for (DAT_TIMEOUT timeout = kShortTimeout; !arrival && timeout < event_timeout(); timeout *= 2) {
     MUST(dat_ep_reset(client.ep));
     const auto start = Clock::now();
     client.ep.connect(contact, {}, timeout);
@@ -223,7 +226,7 @@ TEST_P(Connecting, ToASilentPeerTimesOutWithOneLineThatNamesItAndTheStage) {
 }
 
 TEST_P(Connecting, ADeadlineEndsWithTheAttempt) {
-  for (DAT_TIMEOUT timeout = kShortTimeout; timeout < patience(); timeout *= 2) {
+  for (DAT_TIMEOUT timeout = kShortTimeout; timeout < event_timeout(); timeout *= 2) {
     const Listener own(ia);
     const Side active(host);
     const Side passive(host);
@@ -261,7 +264,7 @@ TEST_P(Connecting, ThreadsMayShareOneReadOnlyAddress) {
   const auto connect_call = [&](const Side& side, const Listener& target) {
     return [&] {
       return dat_ep_connect(side.ep, reinterpret_cast<sockaddr*>(page.data()), target.contact.qualifier,
-                            patience(), 0, nullptr, {}, {});
+                            event_timeout(), 0, nullptr, {}, {});
     };
   };
   const Listener second_listener(ia);

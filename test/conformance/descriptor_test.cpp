@@ -122,8 +122,8 @@ CHILD_ROLE(runs_out_of_descriptors) {
   {
     // The request gets out, and its listener may be left with nothing to take it on.
     DescriptorHoard hoard;
-    while (dat_ep_connect(client.ep, contact.address.get(), contact.qualifier, patience(), 0, nullptr, {},
-                          {}) != DAT_SUCCESS) {
+    while (dat_ep_connect(client.ep, contact.address.get(), contact.qualifier, event_timeout(), 0, nullptr,
+                          {}, {}) != DAT_SUCCESS) {
       hoard.release_one();
     }
     const uint64_t before = cpu_microseconds();

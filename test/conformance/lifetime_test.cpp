@@ -86,7 +86,7 @@ TEST_P(Footprint, AbruptClosesInMidFlightLeaveNothing) {
     const Pair pair(host);
     const Listener listener(host.ia);
     const Side asking(host);
-    asking.ep.connect(listener.contact, {}, patience());
+    asking.ep.connect(listener.contact, {}, event_timeout());
     pair.passive.ep.receive(pair.passive.buffer.local(), 1);
     pair.active.ep.send(pair.active.buffer.local(), 2);
     host.ia.free();
@@ -126,7 +126,7 @@ TEST_P(Freeing, AnEndpointIsSafeAtEveryStageOfItsLife) {
     Side client(host);
     Side server(host);
     client.ep.receive(client.buffer.local(), 1);
-    client.ep.connect(listener.contact, {}, patience());
+    client.ep.connect(listener.contact, {}, event_timeout());
     if (stage >= 1) server.ep.accept(listener.evd.expect_request());
     if (stage >= 2) server.connection.expect(DAT_CONNECTION_EVENT_ESTABLISHED);
     if (stage >= 3) server.ep.send(server.buffer.local(), 2);

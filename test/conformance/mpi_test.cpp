@@ -247,7 +247,7 @@ TEST_P(OpenMpi, GrowsItsCombinedEvdsWhileARequestWaitsAndOnlyEverDequeues) {
   const Buffer identity(zone, 72);
   const Endpoint client(zone, data, data, control);
   const Endpoint server(zone, data, data, control);
-  client.connect(contact, {}, patience());
+  client.connect(contact, {}, event_timeout());
   DAT_CR_HANDLE request = poll(control, DAT_CONNECTION_REQUEST_EVENT).cr_arrival_event_data.cr_handle;
   MUST(dat_evd_resize(control, 512));
   server.accept(request);

@@ -35,7 +35,7 @@ CHILD_ROLE(exits_with_everything_busy) {
   const Side asking(host);
   const EvdWaiter waiter(pair.active.receives);
   // On iWARP the kernel keeps a process from ending until its request has an answer.
-  if (!host.ia.is_iwarp()) asking.ep.connect(listener.contact, {}, patience());
+  if (!host.ia.is_iwarp()) asking.ep.connect(listener.contact, {}, event_timeout());
   pair.active.ep.send(pair.active.buffer.local(), 1);
   std::exit(5);
 }
@@ -107,7 +107,7 @@ TEST_P(InAProcess, OnlyWaitsAreCancellationPoints) {
       const Listener listener(host.ia);
       const auto poll = [](const Evd& evd) {
         std::optional<DAT_EVENT> event;
-        for (const auto start = Clock::now(); !event && microseconds_since(start) < patience();
+        for (const auto start = Clock::now(); !event && microseconds_since(start) < event_timeout();
              sched_yield()) {
           event = evd.dequeue();
         }

@@ -177,7 +177,7 @@ bool byte_appears(const Memory& memory, size_t offset) {
   const auto start = Clock::now();
   for (unsigned spins = 1; memory.byte(offset) == 0; ++spins) {
     if (spins % 1024 != 0) continue;
-    if (microseconds_since(start) > patience()) return false;
+    if (microseconds_since(start) > event_timeout()) return false;
     sched_yield();
   }
   return true;

@@ -314,7 +314,7 @@ TEST_P(CommonPoints, QueryShowsHowTheyWereMade) {
 
 TEST_P(CommonPoints, TakeConnectionsUntilFreed) {
   std::string greeting = "hello";
-  MUST(dat_ep_common_connect(client.ep, address.get(), patience(), 5, greeting.data()));
+  MUST(dat_ep_common_connect(client.ep, address.get(), event_timeout(), 5, greeting.data()));
   const auto arrival = requests.expect(DAT_CONNECTION_REQUEST_EVENT).event_data.cr_arrival_event_data;
   EXPECT_EQ(arrival.sp_handle.csp_handle, csp.get());
   EXPECT_TRUE(private_data_of(arrival.cr_handle).starts_with(greeting));
@@ -325,7 +325,7 @@ TEST_P(CommonPoints, TakeConnectionsUntilFreed) {
   MUST(dat_csp_free(csp));
   transfer(client, server);
   const Side late(host);
-  MUST(dat_ep_common_connect(late.ep, address.get(), patience(), 0, nullptr));
+  MUST(dat_ep_common_connect(late.ep, address.get(), event_timeout(), 0, nullptr));
   late.connection.expect(DAT_CONNECTION_EVENT_NON_PEER_REJECTED);
 }
 
@@ -342,10 +342,10 @@ TEST_P(CommonPoints, RefuseBadArguments) {
                  DAT_INVALID_HANDLE_EVD_CR);
   EXPECT_REFUSED(dat_csp_create(ia, &stream, address.get(), requests, nullptr), DAT_INVALID_PARAMETER,
                  DAT_INVALID_ARG5);
-  EXPECT_REFUSED(dat_ep_common_connect(client.ep, address.get(), patience(), 4, nullptr),
+  EXPECT_REFUSED(dat_ep_common_connect(client.ep, address.get(), event_timeout(), 4, nullptr),
                  DAT_INVALID_PARAMETER, DAT_INVALID_ARG5);
-  EXPECT_REFUSED(dat_ep_common_connect(client.ep, nullptr, patience(), 0, nullptr), DAT_INVALID_PARAMETER,
-                 DAT_INVALID_ARG2);
+  EXPECT_REFUSED(dat_ep_common_connect(client.ep, nullptr, event_timeout(), 0, nullptr),
+                 DAT_INVALID_PARAMETER, DAT_INVALID_ARG2);
 }
 
 }  // namespace

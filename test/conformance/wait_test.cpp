@@ -66,7 +66,7 @@ TEST_P(Waits, TimeOutNoSoonerThanAskedAndTakeNothing) {
   for (const Evd* evd : both) {
     raise_event(*evd, 1);
     raise_event(*evd, 2);
-    MUST(dat_evd_wait(*evd, patience(), 2, &event, &remaining));
+    MUST(dat_evd_wait(*evd, event_timeout(), 2, &event, &remaining));
     const auto start = Clock::now();
     EXPECT_REFUSED(dat_evd_wait(*evd, kTimeout, 2, &event, &remaining), DAT_TIMEOUT_EXPIRED);
     EXPECT_GE(microseconds_since(start), kTimeout);
@@ -113,7 +113,7 @@ TEST_P(Waits, EndWhenTheEvdTurnsUnwaitable) {
     MUST(dat_evd_set_unwaitable(*evd));
     EXPECT_REFUSED(waiter.call.result(), DAT_INVALID_STATE);
     raise_event(*evd, 1);
-    EXPECT_REFUSED(dat_evd_wait(*evd, patience(), 1, &event, &remaining), DAT_INVALID_STATE);
+    EXPECT_REFUSED(dat_evd_wait(*evd, event_timeout(), 1, &event, &remaining), DAT_INVALID_STATE);
     EXPECT_TRUE(eventually([&] { return evd->dequeue().has_value(); }));
     MUST(dat_evd_clear_unwaitable(*evd));
     expect_usable(*evd);
@@ -168,7 +168,7 @@ TEST_P(Waits, ForOtherEventsThanTransfersOutlastAHandlerThatRestarts) {
   handler.sa_handler = [](int) { ++handled; };
   handler.sa_flags = SA_RESTART;
   ASSERT_EQ(sigaction(SIGUSR1, &handler, &previous), 0);
-  for (const DAT_TIMEOUT timeout : {DAT_TIMEOUT_INFINITE, patience()}) {
+  for (const DAT_TIMEOUT timeout : {DAT_TIMEOUT_INFINITE, event_timeout()}) {
     handled = 0;
     const EvdWaiter waiter(plain, 1, timeout);
     waiter.call.signal(SIGUSR1);

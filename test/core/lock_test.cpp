@@ -9,7 +9,7 @@
 
 #include "dapl/base/descriptor.h"
 #include "dapl/loop/loop.h"
-#include "test/support/patience.h"
+#include "test/support/timing.h"
 
 namespace dapl {
 namespace {

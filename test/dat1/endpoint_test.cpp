@@ -74,7 +74,7 @@ TEST_P(Endpoints, ConnectWithPrivateDataThenDisconnectAndReset) {
 
 TEST_P(Endpoints, ASecondConnectionToTheSamePeerIsRejected) {
   connect();
-  MUST(dat_ep_dup_connect(make_ep(active), active.ep, kPatience, 0, nullptr, DAT_QOS_BEST_EFFORT));
+  MUST(dat_ep_dup_connect(make_ep(active), active.ep, kTimeout, 0, nullptr, DAT_QOS_BEST_EFFORT));
   MUST(dat_cr_reject(next_request().cr_handle));
   expect_event(active.connection, DAT_CONNECTION_EVENT_PEER_REJECTED);
 }
@@ -261,7 +261,7 @@ TEST_P(Transfers, CompleteInOrderRoundAfterRound) {
     MUST(dat_ep_post_rdma_read(active.ep, 1, &back, cookie(3), &target, kSignalled));
     DAT_EVENT event{};
     DAT_COUNT remaining = 0;
-    MUST(dat_evd_wait(active.transfers, kPatience, 3, &event, &remaining));
+    MUST(dat_evd_wait(active.transfers, kTimeout, 3, &event, &remaining));
     for (const DAT_UINT64 next : {2, 3}) {
       MUST(dat_evd_dequeue(active.transfers, &event));
       EXPECT_EQ(event.event_data.dto_completion_event_data.user_cookie.as_64, next);

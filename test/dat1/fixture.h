@@ -23,7 +23,7 @@ constexpr DAT_RETURN failure(DAT_RETURN_TYPE type, DAT_RETURN_SUBTYPE subtype = 
   return DAT_CLASS_ERROR | static_cast<DAT_RETURN>(type) | static_cast<DAT_RETURN>(subtype);
 }
 
-constexpr DAT_TIMEOUT kPatience = 60'000'000;
+constexpr DAT_TIMEOUT kTimeout = 60'000'000;
 constexpr DAT_VLEN kBeyond32Bits = (DAT_VLEN{1} << 32) + 8;
 constexpr auto kSignalled = DAT_COMPLETION_DEFAULT_FLAG;
 
@@ -58,7 +58,7 @@ class Output {
 inline DAT_EVENT expect_event(DAT_EVD_HANDLE evd, DAT_EVENT_NUMBER number) {
   Output<DAT_EVENT> event;
   DAT_COUNT remaining = 0;
-  MUST(dat_evd_wait(evd, kPatience, 1, event.get(), &remaining));
+  MUST(dat_evd_wait(evd, kTimeout, 1, event.get(), &remaining));
   if (event->event_number != number)
     throw std::runtime_error("got event " + std::to_string(event->event_number));
   EXPECT_EQ(event->evd_handle, evd);
@@ -135,7 +135,7 @@ class Dat12Test : public testing::TestWithParam<std::string> {
 
   // Starts to connect the active end, and gives what the listener hears.
   DAT_CR_ARRIVAL_EVENT_DATA request(std::string private_data = "") const {
-    MUST(dat_ep_connect(active.ep, limits.ia_address_ptr, qualifier, kPatience, private_data.size(),
+    MUST(dat_ep_connect(active.ep, limits.ia_address_ptr, qualifier, kTimeout, private_data.size(),
                         private_data.data(), DAT_QOS_BEST_EFFORT, DAT_CONNECT_DEFAULT_FLAG));
     return next_request();
   }

@@ -224,7 +224,7 @@ TEST_P(Objects, ACnoReportsItsAgentAndHearsOfEnabledEvds) {
   EXPECT_EQ(dat_cno_wait(cno, 1, &triggering), DAT_QUEUE_EMPTY);
   MUST(dat_evd_enable(evd));
   MUST(dat_evd_post_se(evd, &posted));
-  MUST(dat_cno_wait(cno, kPatience, &triggering));
+  MUST(dat_cno_wait(cno, kTimeout, &triggering));
   EXPECT_EQ(triggering, evd);
   MUST(dat_evd_modify_cno(evd, nullptr));
   MUST(dat_cno_free(cno));

@@ -219,7 +219,7 @@ void CheckedPair::connect(const support::Listener& listener) {
   MUST(active.connect(listener.contact));
   MUST(passive.accept(listener.evd.expect_request()));
   for (CheckedEnd* end : {&active, &passive}) {
-    MUST(end->take(Stream::Connection, support::patience()));
+    MUST(end->take(Stream::Connection, support::event_timeout()));
     if (end->phase() != CheckedEnd::Phase::Established) support::fail("the connection was not established");
   }
 }
@@ -238,7 +238,7 @@ void CheckedPair::exchange() {
 
 void CheckedPair::await_end() {
   for (CheckedEnd* end : {&active, &passive}) {
-    MUST(end->take(Stream::Connection, support::patience()));
+    MUST(end->take(Stream::Connection, support::event_timeout()));
     end->expect_all_completed();
   }
 }

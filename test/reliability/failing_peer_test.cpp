@@ -66,7 +66,7 @@ class Party {
     constexpr DAT_TIMEOUT kNap = 200;
     const auto start = support::Clock::now();
     while (!condition()) {
-      if (support::microseconds_since(start) > support::patience())
+      if (support::microseconds_since(start) > support::event_timeout())
         support::fail(std::string("no ") + what + ": " + end_.text());
       if (phase() == CheckedEnd::Phase::Unused && has_request()) accept();
       end_.stream();

@@ -66,7 +66,7 @@ std::string complaint_about(const std::string& adapter, Mishap& mishap, int& rep
   try {
     const auto start = support::Clock::now();
     reported += live_through(adapter, mishap) ? 1 : 0;
-    return support::microseconds_since(start) > support::patience() ? "a call has stalled" : "";
+    return support::microseconds_since(start) > support::event_timeout() ? "a call has stalled" : "";
   } catch (const std::exception& error) {
     return error.what();
   }

@@ -4,8 +4,8 @@
 
 #include <utility>
 
-#include "test/support/patience.h"
 #include "test/support/process.h"
+#include "test/support/timing.h"
 
 // Present where a sanitizer has replaced malloc.
 extern "C" [[gnu::weak]] size_t __sanitizer_get_current_allocated_bytes();

@@ -73,7 +73,7 @@ class Life {
     DAT_EVENT event{};
     DAT_COUNT more = 0;
     for (const auto start = support::Clock::now();
-         support::microseconds_since(start) < support::patience();) {
+         support::microseconds_since(start) < support::event_timeout();) {
       bool timed_out = false;
       insist("dat_evd_wait", [&] {
         const DAT_RETURN result = dat_evd_wait(evd, kGlance, 1, &event, &more);

@@ -76,7 +76,7 @@ class TcpBurst : public testing::Test {
                .address = target.virtual_address},
               {reinterpret_cast<const char*>(&word), sizeof word});
     for (const auto start = Clock::now(); side.buffer.word(0) != word; side.receives.dequeue()) {
-      if (microseconds_since(start) > patience()) fail("the peer's write does not land");
+      if (microseconds_since(start) > event_timeout()) fail("the peer's write does not land");
     }
   }
   void acknowledge_all() {

@@ -79,7 +79,7 @@ class Duplex {
         last_event = Clock::now();
       } else if (receives_ == received_ && received_ < messages_) {
         post_receives();
-      } else if (microseconds_since(last_event) > patience()) {
+      } else if (microseconds_since(last_event) > event_timeout()) {
         fail("stuck after " + std::to_string(received_) + " messages");
       } else if (microseconds_since(last_event) > 100) {
         pause_for(50);
@@ -232,7 +232,7 @@ void play_flag_ping_pong(const Side& side, const DAT_RMR_TRIPLET& peer_buffer, b
     for (unsigned spins = 1; !condition(); ++spins) {
       if (dequeues) reap();
       if (spins % 4096 != 0) continue;
-      if (microseconds_since(start) > patience()) fail("the ping-pong is stuck");
+      if (microseconds_since(start) > event_timeout()) fail("the ping-pong is stuck");
       std::this_thread::yield();
     }
   };
@@ -382,7 +382,7 @@ TEST_P(Load, ADequeueTakesOneShortStepHoweverMuchIsQueued) {
     const long before = page_faults_of_this_thread();
     completed += shared.requests.dequeue() ? 1 : 0;
     ASSERT_LE(page_faults_of_this_thread() - before, most_faults_per_call);
-    ASSERT_LT(microseconds_since(start), patience());
+    ASSERT_LT(microseconds_since(start), event_timeout());
   }
 }
 

@@ -74,7 +74,7 @@ TEST_F(OnRings, AStreamNeedsNoWakeUpUntilBothEndsStop) {
   peer.own_poller().session = 1;
   const Clock::time_point start = Clock::now();
   for (uint32_t posts = 1; write(), peer.wake_ups() != 0; ++posts) {
-    ASSERT_LT(microseconds_since(start), patience());
+    ASSERT_LT(microseconds_since(start), event_timeout());
     peer.take_frames(posts);
     side.requests.expect_completion(1);
   }
@@ -156,7 +156,7 @@ TEST(OnRingsWithACno, AReceiverThatSleepsOnTheDescriptorKeepsNoSession) {
     ASSERT_TRUE(session == 0 || session != std::exchange(last_session, session)) << i;
     peer.send({.type = FrameType::Send});
     pollfd readable{.fd = descriptor, .events = POLLIN};
-    ASSERT_EQ(poll(&readable, 1, static_cast<int>(patience() / 1000)), 1);
+    ASSERT_EQ(poll(&readable, 1, static_cast<int>(event_timeout() / 1000)), 1);
     DAT_EVD_HANDLE evd = DAT_HANDLE_NULL;
     MUST(dat_cno_trigger(cno, &evd));
     ASSERT_TRUE(side.receives.dequeue());
@@ -177,7 +177,7 @@ TEST(PingPongOnRings, AnAnsweredWriteCompletesAtTheNextDequeueOrTheDisconnect) {
     from.buffer.set_word(8, round);
     from.ep.write(from.buffer.local(8, 8), to.buffer.remote(0, 8), round);
     for (const auto start = Clock::now(); to.buffer.word(0) != round; to.receives.dequeue())
-      ASSERT_LT(microseconds_since(start), patience());
+      ASSERT_LT(microseconds_since(start), event_timeout());
   };
   for (uint64_t round = 1; round <= kPingPongs; ++round) {
     pass(leader, follower, round);
@@ -201,7 +201,7 @@ TEST(PingPongOnRings, OnOneEvdASendCompletesBeforeItsAnswerIsReceived) {
   for (const Side* side : {&parts, &follower}) side->connection.expect(DAT_CONNECTION_EVENT_ESTABLISHED);
   const auto next_cookie = [](const Evd& evd) {
     std::optional<DAT_EVENT> event;
-    for (const auto start = Clock::now(); !event && microseconds_since(start) < patience();)
+    for (const auto start = Clock::now(); !event && microseconds_since(start) < event_timeout();)
       event = evd.dequeue();
     return event.value().event_data.dto_completion_event_data.user_cookie.as_64;
   };

@@ -15,7 +15,7 @@ using support::check_system_call;
 
 void await_input(const Descriptor& socket) {
   pollfd wanted{.fd = socket.get(), .events = POLLIN};
-  if (poll(&wanted, 1, static_cast<int>(support::patience() / 1000)) != 1)
+  if (poll(&wanted, 1, static_cast<int>(support::event_timeout() / 1000)) != 1)
     support::fail("the socket stays silent");
 }
 

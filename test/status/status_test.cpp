@@ -25,7 +25,7 @@ using dapl::status::EndpointRecord;
 using dapl::status::Report;
 
 std::vector<Report> ask(pid_t process = getpid()) {
-  return datinfo::ask_process(process, std::chrono::microseconds(patience()));
+  return datinfo::ask_process(process, std::chrono::microseconds(event_timeout()));
 }
 
 std::string refusal_of(pid_t process) try {

@@ -7,8 +7,8 @@
 #include <stdexcept>
 #include <utility>
 
-#include "test/support/patience.h"
 #include "test/support/process.h"
+#include "test/support/timing.h"
 
 namespace support {
 namespace {

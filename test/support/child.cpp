@@ -14,8 +14,8 @@
 #include <string_view>
 #include <utility>
 
-#include "test/support/patience.h"
 #include "test/support/process.h"
+#include "test/support/timing.h"
 
 namespace support {
 namespace {
@@ -67,7 +67,7 @@ Child::Child(const std::string& role, const std::string& argument, std::vector<s
   check_system_call(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, sockets.data()) == 0, "socketpair");
   attach(sockets[0]);
   const Channel child_end(sockets[1]);
-  const timeval limit{.tv_sec = static_cast<time_t>(patience() / 1'000'000)};
+  const timeval limit{.tv_sec = static_cast<time_t>(event_timeout() / 1'000'000)};
   setsockopt(sockets[0], SOL_SOCKET, SO_RCVTIMEO, &limit, sizeof limit);
 
   std::vector<std::string> arguments{own_path(), std::string(kRoleOption), role, argument};

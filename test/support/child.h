@@ -30,7 +30,7 @@ class Channel {
   void tell(const T& value, Where where = Where()) const {
     send_bytes(&value, sizeof value, where);
   }
-  // Throws if the other process is gone or, in the parent, takes longer than patience().
+  // Throws if the other process is gone or, in the parent, takes longer than event_timeout().
   template <class T>
   T hear(Where where = Where()) const {
     T value{};

@@ -8,7 +8,7 @@ namespace {
 DAT_EVENT wait_for(DAT_EVD_HANDLE evd, const std::string& wanted, Where where) {
   DAT_EVENT event{};
   DAT_COUNT remaining = 0;
-  const DAT_RETURN result = dat_evd_wait(evd, patience(), 1, &event, &remaining);
+  const DAT_RETURN result = dat_evd_wait(evd, event_timeout(), 1, &event, &remaining);
   if (result != DAT_SUCCESS) fail("waiting for " + wanted + " gave " + describe_result(result), where);
   return event;
 }
@@ -99,7 +99,7 @@ Cno::Cno(DAT_IA_HANDLE ia, DAT_OS_WAIT_PROXY_AGENT agent) : Handle(dat_cno_free)
 
 DAT_EVD_HANDLE Cno::wait(Where where) const {
   DAT_EVD_HANDLE evd = nullptr;
-  must("dat_cno_wait", dat_cno_wait(get(), patience(), &evd), where);
+  must("dat_cno_wait", dat_cno_wait(get(), event_timeout(), &evd), where);
   return evd;
 }
 

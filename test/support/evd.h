@@ -3,11 +3,11 @@
 #include <optional>
 
 #include "test/support/handle.h"
-#include "test/support/patience.h"
+#include "test/support/timing.h"
 
 namespace support {
 
-// An event dispatcher. Each wait throws if its event does not come within patience(), or another does.
+// An event dispatcher. Each wait throws if its event does not come within event_timeout(), or another does.
 class Evd : public Handle {
  public:
   // Owns nothing: the place for an adapter's asynchronous EVD.

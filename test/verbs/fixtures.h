@@ -4,9 +4,9 @@
 #include <string>
 
 #include "test/support/adapter_test.h"
-#include "test/support/patience.h"
 #include "test/support/process.h"
 #include "test/support/scoped_variable.h"
+#include "test/support/timing.h"
 #include "test/verbs/stand_in.h"
 
 namespace verbs_test {

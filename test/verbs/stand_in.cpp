@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "test/support/check.h"
-#include "test/support/patience.h"
+#include "test/support/timing.h"
 #include "test/verbs/stand_in_state.h"
 
 namespace stand_in {

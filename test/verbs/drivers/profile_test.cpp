@@ -4,8 +4,8 @@
 #include <cstdlib>
 
 #include "test/support/adapter_test.h"
-#include "test/support/patience.h"
 #include "test/support/scoped_variable.h"
+#include "test/support/timing.h"
 #include "test/verbs/drivers/profiles.h"
 
 namespace drivers {

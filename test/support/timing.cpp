@@ -1,4 +1,4 @@
-#include "test/support/patience.h"
+#include "test/support/timing.h"
 
 #include <cstdlib>
 #include <thread>
@@ -13,7 +13,7 @@ long number_from_environment(const char* name, long fallback) {
 
 }  // namespace
 
-DAT_TIMEOUT patience() {
+DAT_TIMEOUT event_timeout() {
   static const long seconds = number_from_environment("DAT_TEST_PATIENCE", 30);
   return static_cast<DAT_TIMEOUT>(seconds * 1'000'000);
 }
@@ -29,7 +29,7 @@ uint64_t microseconds_since(Clock::time_point start) {
 bool eventually(const std::function<bool()>& condition) {
   const auto start = Clock::now();
   while (!condition()) {
-    if (microseconds_since(start) > patience()) return condition();
+    if (microseconds_since(start) > event_timeout()) return condition();
     pause_for(100);
   }
   return true;

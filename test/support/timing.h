@@ -12,7 +12,7 @@ using Clock = std::chrono::steady_clock;
 
 // Microseconds to wait for something that must happen. Only a failing test waits this long.
 // DAT_TEST_PATIENCE gives it in seconds; the default is 30.
-DAT_TIMEOUT patience();
+DAT_TIMEOUT event_timeout();
 
 // Microseconds to wait for something that must not happen.
 constexpr DAT_TIMEOUT kQuietTime = 30'000;
@@ -20,7 +20,7 @@ constexpr DAT_TIMEOUT kQuietTime = 30'000;
 void pause_for(DAT_TIMEOUT microseconds);
 uint64_t microseconds_since(Clock::time_point start);
 
-// Whether the condition comes true within patience(). Makes no DAT call of its own.
+// Whether the condition comes true within event_timeout(). Makes no DAT call of its own.
 bool eventually(const std::function<bool()>& condition);
 
 #ifdef __SANITIZE_THREAD__
