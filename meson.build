@@ -1,5 +1,5 @@
 project('udapl', 'c', 'cpp',
-  version: '0.2.0',
+  version: '0.3.0',
   license: 'BSD-2-Clause',
   meson_version: '>= 0.61',
   default_options: ['cpp_std=c++20', 'c_std=gnu99', 'warning_level=2', 'buildtype=debugoptimized', 'b_ndebug=true'])

@@ -28,7 +28,6 @@ libdapl_base = static_library('dapl_base',
 dapl_base = declare_dependency(link_with: libdapl_base, dependencies: dapl_includes)
 
 status_summary = files('status/summary.cpp')  # datinfo prints it too
-version = meson.project_version().split('.')
 libdapl_core = static_library('dapl_core',
   'adapter/adapter.cpp',
   'adapter/attributes.cpp',
@@ -66,7 +65,7 @@ libdapl_core = static_library('dapl_core',
   'status/status_socket.cpp',
   status_summary,
   throw_storage,
-  cpp_args: transfer_args + ['-DUDAPL_VERSION_MAJOR=' + version[0], '-DUDAPL_VERSION_MINOR=' + version[1]],
+  cpp_args: transfer_args,
   dependencies: dapl_includes,
   gnu_symbol_visibility: 'inlineshidden',
   pic: true)

@@ -6,7 +6,7 @@
 %global compat_dapl_version 1:1.2.19.1
 
 Name:           udapl
-Version:        0.2.0
+Version:        0.3.0
 Release:        1%{?dist}
 Summary:        uDAPL library for InfiniBand, RoCE, iWARP, shared memory and TCP
 License:        BSD-2-Clause
@@ -101,7 +101,7 @@ if not posix.stat(path) then os.rename(path .. ".rpmsave", path) end
 
 %files
 %license LICENSE
-%doc README.md CONTRIBUTING.md docs
+%doc README.md CHANGELOG.md CONTRIBUTING.md docs
 %dir %{_sysconfdir}/rdma
 %config(noreplace) %{_sysconfdir}/rdma/dat.conf
 %{_libdir}/libdapl*.so.*

@@ -3,7 +3,7 @@
 Usage: make_pages.py INCLUDE_FOLDER [OUTPUT_FOLDER]. With no output folder it prints the pages' file names.
 
 A page also gets the comments that stand alone in its section of the header, which say what its calls share,
-and the definitions of the structures and enumerations that it takes.
+and the definitions of the structures and enumerations that it takes or names, with those that they hold.
 """
 from __future__ import annotations
 
@@ -76,11 +76,21 @@ def literal(text: str) -> str:
     return f".Bd -literal\n{escaped(text)}\n.Ed"
 
 
+def definitions(text: str, types: dict[str, str]) -> list[str]:
+    """Of the types that the text names, then of those that their members have."""
+    names: list[str] = []
+    words = re.findall(r"\w+", text)
+    for word in words:  # It grows meanwhile.
+        if word in types and word != "DAT_BOOLEAN" and word not in names:
+            names.append(word)
+            words += re.findall(r"\w+", re.sub(COMMENT, "", types[word], flags=re.S))
+    return [types[name] for name in names]
+
+
 def page(call: Call, types: dict[str, str], common_errors: str, known: set[str], date: str) -> str:
     others = known - {call.name}
     summary = re.split(r"(?<=\w)[.;:](?: |$)", call.text)[0]
-    taken = [types[name] for name in dict.fromkeys(re.findall(r"\w+", call.declaration))
-             if name in types and name != "DAT_BOOLEAN"]
+    taken = definitions(" ".join((call.declaration, call.text, *call.shared_text)), types)
     see_also = [f".Xr {name} 3 ," for name in sorted(call.neighbours) if name != call.name]
     return "\n".join((
         date, f".Dt {call.name.upper()} 3", ".Os",

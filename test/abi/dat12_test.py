@@ -78,7 +78,8 @@ int main() {
 def facts(interface):
     """By name: each type's size, member's offset and type, constant's value and function's type."""
     constants = interface.expand([name for name, takes in interface.macros.items() if takes is None])
-    numbers = [name for name, text in constants.items() if re.search(r"\b\d", text) and "{" not in text]
+    numbers = [name for name, text in constants.items()
+               if re.search(r"\b\d", text) and not re.search('["{]', text)]
     lines = [f"SIZE({name})" for name in interface.types]
     lines += [f"MEMBER({owner}, {member})" for owner, member in interface.members]
     lines += [f"VALUE({name})" for name in interface.enumerators + numbers]
@@ -132,7 +133,8 @@ class Dat12Headers(unittest.TestCase):
         kinds = "functions", "types", "enumerators", "members"
         counts = [len(getattr(self.interface, kind)) for kind in kinds]
         self.assertEqual(counts, [72, 177, 296, 261])
-        self.assertEqual(len([name for name in self.interface.macros if "_" not in (name[0], name[-1])]), 212)
+        macros = [name for name in self.interface.macros if "_" not in (name[0], name[-1])]
+        self.assertEqual(len([name for name in macros if not name.startswith("UDAPL_VERSION")]), 212)
         self.assertEqual([name for name in (*self.old, *self.interface.macros)
                           if re.search("EXTENSION|CSP|_HA_|SO_VIRTUAL|DAT_API|DAT_EXPORT", name)], [])
 

@@ -22,6 +22,21 @@ class Manual(unittest.TestCase):
                      "} DAT_LMR_TRIPLET;", ".Xr dat_ep_post_recv 3"):
             self.assertIn(part, text)
 
+    def test_each_call_with_a_timeout_gives_its_unit(self):
+        timed = [name for name, path in PAGES.items() if "DAT_TIMEOUT timeout" in path.read_text()]
+        self.assertEqual(len(timed), 5)
+        for name in timed:
+            self.assertIn("is in microseconds", PAGES[name].read_text(), name)
+
+    def test_the_pages_of_posts_and_waits_show_a_completion_and_the_cause_of_each_status(self):
+        header = Path(ROOT, "dat/include/dat2/udat/event.h").read_text()
+        statuses = set(re.findall(r"DAT_DTO_ERR_\w+", header))
+        self.assertEqual(len(statuses), 11)
+        for name in "dat_evd_wait", "dat_evd_dequeue", "dat_ep_post_send", "dat_srq_post_recv":
+            text = PAGES[name].read_text()
+            self.assertIn("} DAT_DTO_COMPLETION_EVENT_DATA;", text, name)
+            self.assertEqual(set(re.findall(r"(DAT_DTO_ERR_\w+) = \d+,? +/\* \w", text)), statuses, name)
+
     @unittest.skipUnless(shutil.which("mandoc"), "needs mandoc")
     def test_the_pages_are_well_formed(self):
         self.assertEqual(run("mandoc", "-T", "lint", "-W", "warning", *map(str, PAGES.values())), "")

@@ -24,7 +24,6 @@ conformance = executable('conformance',
 
 datconform = executable('datconform', 'datconform.cpp',
   objects: conformance.extract_all_objects(recursive: false),
-  cpp_args: '-DUDAPL_VERSION="@0@"'.format(meson.project_version()),
   dependencies: [test_support_without_main, dat_conf, dl],
   override_options: test_options,
   install: get_option('conformance'), install_rpath: program_rpath)

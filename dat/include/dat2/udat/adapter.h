@@ -217,7 +217,7 @@ DAT_RETURN dat_registry_list_providers(DAT_COUNT capacity, DAT_COUNT* count, DAT
 
 /* Opens the adapter that dat.conf calls name. Set *async_evd to DAT_HANDLE_NULL first; it receives a new
  * EVD for asynchronous errors. Returns DAT_PROVIDER_NOT_FOUND if the entry, its library or its device is
- * missing, and DAT_INVALID_ADDRESS if its port is down or has no address. */
+ * missing, and DAT_INVALID_ADDRESS if its port or interface is down or has no address. */
 #define dat_ia_open(name, async_evd_qlen, async_evd, ia)                                          \
   dat_ia_openv((name), (async_evd_qlen), (async_evd), (ia), DAT_VERSION_MAJOR, DAT_VERSION_MINOR, \
                DAT_THREADSAFE)

@@ -10,6 +10,9 @@ extern "C" {
 
 /* ---- The active side ---- */
 
+/* The timeout of a connect is in microseconds, or DAT_TIMEOUT_INFINITE. The events of a connection carry a
+ * DAT_CONNECTION_EVENT_DATA, and their DAT_EVENT_NUMBER gives the outcome. */
+
 typedef enum dat_connect_flags {
   DAT_CONNECT_DEFAULT_FLAG = 0x00,
   DAT_CONNECT_MULTIPATH_FLAG = 0x01,
@@ -37,6 +40,8 @@ DAT_RETURN dat_ep_common_connect(DAT_EP_HANDLE ep, DAT_IA_ADDRESS_PTR address, D
 DAT_RETURN dat_ep_disconnect(DAT_EP_HANDLE ep, DAT_CLOSE_FLAGS flags);
 
 /* ---- Public service points: any number of requests ---- */
+
+/* The event of a request carries a DAT_CR_ARRIVAL_EVENT_DATA. */
 
 typedef enum dat_psp_flags {
   DAT_PSP_CONSUMER_FLAG = 0x00, /* The consumer brings the endpoint */

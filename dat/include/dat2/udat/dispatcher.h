@@ -70,9 +70,10 @@ DAT_RETURN dat_evd_free(DAT_EVD_HANDLE evd);
  * while another thread waits. */
 DAT_RETURN dat_evd_dequeue(DAT_EVD_HANDLE evd, DAT_EVENT* event);
 
-/* Blocks until threshold events are queued, takes the oldest, and tells how many remain. One thread may
- * wait at a time, and it may be cancelled there. Returns DAT_TIMEOUT_EXPIRED, DAT_INVALID_STATE for a
- * second waiter or an unwaitable EVD, or DAT_ABORT if the EVD is destroyed meanwhile. */
+/* Blocks until threshold events are queued, takes the oldest, and tells how many remain. The timeout is in
+ * microseconds, or DAT_TIMEOUT_INFINITE. One thread may wait at a time, and it may be cancelled there.
+ * Returns DAT_TIMEOUT_EXPIRED, DAT_INTERRUPTED_CALL if a signal ends a wait for transfers, DAT_INVALID_STATE
+ * for a second waiter or an unwaitable EVD, or DAT_ABORT if the EVD is destroyed meanwhile. */
 DAT_RETURN dat_evd_wait(DAT_EVD_HANDLE evd, DAT_TIMEOUT timeout, DAT_COUNT threshold, DAT_EVENT* event,
                         DAT_COUNT* remaining);
 
@@ -151,7 +152,8 @@ DAT_RETURN dat_cno_modify_agent(DAT_CNO_HANDLE cno, DAT_OS_WAIT_PROXY_AGENT agen
 DAT_RETURN dat_cno_query(DAT_CNO_HANDLE cno, DAT_CNO_PARAM_MASK mask, DAT_CNO_PARAM* param);
 
 /* Blocks until an attached EVD triggers the CNO, and names that EVD. Others may hold events too. The
- * thread may be cancelled there. Returns DAT_QUEUE_EMPTY when the time is up. */
+ * timeout is in microseconds, or DAT_TIMEOUT_INFINITE. The thread may be cancelled there. Returns
+ * DAT_QUEUE_EMPTY when the time is up. */
 DAT_RETURN dat_cno_wait(DAT_CNO_HANDLE cno, DAT_TIMEOUT timeout, DAT_EVD_HANDLE* evd);
 
 /* The same without blocking: takes one trigger, or returns DAT_QUEUE_EMPTY. */

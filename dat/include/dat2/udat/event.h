@@ -42,20 +42,21 @@ typedef enum dat_dtos {
   DAT_DTO_EXTENSION_BASE
 } DAT_DTOS;
 
+/* Each error but FLUSHED ends a connection. Its usual cause stands beside it. */
 typedef enum dat_dto_completion_status {
   DAT_DTO_SUCCESS = 0,
-  DAT_DTO_ERR_FLUSHED = 1,      /* The connection ended first */
-  DAT_DTO_ERR_LOCAL_LENGTH = 2, /* The message is longer than the buffer */
-  DAT_DTO_ERR_LOCAL_EP = 3,
-  DAT_DTO_ERR_LOCAL_PROTECTION = 4, /* Wrong local key, range, zone or rights */
-  DAT_DTO_ERR_BAD_RESPONSE = 5,
-  DAT_DTO_ERR_REMOTE_ACCESS = 6, /* Wrong remote key, range, zone or rights */
-  DAT_DTO_ERR_REMOTE_RESPONDER = 7,
-  DAT_DTO_ERR_TRANSPORT = 8,          /* The peer stopped answering */
-  DAT_DTO_ERR_RECEIVER_NOT_READY = 9, /* The peer posted no receive */
-  DAT_DTO_ERR_PARTIAL_PACKET = 10,
-  DAT_RMR_OPERATION_FAILED = 11,
-  DAT_DTO_ERR_LOCAL_MM_ERROR = 12
+  DAT_DTO_ERR_FLUSHED = 1,            /* The connection ended first */
+  DAT_DTO_ERR_LOCAL_LENGTH = 2,       /* The message is longer than this receive */
+  DAT_DTO_ERR_LOCAL_EP = 3,           /* The request does not fit the endpoint */
+  DAT_DTO_ERR_LOCAL_PROTECTION = 4,   /* Wrong local key, range, zone or rights */
+  DAT_DTO_ERR_BAD_RESPONSE = 5,       /* The peer's answer broke the protocol */
+  DAT_DTO_ERR_REMOTE_ACCESS = 6,      /* Wrong remote key, range, zone or rights */
+  DAT_DTO_ERR_REMOTE_RESPONDER = 7,   /* The peer's receive is too short, or an atomic unaligned */
+  DAT_DTO_ERR_TRANSPORT = 8,          /* The peer or the network stopped answering */
+  DAT_DTO_ERR_RECEIVER_NOT_READY = 9, /* The peer posted no receive within DAPL_RNR_RETRY */
+  DAT_DTO_ERR_PARTIAL_PACKET = 10,    /* Part of a message is missing; udapl never reports it */
+  DAT_RMR_OPERATION_FAILED = 11,      /* The device refused to bind the RMR */
+  DAT_DTO_ERR_LOCAL_MM_ERROR = 12     /* A memory operation failed; udapl never reports it */
 } DAT_DTO_COMPLETION_STATUS;
 #define DAT_DTO_LENGTH_ERROR DAT_DTO_ERR_LOCAL_LENGTH
 #define DAT_DTO_FAILURE DAT_DTO_ERR_FLUSHED

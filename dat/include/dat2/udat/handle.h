@@ -49,7 +49,7 @@ typedef struct dat_named_attr {
   const char* value;
 } DAT_NAMED_ATTR;
 
-/* Microseconds. */
+/* Microseconds, so the longest finite one is 71 minutes. */
 typedef DAT_UINT32 DAT_TIMEOUT;
 #define DAT_TIMEOUT_INFINITE ((DAT_TIMEOUT)~0)
 
@@ -85,7 +85,7 @@ typedef enum dat_qos {
 typedef enum dat_completion_flags {
   DAT_COMPLETION_DEFAULT_FLAG = 0x00,
   DAT_COMPLETION_SUPPRESS_FLAG = 0x01,       /* No event if it succeeds */
-  DAT_COMPLETION_SOLICITED_WAIT_FLAG = 0x02, /* Wake the receiver */
+  DAT_COMPLETION_SOLICITED_WAIT_FLAG = 0x02, /* Accepted; every message wakes the receiver */
   DAT_COMPLETION_UNSIGNALLED_FLAG = 0x04,    /* Accepted, and has no effect */
   DAT_COMPLETION_BARRIER_FENCE_FLAG = 0x08,  /* Start after earlier RDMA reads end */
   DAT_COMPLETION_EVD_THRESHOLD_FLAG = 0x10,  /* Endpoint attribute: waits use their threshold */

@@ -172,7 +172,7 @@ DAT_RETURN dat_rmr_query(DAT_RMR_HANDLE rmr, DAT_RMR_PARAM_MASK mask, DAT_RMR_PA
 
 /* Binds an RMR to a range, or unbinds it if the range is empty, and gives a new key in place of the old.
  * It is posted on a connected endpoint, in order with its requests, and ends in a
- * DAT_RMR_BIND_COMPLETION_EVENT. rmr_context may be NULL. */
+ * DAT_RMR_BIND_COMPLETION_EVENT with a DAT_RMR_BIND_COMPLETION_EVENT_DATA. rmr_context may be NULL. */
 DAT_RETURN dat_rmr_bind(DAT_RMR_HANDLE rmr, DAT_LMR_HANDLE lmr, const DAT_LMR_TRIPLET* range,
                         DAT_MEM_PRIV_FLAGS privileges, DAT_VA_TYPE va_type, DAT_EP_HANDLE ep,
                         DAT_RMR_COOKIE cookie, DAT_COMPLETION_FLAGS flags, DAT_RMR_CONTEXT* rmr_context);

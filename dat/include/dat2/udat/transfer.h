@@ -9,9 +9,9 @@ extern "C" {
 #endif
 
 /* A post queues an operation and returns. The memory is the provider's until the operation's one
- * completion, which carries the cookie. Receives may be posted in any state; requests need a connected
- * endpoint, or a disconnected one, which flushes them, and otherwise return DAT_INVALID_STATE. A full work
- * queue gives DAT_INSUFFICIENT_RESOURCES. */
+ * completion, an event with a DAT_DTO_COMPLETION_EVENT_DATA. Receives may be posted in any state; requests
+ * need a connected endpoint, or a disconnected one, which flushes them, and otherwise return
+ * DAT_INVALID_STATE. A full work queue gives DAT_INSUFFICIENT_RESOURCES. */
 
 /* Offers a buffer for the next message that arrives. */
 DAT_RETURN dat_ep_post_recv(DAT_EP_HANDLE ep, DAT_COUNT segment_count, DAT_LMR_TRIPLET* segments,
@@ -92,7 +92,8 @@ typedef enum dat_srq_param_mask {
 /* Creates an empty SRQ. Returns DAT_MODEL_NOT_SUPPORTED unless the provider reports srq_supported. */
 DAT_RETURN dat_srq_create(DAT_IA_HANDLE ia, DAT_PZ_HANDLE pz, DAT_SRQ_ATTR* attr, DAT_SRQ_HANDLE* srq);
 
-/* Adds a buffer. It completes on the receive EVD of the endpoint that takes it. */
+/* Adds a buffer. It completes on the receive EVD of the endpoint that takes it, with a
+ * DAT_DTO_COMPLETION_EVENT_DATA. */
 DAT_RETURN dat_srq_post_recv(DAT_SRQ_HANDLE srq, DAT_COUNT segment_count, DAT_LMR_TRIPLET* segments,
                              DAT_DTO_COOKIE cookie);
 
