@@ -1,4 +1,4 @@
-reliability_common = files('holdings.cpp', 'setup.cpp')
+reliability_common = files('holdings.cpp')
 # Sanitizers call these functions before they are ready to run instrumented code.
 interposer = static_library('interposer', 'interposer.c',
   include_directories: root_include, override_options: ['b_sanitize=none'])

@@ -1,33 +1,16 @@
 // What the reliability tests take from the environment, and put there.
 #pragma once
 
-#include <cstdint>
-#include <optional>
-#include <random>
-
+#include "test/support/rounds.h"
 #include "test/support/scoped_variable.h"
 
 namespace reliability {
 
-// The lab's emulated processor is many times slower than the host's.
-bool in_lab();
-
-// How often to repeat something: DAT_TEST_ROUNDS, or else `usual`.
-int rounds(int usual);
-// DAT_TEST_SEED, or else a new one. Printed, so that a failure's choices can be repeated.
-unsigned chosen_seed();
-std::optional<unsigned> number_in_environment(const char* name);
-
-class Dice {
- public:
-  explicit Dice(unsigned seed) : engine_(seed) {}
-
-  unsigned below(size_t limit) { return static_cast<unsigned>(engine_() % limit); }
-  bool one_in(size_t odds) { return below(odds) == 0; }
-
- private:
-  std::mt19937 engine_;
-};
+using support::chosen_seed;
+using support::Dice;
+using support::in_lab;
+using support::number_in_environment;
+using support::rounds;
 
 // Failures that a test causes are not logged, unless DAPL_DBG_LEVEL asks for them.
 struct Quiet {

@@ -1,7 +1,7 @@
 test_support_library = static_library('test_support',
   'adapter.cpp', 'adapter_test.cpp', 'background_call.cpp', 'buffer.cpp', 'check.cpp', 'child.cpp',
   'endpoint.cpp', 'evd.cpp', 'expected_skips.cpp', 'handle.cpp', 'held_call.cpp', 'names.cpp', 'pair.cpp',
-  'timing.cpp', 'process.cpp', 'remote_peer.cpp',
+  'timing.cpp', 'process.cpp', 'remote_peer.cpp', 'rounds.cpp',
   include_directories: root_include,
   dependencies: [dat_headers, gtest_dep],
   override_options: ['optimization=0'])

@@ -1,9 +1,10 @@
-#include "test/reliability/setup.h"
+#include "test/support/rounds.h"
 
 #include <cstdio>
 #include <cstdlib>
+#include <string>
 
-namespace reliability {
+namespace support {
 
 bool in_lab() { return std::getenv("LAB_GUEST") != nullptr; }
 
@@ -23,4 +24,4 @@ unsigned chosen_seed() {
   return seed;
 }
 
-}  // namespace reliability
+}  // namespace support
