@@ -1,20 +1,19 @@
 #include "dat/log.h"
 
 #include <syslog.h>
-#include <unistd.h>
 
 #include <cstdarg>
 #include <cstdio>
 #include <cstdlib>
 
+#include "dapl/base/launcher.h"
+#include "dapl/base/log_line.h"
 #include "dat/launcher.h"
 
 namespace dat {
 namespace {
 
 constexpr unsigned long kErrors = 1;
-constexpr unsigned long kToStandardError = 1;
-constexpr unsigned long kToSyslog = 2;
 
 unsigned long mask_setting(const char* name, unsigned long fallback) {
   const char* text = getenv(name);
@@ -30,10 +29,10 @@ bool tracing() { return (message_types() & ~kErrors) != 0; }
 
 void emit(int priority, const char* lead, const char* format, va_list arguments) {
   char message[1024];
-  vsnprintf(message, sizeof message, format, arguments);
-  const unsigned long destinations = mask_setting("DAT_DBG_DEST", kToStandardError);
-  if (destinations & kToStandardError) fprintf(stderr, "dapl[%d]: %s%s\n", getpid(), lead, message);
-  if (destinations & kToSyslog) syslog(priority, "dapl[%d]: %s%s", getpid(), lead, message);
+  const int start = snprintf(message, sizeof message, "%s", lead);
+  vsnprintf(message + start, sizeof message - start, format, arguments);
+  dapl::write_log_line({message, dapl::job_place().rank, priority},
+                       mask_setting("DAT_DBG_DEST", dapl::kLogToStandardError));
 }
 
 }  // namespace

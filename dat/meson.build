@@ -25,6 +25,7 @@ dl = cpp.find_library('dl', required: false)
 libdat2 = shared_library('dat2',
   'adapter_table.cpp', 'catalog.cpp', 'dispatch.cpp', 'launcher.cpp', 'listing.cpp', 'log.cpp',
   'provider_library.cpp', 'registry.cpp', 'registry_calls.cpp', 'strerror.cpp', throw_storage,
+  '../dapl/base/log_line.cpp',
   dependencies: [dat_conf, dl, threads],
   cpp_args: '-fno-semantic-interposition',
   link_args: library_link_args + ['-Wl,-z,nodelete',

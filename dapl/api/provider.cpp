@@ -12,6 +12,7 @@
 #include "dapl/base/settings.h"
 #include "dapl/event/evd.h"
 #include "dapl/loop/last_thread.h"
+#include "dapl/loop/schedule.h"
 
 namespace dapl {
 namespace {
@@ -72,7 +73,7 @@ std::pair<const Registration&, std::string> entry_named(const char* name) {
 template <class Open>
 DAT_RETURN probing(const char* name, Open open) {
   return no_cancel_catching([&] {
-    configure_log();
+    configure_log(call_on_event_thread<log_due_repeats>);
     note_program_thread();
     const StandardNumbersTaken no_standard_numbers;
     try {

@@ -6,6 +6,9 @@
 
 namespace dapl {
 
+// "RLIMIT_MEMLOCK is 65536 bytes; remedy", or nothing if it is unlimited.
+ErrorText describe_rlimit(int resource) noexcept;
+
 // "NAME is VALUE; remedy", or nothing if no limit that is set explains the errno of this call.
 ErrorText limit_behind(const char* operation, int error_number) noexcept;
 

@@ -1,8 +1,11 @@
-// One line per call, "dapl[PID]: text", on standard error or syslog. Safe on any thread; neither
+// A provider's log: one line for each call, in the form of log_line.h. Repeats of an error or a warning are
+// folded (log_repeats.h), unless DAPL_DBG_TYPE asks for other topics too. Safe on any thread; it neither
 // allocates nor acts on cancellation.
 #pragma once
 
 #include <cstdint>
+
+#include "dapl/base/clock.h"
 
 namespace dapl {
 
@@ -16,8 +19,10 @@ enum class Log : uint32_t {
   Adapter = 0x20,
 };
 
-// Reads the debug settings again. The core calls it whenever an adapter is opened.
-void configure_log() noexcept;
+// Reads the debug settings and the rank again. The core calls it whenever an adapter is opened. `set_timer`
+// must have log_due_repeats() called after that delay, in place of any such call that is pending.
+void configure_log(void (*set_timer)(Clock::duration delay)) noexcept;
+void log_due_repeats() noexcept;
 
 bool log_enabled(Log topic) noexcept;
 [[gnu::format(printf, 2, 3)]] void log(Log topic, const char* format, ...) noexcept;
