@@ -20,6 +20,7 @@
 
 #include "dapl/base/descriptor.h"
 #include "dapl/base/error.h"
+#include "dapl/net/link.h"
 
 namespace dapl {
 namespace {
@@ -199,23 +200,28 @@ std::vector<InterfaceAddress> classified_addresses() {
   const std::vector<std::string> lead_out = interfaces_with_default_route();
   const Descriptor any_socket(socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0), "socket");
   for (InterfaceAddress& interface : found) {
-    const std::string name =
-        interface.name.substr(0, interface.name.find(':'));  // without an address's label
+    if (interface.address.is_loopback() || interface.address.is_ipv6_link_local()) continue;
+    const std::string name = interface.link_name();
+    if (const std::optional<Link> link = Link::find(name)) interface.in_vrf = !link->vrf.empty();
     if (std::ranges::find(lead_out, name) == lead_out.end()) interface.kind = kind_of(name, any_socket);
   }
   return found;
 }
 
 std::optional<Address> reachable_address(std::span<const InterfaceAddress> candidates) {
-  const auto demerit = [](const InterfaceAddress& candidate) {
+  const auto is_unusable = [](const InterfaceAddress& candidate) {
+    return (candidate.flags & IFF_UP) == 0 || candidate.address.is_ipv6_link_local();
+  };
+  const auto demerit = [&](const InterfaceAddress& candidate) {
     const bool has_no_neighbour = candidate.prefix_length == 8 * octets(candidate.address).size();
-    return std::tuple((candidate.flags & IFF_UP) == 0,
-                      (candidate.flags & IFF_LOOPBACK) != 0 || candidate.address.is_loopback(),
+    // Routed fabrics keep a host's address on lo, so that one is not ruled out.
+    return std::tuple(is_unusable(candidate), candidate.address.is_loopback(),
                       (candidate.flags & IFF_RUNNING) == 0, candidate.address.is_link_local(), candidate.kind,
-                      candidate.address.rank(), has_no_neighbour, candidate.name.starts_with("ib"));
+                      candidate.address.rank(), candidate.in_vrf, (candidate.flags & IFF_LOOPBACK) != 0,
+                      has_no_neighbour, candidate.name.starts_with("ib"));
   };
   const auto best = std::ranges::min_element(candidates, {}, demerit);
-  if (best == candidates.end() || (best->flags & IFF_UP) == 0) return std::nullopt;
+  if (best == candidates.end() || is_unusable(*best)) return std::nullopt;
   return best->address;
 }
 
@@ -223,7 +229,7 @@ std::string list_addresses(std::span<const InterfaceAddress> candidates) {
   std::string list;
   for (const InterfaceAddress& candidate : candidates) {
     const Address& address = candidate.address;
-    if (address.is_loopback() || (address.family() == AF_INET6 && address.is_link_local())) continue;
+    if (address.is_loopback() || address.is_ipv6_link_local()) continue;
     list += (list.empty() ? "" : ", ") + candidate.name + ' ' + address.text().data();
   }
   return list.empty() ? "none" : list;
@@ -252,11 +258,17 @@ Address local_address(std::string_view name) {
   }
   const std::vector<InterfaceAddress> interfaces = interface_addresses();
   if (wanted.find('/') != std::string::npos) return address_in_subnet(wanted, interfaces);
-  const auto is_named = [&](const InterfaceAddress& candidate) { return candidate.name == wanted; };
-  if (const auto address = best_address(interfaces, is_named)) return *address;
-  if (if_nametoindex(wanted.c_str()) != 0) {
+  const auto address_of = [&](const std::string& interface) {
+    return best_address(interfaces, [&](const InterfaceAddress& candidate) {
+      return candidate.name == interface && !candidate.address.is_ipv6_link_local();
+    });
+  };
+  if (const auto address = address_of(wanted)) return *address;
+  if (const std::optional<Link> link = Link::find(wanted)) {
+    if (const auto address = address_of(link->name)) return *address;
     throw Error(failure(DAT_INVALID_ADDRESS, DAT_INVALID_ADDRESS_UNSUPPORTED),
-                "interface \"%s\" has no IP address; bring it up and give it one", wanted.c_str());
+                "interface \"%s\" has no IP address that peers can use; bring it up and give it one",
+                wanted.c_str());
   }
 
   const std::vector<Address> resolved = resolve(wanted);

@@ -33,6 +33,8 @@ union Address {
   bool is_loopback() const;
   // 169.254.0.0/16 or fe80::/10: no router passes it on, and a host may have made it up for itself.
   bool is_link_local() const;
+  // Such an address is no use without its scope, which MPI stacks do not pass on.
+  bool is_ipv6_link_local() const { return family() == AF_INET6 && is_link_local(); }
   bool in_subnet(const Address& member, unsigned prefix_length) const;
   // Among the addresses of one interface, the lowest is the one to publish.
   int rank() const;
@@ -53,7 +55,12 @@ struct InterfaceAddress {
   unsigned flags;  // IFF_*
   Address address;
   unsigned prefix_length = 0;
-  Kind kind = Kind::Network;  // set by classified_addresses() alone
+  // These two are set by classified_addresses() alone.
+  Kind kind = Kind::Network;
+  bool in_vrf = false;
+
+  // Without an address's label, such as the ":1" of "eth0:1".
+  std::string link_name() const { return name.substr(0, name.find(':')); }
 };
 
 // Every IPv4 and IPv6 address of this network namespace, in the kernel's order.
@@ -67,9 +74,9 @@ std::optional<Address> reachable_address(std::span<const InterfaceAddress> candi
 // "eth0 192.0.2.1, ib0 198.51.100.1", for a message. Leaves out loopback and link-local IPv6 addresses.
 std::string list_addresses(std::span<const InterfaceAddress> candidates);
 
-// The address meant by an interface name (IPv4 first), a numeric address of this host, a subnet such as
-// "192.0.2.0/24", "auto" for reachable_address(), or the host's own name. Only the last can involve the
-// resolver. Throws an Error that says what is wrong.
+// The address meant by an interface's name or alternative name (IPv4 first, and never link-local IPv6), a
+// numeric address of this host, a subnet such as "192.0.2.0/24", "auto" for reachable_address(), or the
+// host's own name. Only the last can involve the resolver. Throws an Error that says what is wrong.
 Address local_address(std::string_view name);
 
 // For a connect that found no listener. If `peer` is one of this host's own addresses, a peer on another host

@@ -36,15 +36,17 @@ Descriptor tcp_socket(int family) {
   return made;
 }
 
+bool start_listening(const Descriptor& socket, const Address& local) {
+  // The kernel cuts the backlog to net.core.somaxconn.
+  if (bind(socket.get(), &local.any, local.length()) == 0 && listen(socket.get(), INT_MAX) == 0) return true;
+  // Consumers search for a free qualifier on "in use" alone, so a privileged port must count as taken.
+  if (errno == EADDRINUSE || errno == EACCES) return false;
+  throw system_error("listen", errno);
+}
+
 Descriptor listen_tcp(const Address& local) {
   Descriptor listener = tcp_socket(local.family());
-  // The kernel cuts the backlog to net.core.somaxconn.
-  if (bind(listener.get(), &local.any, local.length()) == 0 && listen(listener.get(), INT_MAX) == 0) {
-    return listener;
-  }
-  // Consumers search for a free qualifier on "in use" alone, so a privileged port must count as taken.
-  if (errno == EADDRINUSE || errno == EACCES) return {};
-  throw system_error("listen", errno);
+  return start_listening(listener, local) ? std::move(listener) : Descriptor();
 }
 
 int start_connect(const Descriptor& socket, const Address& remote, Address& local) noexcept {

@@ -17,6 +17,8 @@ Descriptor stream_socket(int family);
 
 // A listening TCP socket, or none if the port is taken or reserved. What it accepts has Nagle off.
 Descriptor listen_tcp(const Address& local);
+// The same on a given socket. False if the port is taken or reserved.
+bool start_listening(const Descriptor& socket, const Address& local);
 
 // A TCP socket with Nagle off that is not yet connected.
 Descriptor tcp_socket(int family);

@@ -4,10 +4,10 @@
 #include <linux/rtnetlink.h>
 
 #include <cerrno>
-#include <cstring>
 #include <exception>
 #include <span>
 
+#include "dapl/net/netlink.h"
 #include "dapl/net/socket.h"
 
 namespace dapl::handshake {
@@ -23,65 +23,6 @@ std::span<const std::byte> bytes_of(const Address& ip) {
   return std::as_bytes(std::span(&ip.v6.sin6_addr, 1));
 }
 
-// One rtnetlink request, whose answer then takes its place.
-template <class Body>
-class Query {
- public:
-  Query(uint16_t type, const Body& body)
-      : frame_{{.nlmsg_len = kAttributesStart, .nlmsg_type = type, .nlmsg_flags = NLM_F_REQUEST}, body, {}} {}
-
-  void add(uint16_t type, std::span<const std::byte> value) {
-    const rtattr attribute{static_cast<uint16_t>(RTA_LENGTH(value.size())), type};
-    std::byte* end = &frame_.attributes[attributes_size()];
-    std::memcpy(end, &attribute, sizeof attribute);
-    std::memcpy(end + sizeof attribute, value.data(), value.size());
-    frame_.header.nlmsg_len += RTA_SPACE(value.size());
-  }
-
-  // Returns 0 or an errno. The kernel answers during the send, so this never waits. An answer that an earlier
-  // question failed to read is told by its number.
-  int ask(const Descriptor& netlink, uint32_t number) {
-    frame_.header.nlmsg_seq = number;
-    if (send(netlink.get(), &frame_, frame_.header.nlmsg_len, 0) < 0) return errno;
-    ssize_t size = 0;
-    do {
-      size = recv(netlink.get(), &frame_, sizeof frame_, 0);
-      if (size < 0) return errno;
-    } while (frame_.header.nlmsg_seq != number);
-    if (frame_.header.nlmsg_len > static_cast<size_t>(size)) return EMSGSIZE;
-    if (frame_.header.nlmsg_type != NLMSG_ERROR) return 0;
-    int negated = 0;
-    std::memcpy(&negated, &frame_.body, sizeof negated);
-    return -negated;
-  }
-
-  const Body& body() const { return frame_.body; }
-
-  // Leaves `value` alone if the answer has no such attribute.
-  void read(uint16_t type, void* value, size_t size) const {
-    rtattr attribute{};
-    for (size_t at = 0; at + sizeof attribute <= attributes_size(); at += RTA_ALIGN(attribute.rta_len)) {
-      std::memcpy(&attribute, &frame_.attributes[at], sizeof attribute);
-      if (attribute.rta_len < sizeof attribute) return;
-      if (attribute.rta_type == type && attribute.rta_len == RTA_LENGTH(size)) {
-        std::memcpy(value, &frame_.attributes[at + sizeof attribute], size);
-      }
-    }
-  }
-
- private:
-  static constexpr uint32_t kAttributesStart = NLMSG_SPACE(sizeof(Body));
-  static_assert(kAttributesStart == sizeof(nlmsghdr) + sizeof(Body));
-
-  size_t attributes_size() const { return frame_.header.nlmsg_len - kAttributesStart; }
-
-  struct {
-    nlmsghdr header;
-    Body body;
-    std::array<std::byte, 512> attributes;
-  } frame_;
-};
-
 struct Hop {
   Address ip;
   uint32_t interface;
@@ -90,20 +31,19 @@ struct Hop {
 
 // Asks as the kernel's RDMA core will: from the source GID's address, out of its interface.
 int find_next_hop(const Descriptor& netlink, uint32_t number, const Address& source, Hop& hop) {
-  const size_t size = bytes_of(source).size();
-  const auto bits = static_cast<uint8_t>(8 * size);
-  Query<rtmsg> route(RTM_GETROUTE, {static_cast<uint8_t>(source.family()), bits, bits});
+  const auto bits = static_cast<uint8_t>(8 * bytes_of(source).size());
+  NetlinkQuery<rtmsg> route(RTM_GETROUTE, {static_cast<uint8_t>(source.family()), bits, bits});
   route.add(RTA_DST, bytes_of(hop.ip));
   route.add(RTA_SRC, bytes_of(source));
   route.add(RTA_OIF, std::as_bytes(std::span(&hop.interface, 1)));
   if (const int error = route.ask(netlink, number)) return error;
   hop.local = route.body().rtm_type == RTN_LOCAL;
   if (!hop.local && route.body().rtm_type != RTN_UNICAST) return ENETUNREACH;
-  route.read(RTA_OIF, &hop.interface, sizeof hop.interface);
+  route.read(RTA_OIF, hop.interface);
   if (source.family() == AF_INET) {
-    route.read(RTA_GATEWAY, &hop.ip.v4.sin_addr, size);
+    route.read(RTA_GATEWAY, hop.ip.v4.sin_addr);
   } else {
-    route.read(RTA_GATEWAY, &hop.ip.v6.sin6_addr, size);
+    route.read(RTA_GATEWAY, hop.ip.v6.sin6_addr);
   }
   return 0;
 }
@@ -128,9 +68,7 @@ void prompt(const Hop& hop) noexcept {
 
 }  // namespace
 
-Neighbours::Neighbours()
-    : netlink_(socket(AF_NETLINK, SOCK_RAW | SOCK_NONBLOCK | SOCK_CLOEXEC, NETLINK_ROUTE), "netlink socket") {
-}
+Neighbours::Neighbours() : netlink_(route_netlink_socket()) {}
 
 Reach Neighbours::reach(const LocalGid& source, const GidBytes& destination) const noexcept {
   // Such a GID spells out its MAC address.
@@ -144,8 +82,8 @@ Reach Neighbours::reach(const LocalGid& source, const GidBytes& destination) con
   }
   if (hop.local) return Reach::Ready;
 
-  Query<ndmsg> neighbour(RTM_GETNEIGH, {.ndm_family = static_cast<uint8_t>(from.family()),
-                                        .ndm_ifindex = static_cast<int>(hop.interface)});
+  NetlinkQuery<ndmsg> neighbour(RTM_GETNEIGH, {.ndm_family = static_cast<uint8_t>(from.family()),
+                                               .ndm_ifindex = static_cast<int>(hop.interface)});
   neighbour.add(NDA_DST, bytes_of(hop.ip));
   const int error = neighbour.ask(netlink_, ++questions_);
   // Linux before 5.0 cannot be asked about one neighbour, so there the verbs call has to wait.

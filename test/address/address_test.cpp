@@ -63,16 +63,19 @@ TEST(ReachableAddress, PassesOverWhatOtherHostsCannotReach) {
   using Kind = dapl::InterfaceAddress::Kind;
   constexpr unsigned kUp = IFF_UP | IFF_RUNNING;
   // From the worst to the best.
-  std::vector<dapl::InterfaceAddress> interfaces{{"down0", 0, ip("192.0.2.9"), 24},
-                                                 {"lo", kUp | IFF_LOOPBACK, ip("127.0.0.1"), 8},
-                                                 {"unplugged0", IFF_UP, ip("192.0.2.8"), 24},
-                                                 {"idrac", kUp, ip("169.254.0.2"), 16},
-                                                 {"eth7", kUp, ip("192.0.2.7"), 24, Kind::Internal},
-                                                 {"eth6", kUp, ip("192.0.2.6"), 24, Kind::Virtual},
-                                                 {"eth5", kUp, ip("2001:db8::5"), 64},
-                                                 {"eth4", kUp, ip("192.0.2.4"), 32},
-                                                 {"ib0", kUp, ip("192.0.2.3"), 24},
-                                                 {"libvirt0", kUp, ip("192.0.2.2"), 24}};
+  std::vector<dapl::InterfaceAddress> interfaces{
+      {"down0", 0, ip("192.0.2.9"), 24},
+      {"lo", kUp | IFF_LOOPBACK, ip("127.0.0.1"), 8},
+      {"unplugged0", IFF_UP, ip("192.0.2.8"), 24},
+      {"idrac", kUp, ip("169.254.0.2"), 16},
+      {"eth7", kUp, ip("192.0.2.7"), 24, Kind::Internal},
+      {"lo", kUp | IFF_LOOPBACK, ip("192.0.2.10"), 32, Kind::Virtual},
+      {"eth6", kUp, ip("192.0.2.6"), 24, Kind::Virtual},
+      {"eth5", kUp, ip("2001:db8::5"), 64},
+      {"eth8", kUp, ip("192.0.2.11"), 24, Kind::Network, true},
+      {"eth4", kUp, ip("192.0.2.4"), 32},
+      {"ib0", kUp, ip("192.0.2.3"), 24},
+      {"libvirt0", kUp, ip("192.0.2.2"), 24}};
   for (; interfaces.size() > 1; interfaces.pop_back()) {
     EXPECT_STREQ(dapl::reachable_address(interfaces).value_or(dapl::Address()).text().data(),
                  interfaces.back().address.text().data());
