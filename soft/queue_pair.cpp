@@ -43,7 +43,7 @@ void SoftQueuePair::attach() noexcept {
   try {
     progress().connect(*this, channels_.ring.get(), channels_.tcp.get());
   } catch (const std::exception& error) {
-    connection_->ended(Ending::Broken, cause_of(error).data());
+    connection_->ended_on_lane(Ending::Broken, cause_of(error).data());
   }
 }
 
@@ -123,7 +123,7 @@ void SoftQueuePair::move_to_error() noexcept {
 }
 
 void SoftQueuePair::channel_ended(const FrameChannel::End& end) noexcept {
-  connection_->ended(end.ending, end.cause);
+  connection_->ended_on_lane(end.ending, end.cause);
 }
 
 void SoftQueuePair::needs_receive() noexcept {

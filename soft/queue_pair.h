@@ -9,7 +9,7 @@ namespace dapl::soft {
 class SoftCompletionQueue final : public CompletionQueue, public Progress::Queue {
  public:
   Polled poll() noexcept override { return progress != nullptr ? progress->poll() : Polled::Drained; }
-  void arm(bool /*solicited_only*/) noexcept override { set_armed(true); }
+  void arm() noexcept override { set_armed(true); }
   void disarm() noexcept override { set_armed(false); }
   int descriptor() const noexcept override { return -1; }
   void acknowledge() noexcept override {}

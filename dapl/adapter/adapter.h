@@ -1,16 +1,17 @@
 #pragma once
 
 #include <array>
+#include <atomic>
 #include <chrono>
 #include <memory>
 #include <mutex>
 #include <string>
 #include <unordered_map>
+#include <vector>
 
 #include "dapl/adapter/attributes.h"
 #include "dapl/object/object.h"
 #include "dapl/seam/backend.h"
-#include "dapl/status/inspector.h"
 
 namespace dapl {
 
@@ -19,8 +20,6 @@ class Evd;
 class Lmr;
 class Rmr;
 class ServicePoint;
-class StatusSocket;
-struct Notice;
 struct ResolvedPeer;
 
 // A line of dat.conf that names this library.
@@ -29,24 +28,18 @@ struct Registration {
   DAT_PROVIDER_INFO info;
 };
 
-// An interface adapter (IA): a provider's device and connection manager, and all that was created on them.
+// What every object needs of its interface adapter (IA): the provider's device and connection manager, the
+// control lock, and ways to find other objects. OpenAdapter, in api/, opens and closes it.
+//
 // Guarded by its control lock. What never changes while it is open, and what is marked, may be used from a
 // lane.
-class Adapter final : private DeviceEvents {
+class Adapter {
  public:
   static constexpr DAT_HANDLE_TYPE kType = DAT_HANDLE_TYPE_IA;
+  using EndpointCounters = std::array<uint64_t, DCNT_EP_ALL_COUNTERS>;
 
-  // These three, and the destructor, take the control lock themselves.
-  static std::unique_ptr<Adapter> open(const Registration& entry, const std::string& parameters,
-                                       DAT_COUNT async_evd_length);
-  static std::unique_ptr<Adapter> open_for_query(const Registration& entry, const std::string& parameters);
-  ~Adapter();
-
-  // Makes every handle invalid; deleting the adapter then frees everything.
-  void begin_close(DAT_CLOSE_FLAGS flags);
-
-  void query(DAT_EVD_HANDLE* async_evd, DAT_IA_ATTR_MASK adapter_mask, DAT_IA_ATTR* adapter_attributes,
-             DAT_PROVIDER_ATTR_MASK provider_mask, DAT_PROVIDER_ATTR* provider_attributes);
+  Adapter(const Adapter&) = delete;
+  Adapter& operator=(const Adapter&) = delete;
 
   DAT_HANDLE handle() const { return handle_->get(); }
   // What consumers know this adapter by: the registry's index.
@@ -56,26 +49,27 @@ class Adapter final : private DeviceEvents {
   Loop& loop() { return loop_; }
   Device& device() const { return *backend_.device; }
   ConnectionManager& manager() const { return *backend_.manager; }
+  Attributes& attributes() const { return *attributes_; }
   const DAT_IA_ATTR& limits() const { return attributes_->adapter(); }
   DAT_IA_ADDRESS_PTR address() const { return limits().ia_address_ptr; }
+  // Says so if the network interface that has this adapter's address is down; else empty. It asks the kernel.
+  ErrorText link_fault() const noexcept;
   Clock::duration drain_time() const { return drain_time_; }
-  Evd& async_evd() const { return *async_evd_; }
+  // Null on an adapter that is only being queried.
+  Evd* async_evd() const { return async_evd_; }
   AdapterCounters& counters() { return counters_; }
   bool failed() const { return failed_; }
   List<Object, Object>& objects(DAT_HANDLE_TYPE type) { return objects_[type]; }
-  Inspector& inspector() { return inspector_; }
+  // The sums over all endpoints that have been freed.
+  EndpointCounters& freed_endpoint_counters() { return freed_endpoint_counters_; }
 
-  // These four need no lock.
+  // These two need no lock.
   void count(DAT_IA_COUNTERS counter) { ++counters_[counter]; }
   // Nobody will read another event.
   bool closing() const { return closing_; }
-  void post_async(DAT_EVENT_NUMBER number, DAT_HANDLE about, DAT_COUNT reason) noexcept;
-  // With a notice that has been made in advance.
-  void post_async(std::unique_ptr<Notice> notice, DAT_EVENT_NUMBER number, DAT_HANDLE about,
-                  DAT_COUNT reason) noexcept;
 
-  // Breaks the connection of every endpoint whose completions go to this EVD.
-  void break_users_of(const Evd& evd) noexcept;
+  // Tells every endpoint: see Object::device_failed().
+  void report_device_failure(const Object* evd) noexcept;
 
   // The live object of this adapter behind a handle, or null.
   template <class T>
@@ -101,12 +95,20 @@ class Adapter final : private DeviceEvents {
   // Keeps the adapter from being torn down while a device works without the control lock.
   class Busy {
    public:
-    explicit Busy(Adapter& adapter) : adapter_(adapter) { ++adapter_.busy_; }
-    ~Busy() { --adapter_.busy_; }
+    explicit Busy(Adapter& adapter) : adapter_(adapter) { add(1); }
+    ~Busy() {
+      add(-1);
+      if (adapter_.closing_) adapter_.busy_.notify_all();
+    }
     Busy(const Busy&) = delete;
     Busy& operator=(const Busy&) = delete;
 
    private:
+    void add(int change) {
+      adapter_.busy_.store(adapter_.busy_.load(std::memory_order_relaxed) + change,
+                           std::memory_order_relaxed);
+    }
+
     Adapter& adapter_;
   };
 
@@ -114,7 +116,7 @@ class Adapter final : private DeviceEvents {
   struct Directory {
     std::unordered_map<DAT_CONN_QUAL, ServicePoint*> service_point_by_qualifier;
     DAT_CONN_QUAL last_chosen_qualifier = 0;
-    List<Datagrams, Datagrams> datagram_endpoints;
+    std::vector<Datagrams*> datagram_endpoints;
 
     // Lanes read the maps below, so they hold this, and a change needs it as well as the control lock. Only a
     // lock's queue mutex and the schedule's may be taken under it.
@@ -133,13 +135,10 @@ class Adapter final : private DeviceEvents {
 
  private:
   friend class Object;
+  friend class OpenAdapter;
 
   explicit Adapter(const Registration& entry);
-  void open_backend(const std::string& parameters);
-  bool in_use();
-
-  void port_disturbed(const char* cause) noexcept override;
-  void device_failed(const char* cause) noexcept override;
+  ~Adapter() = default;
 
   const Registration& entry_;
   Loop loop_;
@@ -149,13 +148,11 @@ class Adapter final : private DeviceEvents {
   std::unique_ptr<Handle> handle_;
   std::array<List<Object, Object>, kQueryHandleType> objects_;  // by handle type
   Directory directory_;
-  Inspector inspector_{*this};
-  std::unique_ptr<StatusSocket> status_socket_;
-  bool summary_at_close_ = false;
+  EndpointCounters freed_endpoint_counters_{};
   Evd* async_evd_ = nullptr;
   std::array<std::unique_ptr<CounterValues>, 2> port_counters_at_start_;
   Clock::duration drain_time_;
-  int busy_ = 0;
+  std::atomic<int> busy_ = 0;  // atomic only so that a close can wait on it
   bool failed_ = false;
   std::atomic<bool> closing_ = false;
 };

@@ -7,7 +7,6 @@
 #include <cstring>
 
 #include "dapl/base/settings.h"
-#include "dapl/event/operation.h"
 
 namespace dapl {
 namespace {
@@ -35,6 +34,7 @@ NamedAttributes named_attributes(const DeviceInfo& device, const ManagerInfo& ma
       {DAT_IB_ATTR_COUNTERS, word(true)},
       {"DAT_THREAD_SAFE", word(true)},  // The registry asks this where dat.conf says nonthreadsafe.
       {"DAT_IB_DATA_IN_ORDER", word(device.data_in_order)},
+      {"DAT_IB_SOLICITED_EVENTS", word(false)},  // Every message ends a wait.
       {"DAT_COMMON_SERVICE_POINTS", word(manager.ip_addressed)},
   };
   named.insert(named.end(), device.further_attributes.begin(), device.further_attributes.end());

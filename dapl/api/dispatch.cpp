@@ -1,7 +1,7 @@
 // Which function serves each DAT call.
-#include "dapl/adapter/adapter.h"
 #include "dapl/api/call.h"
 #include "dapl/api/entry_points.h"
+#include "dapl/api/open_adapter.h"
 #include "dapl/endpoint/connect_calls.h"
 #include "dapl/event/evd.h"
 #include "dapl/listener/connection_request.h"
@@ -47,7 +47,7 @@ void related(Adapter& /*adapter*/, DAT_NAME_PTR other, DAT_BOOLEAN* answer) {
 DAT_PROVIDER dispatch_table() {
   DAT_PROVIDER table{
       .ia_open_func = open_adapter,
-      .ia_query_func = Call<&Adapter::query>::control,
+      .ia_query_func = Call<&ia_query>::control,
       .ia_close_func = close_adapter,
       .set_consumer_context_func = set_context,
       .get_consumer_context_func = get_context,

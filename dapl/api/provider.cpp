@@ -4,14 +4,13 @@
 #include <list>
 #include <string>
 
-#include "dapl/adapter/adapter.h"
 #include "dapl/api/call.h"
 #include "dapl/api/entry_points.h"
+#include "dapl/api/open_adapter.h"
 #include "dapl/base/log.h"
 #include "dapl/base/process_state.h"
 #include "dapl/base/settings.h"
 #include "dapl/event/evd.h"
-#include "dapl/loop/last_thread.h"
 #include "dapl/loop/schedule.h"
 
 namespace dapl {
@@ -74,7 +73,6 @@ template <class Open>
 DAT_RETURN probing(const char* name, Open open) {
   return no_cancel_catching([&] {
     configure_log(call_on_event_thread<log_due_repeats>);
-    note_program_thread();
     const StandardNumbersTaken no_standard_numbers;
     try {
       const auto [registration, parameters] = entry_named(name);
@@ -90,12 +88,13 @@ DAT_RETURN probing(const char* name, Open open) {
 
 DAT_RETURN close_as(DAT_HANDLE_TYPE type, DAT_IA_HANDLE handle, DAT_CLOSE_FLAGS flags) {
   return no_cancel_catching([&] {
-    std::unique_ptr<Adapter> closing;
+    std::unique_ptr<OpenAdapter> closing;
     {
       const LockedSlot locked(handle, LockedSlot::Side::Control, type);
       require(static_cast<bool>(locked), kInvalidHandle<Adapter>);
-      locked.as<Adapter>().begin_close(flags);
-      closing.reset(&locked.as<Adapter>());
+      auto& adapter = static_cast<OpenAdapter&>(locked.as<Adapter>());
+      adapter.begin_close(flags);
+      closing.reset(&adapter);
     }
     // Freeing comes first, because it wakes an agent that is waiting on one of the EVDs.
     closing.reset();
@@ -112,9 +111,9 @@ DAT_RETURN open_adapter(DAT_NAME_PTR name, DAT_COUNT async_evd_length, DAT_EVD_H
   if (async_evd == nullptr) return invalid_argument(3);
   if (handle == nullptr) return invalid_argument(4);
   return probing(name, [&](const Registration& registration, const std::string& parameters) {
-    const Adapter* adapter = Adapter::open(registration, parameters, async_evd_length).release();
+    const Adapter* adapter = OpenAdapter::open(registration, parameters, async_evd_length).release();
     // Adapters do not share an EVD, so a consumer that asks for an existing one is told it is out of reach.
-    *async_evd = *async_evd == DAT_EVD_ASYNC_EXISTS ? DAT_EVD_OUT_OF_SCOPE : adapter->async_evd().handle();
+    *async_evd = *async_evd == DAT_EVD_ASYNC_EXISTS ? DAT_EVD_OUT_OF_SCOPE : adapter->async_evd()->handle();
     *handle = adapter->handle();
   });
 }
@@ -130,8 +129,8 @@ DAT_RETURN open_query(DAT_HANDLE name, DAT_IA_HANDLE* handle, DAT_IA_ATTR_MASK a
   if (handle == nullptr) return invalid_argument(2);
   return probing(
       static_cast<const char*>(name), [&](const Registration& registration, const std::string& parameters) {
-        std::unique_ptr<Adapter> adapter = Adapter::open_for_query(registration, parameters);
-        adapter->query(nullptr, adapter_mask, adapter_attributes, provider_mask, provider_attributes);
+        std::unique_ptr<OpenAdapter> adapter = OpenAdapter::open_for_query(registration, parameters);
+        ia_query(*adapter, nullptr, adapter_mask, adapter_attributes, provider_mask, provider_attributes);
         *handle = adapter.release()->handle();
       });
 }

@@ -1,10 +1,12 @@
 #include "dapl/base/descriptor.h"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <sys/eventfd.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <cstdint>
@@ -117,6 +119,12 @@ StandardNumbersTaken::StandardNumbersTaken() noexcept {
 StandardNumbersTaken::~StandardNumbersTaken() {
   const Descriptors descriptors;
   if (--descriptors->standard_number_takers == 0) descriptors->close_placeholders();
+}
+
+bool await_readable(int fd, Clock::duration timeout) noexcept {
+  pollfd watched{.fd = fd, .events = POLLIN};
+  const timespec left = to_timespec(std::max(timeout, Clock::duration::zero()));
+  return ppoll(&watched, 1, &left, nullptr) > 0;
 }
 
 EventFd::EventFd() : fd_(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "eventfd") {}

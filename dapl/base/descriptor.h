@@ -4,6 +4,8 @@
 #include <functional>
 #include <utility>
 
+#include "dapl/base/clock.h"
+
 namespace dapl {
 
 // Owns a descriptor. Create descriptors close-on-exec. One that has got the number of a closed standard
@@ -56,6 +58,9 @@ class StandardNumbersTaken {
   StandardNumbersTaken(const StandardNumbersTaken&) = delete;
   StandardNumbersTaken& operator=(const StandardNumbersTaken&) = delete;
 };
+
+// Sleeps until the descriptor is readable, or a signal or the timeout ends the sleep. True if it is readable.
+bool await_readable(int fd, Clock::duration timeout) noexcept;
 
 // A non-blocking eventfd. Setting and clearing it are not cancellation points.
 class EventFd {

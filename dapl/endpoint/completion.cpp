@@ -2,6 +2,7 @@
 #include "dapl/adapter/adapter.h"
 #include "dapl/base/log.h"
 #include "dapl/endpoint/endpoint.h"
+#include "dapl/event/async_evd.h"
 
 namespace dapl {
 
@@ -41,7 +42,7 @@ void Endpoint::receive_done(const Arrival& arrival) noexcept {
   receive.status = DAT_DTO_SUCCESS;
   receive.length = arrival.length;
   count(DCNT_EP_RECV, arrival.length);
-  configuration_.receive_evd->push(receive, arrival.solicited);
+  configuration_.receive_evd->push(receive);
 }
 
 void Endpoint::shared_receive_done(SharedReceive* receive, const Arrival& arrival) noexcept {
@@ -61,7 +62,6 @@ void Endpoint::shared_receive_done(SharedReceive* receive, const Arrival& arriva
   if (connection_.state() != ConnectionState::Connected) {
     // Data can overtake the end of the handshake. Where one EVD takes both events, ESTABLISHED comes first.
     connection_.data_arrived();
-    connection_.announce();
     evd.empty_inbox();
   }
 
@@ -82,34 +82,48 @@ void Endpoint::shared_receive_done(SharedReceive* receive, const Arrival& arriva
   receive.length = arrival.length;
   receive.value = arrival.value;
   count(counter, arrival.length);
-  evd.push(receive, arrival.solicited);
+  evd.push(receive);
 }
 
 void Endpoint::note_failure(const Operation& operation) noexcept {
   if (operation.kind == DAT_DTO_BIND_MW) Rmr::note_failed_bind(adapter(), operation.rmr, operation.value);
-  if (operation.status != DAT_DTO_ERR_FLUSHED) connection_.note_failed_operation();
+  if (operation.status == DAT_DTO_ERR_FLUSHED) {
+    flushed_any_ = true;
+  } else {
+    connection_.note_failed_operation();
+  }
   if (!connection_.fail()) return;
+  const ErrorText link = operation.status == DAT_DTO_ERR_TRANSPORT ? adapter().link_fault() : ErrorText{};
   log(Log::Error, "%s: %s with peer %s failed: %s", adapter().name(), operation_name(operation.kind),
-      connection_.peer_name().data(), status_text(operation.status));
+      connection_.peer_name().data(), link[0] != '\0' ? link.data() : status_text(operation.status));
 }
 
 void Endpoint::failed(const char* cause) noexcept {
   const ConnectionState state = connection_.state();
-  if (state > ConnectionState::Halting) return;
+  if (state > ConnectionState::Stopping) return;
   adapter().count(DCNT_IA_ASYNC_QP_ERROR);
   // With a shared queue, the end of a connection posts this same event.
   if (!configuration_.srq || state < ConnectionState::Connecting)
-    adapter().post_async(DAT_ASYNC_ERROR_EP_BROKEN, handle(), DAT_EP_OTHER_ERROR);
+    post_async(adapter(), DAT_ASYNC_ERROR_EP_BROKEN, handle(), DAT_EP_OTHER_ERROR);
   if (!connection_.fail()) return;
   log(Log::Error, "%s: connection with %s broken: %s", adapter().name(), connection_.peer_name().data(),
       cause);
 }
 
 // The core makes every flush itself: devices differ in which they report, and when.
-void Endpoint::flush() noexcept {
+bool Endpoint::flush_some() noexcept {
+  constexpr int kFlushBatch = 256;
   assert(connection_.state() == ConnectionState::Disconnected);
-  while (!requests_.idle()) complete_request(DAT_DTO_ERR_FLUSHED);
-  while (!receives_.idle()) complete_receive(receives_.pop_oldest(), {.status = DAT_DTO_ERR_FLUSHED});
+  for (int i = 0; i < kFlushBatch; ++i) {
+    if (!requests_.idle()) {
+      complete_request(DAT_DTO_ERR_FLUSHED);
+    } else if (!receives_.idle()) {
+      complete_receive(receives_.pop_oldest(), {.status = DAT_DTO_ERR_FLUSHED});
+    } else {
+      return false;
+    }
+  }
+  return true;
 }
 
 }  // namespace dapl

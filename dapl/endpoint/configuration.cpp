@@ -149,10 +149,6 @@ Configuration Configuration::modified(Adapter& adapter, DAT_EP_PARAM_MASK mask,
 
 bool Configuration::datagram() const { return is_datagram(attributes); }
 
-bool Configuration::solicited_only() const {
-  return (attributes.recv_completion_flags & DAT_COMPLETION_SOLICITED_WAIT_FLAG) != 0;
-}
-
 DAT_EP_ATTR Configuration::effective_attributes() const {
   DAT_EP_ATTR effective = attributes;
   effective.max_request_dtos = request_evd ? std::max(attributes.max_request_dtos, 1) : 0;

@@ -23,7 +23,6 @@ struct Configuration {
   Configuration modified(Adapter& adapter, DAT_EP_PARAM_MASK mask, const DAT_EP_PARAM& changes) const;
 
   bool datagram() const;
-  bool solicited_only() const;
   // A queue without an EVD has no depth. These are always acceptable to dat_ep_create.
   DAT_EP_ATTR effective_attributes() const;
   QueuePairSpec queue_pair_spec() const;

@@ -31,6 +31,7 @@ void ConnectAttempt::start(const Address& peer, DAT_CONN_QUAL qualifier, DAT_TIM
   // Only a datagram endpoint may ask with a timeout of 0.
   const bool endless = timeout == DAT_TIMEOUT_INFINITE || timeout == 0;
   deadline_ = endless ? Clock::time_point::max() : Clock::now() + std::chrono::microseconds(timeout);
+  timeout_seconds_ = timeout / 1e6;
   if (!endless) timeout_.start_at(deadline_);
   request();
 }
@@ -66,9 +67,11 @@ void ConnectAttempt::request_again() noexcept {
 
 void ConnectAttempt::time_out() noexcept {
   try {
-    local_.events.ended(
-        Ending::TimedOut,
-        formatted("timed out while %s; check that the peer is up and accepts", stage().c_str()).data());
+    const ErrorText link = adapter_.link_fault();
+    const ErrorText cause =
+        formatted("timed out while %s, after %.3g s; %s", stage().c_str(), timeout_seconds_,
+                  link[0] != '\0' ? link.data() : "check that the peer is up and accepts");
+    local_.events.ended(Ending::TimedOut, cause.data());
   } catch (const std::exception& error) {
     local_.events.ended(Ending::TimedOut, cause_of(error).data());
   }

@@ -37,6 +37,7 @@ class ConnectAttempt {
   DAT_CONN_QUAL qualifier_ = 0;
   StoredData data_;
   Clock::time_point deadline_;
+  double timeout_seconds_ = 0;  // for the log
   Clock::duration waited_for_listener_{};
   Clock::duration next_pause_{};
   Timer timeout_;

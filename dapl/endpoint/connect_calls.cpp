@@ -47,8 +47,7 @@ void ep_dup_connect(Endpoint& endpoint, DAT_EP_HANDLE model_handle, DAT_TIMEOUT 
   require_argument(timeout != 0, 3);
   const PrivateData private_data = connect_data(endpoint, data_size, data, 4);
   require(qos == DAT_QOS_BEST_EFFORT, kNotSupported);
-  model.require_state(model.state() == ConnectionState::Established ||
-                      model.state() == ConnectionState::Connected);
+  model.require_state(model.state() == ConnectionState::Connected);
   require_argument(model.active(), 2);  // an accepted endpoint's peer is not listening
   connect_to(endpoint, model.remote_address(), model.qualifier(), timeout, private_data);
 }

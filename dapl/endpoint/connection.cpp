@@ -1,26 +1,29 @@
 #include "dapl/endpoint/connection.h"
 
-#include <sched.h>
-
 #include <algorithm>
 #include <cinttypes>
 
 #include "dapl/adapter/adapter.h"
 #include "dapl/base/log.h"
 #include "dapl/endpoint/endpoint.h"
+#include "dapl/event/async_evd.h"
 
 namespace dapl {
 namespace {
 
 // Checks are counted rather than timed, so that a stall of the whole host does not use them up.
 constexpr int kAcknowledgementChecks = 50;
+constexpr int kAcknowledgementChecksIfSuppressed = 2;
 constexpr Clock::duration kCheckInterval = std::chrono::milliseconds(1);
 constexpr int kChecksPerDrainTime = 8;
 constexpr std::chrono::microseconds kFlushCheckInterval{100};
+// A device reports one of any 16 requests, so these few tell when its next completion is due.
+constexpr uint32_t kRequestsToSurvey = 64;
 
 DAT_EVENT_NUMBER event_for(Ending ending) {
   switch (ending) {
-    case Ending::Disconnected: return DAT_CONNECTION_EVENT_DISCONNECTED;
+    case Ending::Disconnected:
+    case Ending::Vanished: return DAT_CONNECTION_EVENT_DISCONNECTED;
     case Ending::PeerRejected: return DAT_CONNECTION_EVENT_PEER_REJECTED;
     case Ending::NonPeerRejected:
     case Ending::NoListener: return DAT_CONNECTION_EVENT_NON_PEER_REJECTED;
@@ -49,33 +52,43 @@ const char* activity(ConnectionState state) {
 
 }  // namespace
 
-EndpointConnection::EndpointConnection(Endpoint& endpoint)
-    : endpoint_(endpoint),
-      lane_step_(endpoint.lane(), [this] { step_on_lane(); }),
-      next_check_(endpoint.lane(), [this] { state() == State::Draining ? check_drain() : step_on_lane(); }),
-      control_step_(endpoint.adapter().control(), [this] { step_under_control(); }) {}
+EndpointConnection::EndpointConnection(Endpoint& endpoint, std::atomic<State>& state)
+    : state_(state),
+      endpoint_(endpoint),
+      advance_(endpoint.adapter().control(), [this] { advance(); }),
+      next_check_(endpoint.adapter().loop(), [this] { advance(); }) {}
 
 void EndpointConnection::require_state(bool acceptable) const { require(acceptable, refusal_in(state())); }
 
+void EndpointConnection::set_state(State to) noexcept {
+  assert(endpoint_.lane().held() && is_legal_transition(state(), to));
+  if (log_enabled(Log::State)) {
+    log(Log::State, "%s: endpoint %p: %s -> %s", endpoint_.adapter().name(), endpoint_.handle(),
+        name_of(state()), name_of(to));
+  }
+  state_.store(to, std::memory_order_release);
+}
+
 bool EndpointConnection::change(State from, State to) noexcept {
-  assert(is_legal_transition(from, to));
-  if (State expected = from; !state_.compare_exchange_strong(expected, to)) return false;
-  log(Log::State, "%s: endpoint %p: %s -> %s", endpoint_.adapter().name(), endpoint_.handle(), name_of(from),
-      name_of(to));
+  const Guard guard(endpoint_.lane());
+  if (state() != from) return false;
+  set_state(to);
   return true;
 }
 
-AddressText EndpointConnection::peer_name() const noexcept {
-  return endpoint_.adapter().manager().describe(remote_address_);
+ErrorText EndpointConnection::peer_name() const noexcept {
+  const AddressText address = endpoint_.adapter().manager().describe(remote_address_);
+  if (peer_process_.known())
+    return formatted("%s, %s, qualifier %" PRIu64, address.data(), describe(peer_process_).data(),
+                     qualifier_);
+  if (requester_port_ != 0)
+    return formatted("%s port %u, qualifier %" PRIu64, address.data(), requester_port_, qualifier_);
+  return formatted("%s, qualifier %" PRIu64, address.data(), qualifier_);
 }
 
 DAT_PORT_QUAL EndpointConnection::active_port() const {
   if (!connection_) return last_active_port_;
   return active_ ? connection_->local_port() : connection_->remote_port();
-}
-
-bool EndpointConnection::handshake_only() const {
-  return endpoint_.adapter().manager().info().handshake_only;
 }
 
 std::string EndpointConnection::stage() const {
@@ -86,35 +99,38 @@ std::string EndpointConnection::stage() const {
 // The state changes first, because the manager may report from within `start`.
 template <class Begin>
 void EndpointConnection::begin(State from, State pending, const Address& peer, DAT_CONN_QUAL qualifier,
-                               Begin start) {
-  Notices notices{std::make_unique<PrivateDataNotice>(), std::make_unique<PrivateDataNotice>(),
-                  endpoint_.configuration().srq ? std::make_unique<Notice>() : nullptr};
-  auto peer_data = std::make_shared<StoredData>();
+                               const Connection* request, Begin start) {
+  Events events{std::make_unique<PrivateDataEvent>(), std::make_unique<PrivateDataEvent>(),
+                endpoint_.configuration().srq ? std::make_unique<NonDtoEvent>() : nullptr};
+  auto peer_data = pending == State::Connecting ? std::make_shared<StoredData>() : nullptr;
   {
     const Guard guard(endpoint_.lane());
-    require_state(change(from, pending));
+    require_state(state() == from);
+    set_state(pending);
     active_ = pending == State::Connecting;
     began_ = Clock::now();
     operation_failed_ = false;
     remote_address_ = peer;
     qualifier_ = qualifier;
+    requester_port_ = request != nullptr ? request->remote_port() : 0;
+    peer_process_ = request != nullptr ? request->peer_process() : ProcessIdentity{};
     peer_data_ = std::move(peer_data);
-    notices_ = std::move(notices);
+    events_ = std::move(events);
   }
   try {
     start();
   } catch (...) {
-    const Guard guard(endpoint_.lane());
-    change(pending, from);
-    notices_ = {};
     attempt_.reset();
+    const Guard guard(endpoint_.lane());
+    if (state() == pending) set_state(from);
+    events_ = {};
     throw;
   }
 }
 
 void EndpointConnection::connect(const Address& peer, DAT_CONN_QUAL qualifier, DAT_TIMEOUT timeout,
                                  PrivateData data) {
-  begin(State::Unconnected, State::Connecting, peer, qualifier, [&] {
+  begin(State::Unconnected, State::Connecting, peer, qualifier, nullptr, [&] {
     attempt_ = std::make_unique<ConnectAttempt>(endpoint_.adapter(), endpoint_.local_end(*this), connection_);
     attempt_->start(peer, qualifier, timeout, data);
   });
@@ -124,7 +140,7 @@ void EndpointConnection::connect(const Address& peer, DAT_CONN_QUAL qualifier, D
 void EndpointConnection::accept(PendingRequest& request, PrivateData data) {
   const State from =
       state() == State::PassivePending || state() == State::TentativePending ? state() : State::Unconnected;
-  begin(from, State::Accepting, request.peer, request.qualifier, [&] {
+  begin(from, State::Accepting, request.peer, request.qualifier, request.connection.get(), [&] {
     request.connection->accept(endpoint_.local_end(*this), data);
     connection_ = std::move(request.connection);
   });
@@ -132,69 +148,65 @@ void EndpointConnection::accept(PendingRequest& request, PrivateData data) {
 }
 
 void EndpointConnection::established(PrivateData data) noexcept {
-  const State pending = active_ ? State::Connecting : State::Accepting;
-  if (state() != pending) return;
+  const Guard guard(endpoint_.lane());
+  if (state() != State::Connecting && state() != State::Accepting) return;
   if (active_) peer_data_->assign(data);
-  if (!change(pending, State::Established)) return;
-  endpoint_.adapter().count(active_ ? DCNT_IA_CM_ACTIVE_EST : DCNT_IA_CM_PASSIVE_EST);
-  if (log_enabled(Log::Connection))
-    log(Log::Connection, "%s: connected with %s", endpoint_.adapter().name(), peer_name().data());
-  lane_step_.schedule();
-  if (active_ || handshake_only()) control_step_.schedule();
+  if (active_ && connection_) peer_process_ = connection_->peer_process();
+  establish();
 }
 
 void EndpointConnection::data_arrived() noexcept {
   if (state() != State::Accepting) return;
-  established({});
   established_by_data_ = true;
-  control_step_.schedule();
+  establish();
 }
 
-void EndpointConnection::announce() noexcept {
-  assert(endpoint_.lane().held());
-  if (change(State::Established, State::Connected))
-    post_event(std::move(notices_.established), DAT_CONNECTION_EVENT_ESTABLISHED, true);
+void EndpointConnection::establish() noexcept {
+  set_state(State::Connected);
+  endpoint_.adapter().count(active_ ? DCNT_IA_CM_ACTIVE_EST : DCNT_IA_CM_PASSIVE_EST);
+  if (log_enabled(Log::Connection))
+    log(Log::Connection, "%s: connected with %s", endpoint_.adapter().name(), peer_name().data());
+  post_event(std::move(events_.established), DAT_CONNECTION_EVENT_ESTABLISHED, true);
+  advance_.schedule();
 }
 
 void EndpointConnection::ended(Ending ending, const char* cause, PrivateData data) noexcept {
-  Adapter& adapter = endpoint_.adapter();
   if (ending == Ending::NoListener && attempt_ && attempt_->ask_again()) return;
+  const Guard guard(endpoint_.lane());
   // The timer of a connect may fire just after its success.
   if (ending == Ending::TimedOut && state() != State::Connecting) return;
-  connection_ended_ = true;
-  control_step_.schedule();
-  const bool overtaken = ending == Ending::Disconnected && adapter.device().info().disconnect_overtakes;
-  if (!end(event_for(ending), overtaken ? State::AwaitingAcks : State::Halting)) return;
-
-  const DAT_EVENT_NUMBER event = closing_event_;
-  if (event == DAT_CONNECTION_EVENT_PEER_REJECTED) {
+  if (ending == Ending::PeerRejected && state() == State::Connecting) {
     peer_data_->assign(data);
-    adapter.count(DCNT_IA_CM_USER_REJ_RX);
+    endpoint_.adapter().count(DCNT_IA_CM_USER_REJ_RX);
   }
-  // A disconnect and a consumer's reject are the peer's choice, not failures.
-  const bool routine =
-      event == DAT_CONNECTION_EVENT_DISCONNECTED || event == DAT_CONNECTION_EVENT_PEER_REJECTED;
-  if (!routine) adapter.count(ending == Ending::TimedOut ? DCNT_IA_CM_ERR_TIMEOUT : DCNT_IA_CM_ERR);
-  if (routine && !log_enabled(Log::Connection)) return;
-  const char* const verdict = routine ? "ended: " : ending == Ending::TimedOut ? "" : "failed: ";
-  log(routine ? Log::Connection : Log::Error, "%s: %s %s, qualifier %" PRIu64 ", %s%s", adapter.name(),
-      activity(ended_in_), peer_name().data(), qualifier_, verdict, cause);
+  ended_on_lane(ending, cause);
 }
 
-// Gives the state that was left, if this caller is the first.
-std::optional<ConnectionState> EndpointConnection::decide_end(State first_step) noexcept {
-  for (State from = state(); !is_ending(from) && !is_held_by_listener(from); from = state()) {
-    if (change(from, first_step)) return ended_in_ = from;
-  }
-  return std::nullopt;
+void EndpointConnection::ended_on_lane(Ending ending, const char* cause) noexcept {
+  Adapter& adapter = endpoint_.adapter();
+  connection_ended_ = true;
+  const DAT_EVENT_NUMBER reported = event_for(ending);
+  const bool overtaken =
+      reported == DAT_CONNECTION_EVENT_DISCONNECTED && adapter.device().info().disconnect_overtakes;
+  if (!end(reported, overtaken ? State::AwaitingAcks : State::Stopping)) return;
+  peer_vanished_ = ending == Ending::Vanished && ended_in_ == State::Connected;
+
+  // A disconnect and a consumer's reject are the peer's choice, not failures.
+  const bool routine = closing_event_ == DAT_CONNECTION_EVENT_DISCONNECTED ||
+                       closing_event_ == DAT_CONNECTION_EVENT_PEER_REJECTED;
+  if (!routine) adapter.count(ending == Ending::TimedOut ? DCNT_IA_CM_ERR_TIMEOUT : DCNT_IA_CM_ERR);
+  if (routine && !log_enabled(Log::Connection)) return;
+  const char* const outcome = routine ? "ended: " : ending == Ending::TimedOut ? "" : "failed: ";
+  log(routine ? Log::Connection : Log::Error, "%s: %s %s, %s%s", adapter.name(), activity(ended_in_),
+      peer_name().data(), outcome, cause);
 }
 
 bool EndpointConnection::end(DAT_EVENT_NUMBER event, State first_step) noexcept {
-  if (endpoint_.queue_pair() == nullptr) return false;
-  const std::optional<State> left = decide_end(first_step);
-  if (!left) return false;
-  closing_event_ = fitted(event, *left);
-  lane_step_.schedule();
+  if (endpoint_.queue_pair() == nullptr || is_ending(state()) || is_held_by_listener(state())) return false;
+  ended_in_ = state();
+  closing_event_ = fitted(event, ended_in_);
+  set_state(first_step);
+  advance_.schedule();
   return true;
 }
 
@@ -209,10 +221,9 @@ void EndpointConnection::disconnect(bool graceful) {
     if (graceful && state() == State::Connected && !endpoint_.requests().idle()) {
       endpoint_.configuration().request_evd->poller().start_background_polling();
       drain_ = Drain{};
-      if (change(State::Connected, State::Draining)) {
-        endpoint_.queue_pair()->report_all_requests();
-        return check_drain();
-      }
+      set_state(State::Draining);
+      endpoint_.queue_pair()->report_all_requests();
+      return check_drain();
     }
     if (graceful && state() == State::AwaitingAcks) return;
   }
@@ -222,7 +233,7 @@ void EndpointConnection::disconnect(bool graceful) {
 void EndpointConnection::request_completed() noexcept {
   if (state() != State::Draining) return;
   drain_->completed_any = true;
-  if (endpoint_.requests().idle()) end(DAT_CONNECTION_EVENT_DISCONNECTED, State::Halting);
+  if (endpoint_.requests().idle()) end(DAT_CONNECTION_EVENT_DISCONNECTED, State::Stopping);
 }
 
 void EndpointConnection::check_drain() noexcept {
@@ -231,63 +242,80 @@ void EndpointConnection::check_drain() noexcept {
   const bool bytes_progressed = std::exchange(drain_->bytes_moved, moved) != moved;
   if (std::exchange(drain_->completed_any, false) || bytes_progressed) drain_->stalled = {};
 
-  const auto outstanding =
-      static_cast<uint32_t>(std::min<uint64_t>(endpoint_.requests().posted().bytes, UINT32_MAX));
-  const Clock::duration limit = endpoint_.adapter().drain_time() + queue_pair.time_to_complete(outstanding);
+  const uint64_t bytes = endpoint_.requests().survey(kRequestsToSurvey).bytes;
+  const Clock::duration limit =
+      endpoint_.adapter().drain_time() + queue_pair.time_to_complete(std::min<uint64_t>(bytes, UINT32_MAX));
   if (drain_->stalled < limit) {
     const Clock::duration interval = std::max(limit / kChecksPerDrainTime, kCheckInterval);
     drain_->stalled += interval;
     next_check_.start(interval);
-  } else if (end(DAT_CONNECTION_EVENT_DISCONNECTED, State::Halting)) {
+  } else if (end(DAT_CONNECTION_EVENT_DISCONNECTED, State::Stopping)) {
     log(Log::Warning,
-        "%s: graceful disconnect from %s made no progress, so requests are flushed; DAPL_DRAIN_TIME_MS sets "
-        "the wait",
-        endpoint_.adapter().name(), peer_name().data());
+        "%s: graceful disconnect from %s made no progress for %.3g s, so requests are flushed; "
+        "DAPL_DRAIN_TIME_MS sets the wait",
+        endpoint_.adapter().name(), peer_name().data(), std::chrono::duration<double>(limit).count());
   }
 }
 
-// A peer often disconnects as soon as it has our last message. Halting at once could flush that send, though
-// it has arrived.
+// A peer often disconnects as soon as it has our last message. Stopping at once could flush that send, though
+// it has arrived. No completion tells when a suppressed request has been acknowledged, so those get a moment.
 bool EndpointConnection::acknowledgements_pending() noexcept {
   endpoint_.collect_requests();
-  return !endpoint_.requests().idle() && ++acknowledgement_checks_ <= kAcknowledgementChecks;
+  const OperationQueue::Totals requests = endpoint_.requests().survey(kRequestsToSurvey);
+  const bool all_suppressed = requests.suppressed == requests.count && requests.count != kRequestsToSurvey;
+  return requests.count != 0 &&
+         ++acknowledgement_checks_ <=
+             (all_suppressed ? kAcknowledgementChecksIfSuppressed : kAcknowledgementChecks);
 }
 
-void EndpointConnection::step_on_lane() noexcept {
-  announce();
-  if (state() == State::AwaitingAcks) {
-    if (acknowledgements_pending()) return next_check_.start(kCheckInterval);
-    change(State::AwaitingAcks, State::Halting);
+// Takes every step that is due. Only this lock's holder leaves a state in which the end has been decided.
+void EndpointConnection::advance() noexcept {
+  release_handshake();
+  if (state() == State::Draining || state() == State::AwaitingAcks) {
+    const Guard guard(endpoint_.lane());
+    if (state() == State::Draining && !next_check_.running()) check_drain();
+    if (state() == State::AwaitingAcks) {
+      if (acknowledgements_pending()) return next_check_.start(kCheckInterval);
+      set_state(State::Stopping);
+    }
   }
-  if (state() == State::Halting) {
-    next_check_.stop();
-    endpoint_.queue_pair()->halt();
-    change(State::Halting, State::Stopping);
-    control_step_.schedule();
-  } else if (state() == State::Flushing) {
-    QueuePair& queue_pair = *endpoint_.queue_pair();
-    const Clock::time_point now = Clock::now();  // before the poll, so that a stall is followed by one more
-    if (!flush_began_) flush_began_ = now;
-    if (!queue_pair.drain() && now - *flush_began_ < queue_pair.time_to_flush())
-      return next_check_.start(kFlushCheckInterval);
-    finish();
-  }
+  if (state() == State::Stopping) stop_queue_pair();
+  if (state() != State::Flushing) return;
+  Guard guard(endpoint_.lane());
+  device_has_flushed(guard) ? finish(guard) : next_check_.start(kFlushCheckInterval);
 }
 
-void EndpointConnection::step_under_control() noexcept {
+// Frees what the connection no longer needs. A report cannot, since the reporter is among that.
+void EndpointConnection::release_handshake() noexcept {
   const State now = state();
-  if (attempt_ && now != State::Connecting) attempt_.reset();
+  if (now != State::Connecting) attempt_.reset();
   if (established_by_data_.exchange(false) && connection_) connection_->established_by_data();
-  if (now == State::Stopping) endpoint_.queue_pair()->move_to_error();
-  const bool up = now == State::Established || now == State::Connected;
-  if (now == State::Stopping || connection_ended_ || (up && handshake_only())) {
-    last_active_port_ = active_port();
-    connection_.reset();
+  const bool handshake_only = endpoint_.adapter().manager().info().handshake_only;
+  if ((now == State::AwaitingAcks && connection_ended_) || (now == State::Connected && handshake_only))
+    close_connection();
+}
+
+void EndpointConnection::close_connection() noexcept {
+  last_active_port_ = active_port();
+  connection_.reset();
+}
+
+void EndpointConnection::stop_queue_pair() noexcept {
+  {
+    const Guard guard(endpoint_.lane());
+    endpoint_.queue_pair()->halt();
+    set_state(State::Flushing);
   }
-  if (now == State::Stopping) {
-    change(State::Stopping, State::Flushing);
-    lane_step_.schedule();
-  }
+  endpoint_.queue_pair()->move_to_error();
+  attempt_.reset();
+  close_connection();
+  flush_began_ = Clock::now();
+}
+
+bool EndpointConnection::device_has_flushed(Guard& guard) noexcept {
+  QueuePair& queue_pair = *endpoint_.queue_pair();
+  const Clock::time_point now = Clock::now();  // before the poll, so that a stall is followed by one more
+  return queue_pair.drain(guard) || now - flush_began_ >= queue_pair.time_to_flush();
 }
 
 // A failed operation makes the peer or the driver close the connection, and the news of that can be read
@@ -297,69 +325,76 @@ DAT_EVENT_NUMBER EndpointConnection::closing_event() const {
   return overtaken ? DAT_CONNECTION_EVENT_BROKEN : closing_event_;
 }
 
-void EndpointConnection::finish() noexcept {
-  const Configuration& configuration = endpoint_.configuration();
+void EndpointConnection::finish(Guard& guard) noexcept {
+  Adapter& adapter = endpoint_.adapter();
   next_check_.stop();
-  if (drain_) configuration.request_evd->poller().stop_background_polling();
+  advance_.cancel();
+  if (drain_) endpoint_.configuration().request_evd->poller().stop_background_polling();
   drain_.reset();
   acknowledgement_checks_ = 0;
-  flush_began_.reset();
-  Notices notices = std::exchange(notices_, {});
-  if (ended_in_ == State::Established)
-    post_event(std::move(notices.established), DAT_CONNECTION_EVENT_ESTABLISHED, true);
-
-  change(State::Flushing, State::Disconnected);
+  set_state(State::Disconnected);
   // Before the event, so that whoever sees it finds every operation completed.
-  endpoint_.flush();
+  while (endpoint_.flush_some()) guard.let_others_in();
+
   const DAT_EVENT_NUMBER event = closing_event();
+  peer_vanished_ = peer_vanished_ && endpoint_.flushed_any();
   if (event != closing_event_) {
     log(Log::Error, "%s: connection with %s broken: an operation has failed; see its completion",
-        endpoint_.adapter().name(), peer_name().data());
+        adapter.name(), peer_name().data());
+  } else if (peer_vanished_) {
+    log(Log::Error,
+        "%s: peer %s went without a disconnect while operations were posted; it has exited or was killed",
+        adapter.name(), peer_name().data());
   }
-  post_event(std::move(notices.closed), event, event == DAT_CONNECTION_EVENT_PEER_REJECTED);
+  Events events = std::exchange(events_, {});
+  post_event(std::move(events.closed), event, event == DAT_CONNECTION_EVENT_PEER_REJECTED);
   // Tells the consumer that this endpoint takes no more from the shared queue. Not every device would.
-  if (!notices.left_srq) return;
-  notices.left_srq->room_kept_for = endpoint_.handle();
-  endpoint_.adapter().post_async(std::move(notices.left_srq), DAT_ASYNC_ERROR_EP_BROKEN, endpoint_.handle(),
-                                 DAT_EP_OTHER_ERROR);
+  if (!events.left_srq) return;
+  events.left_srq->reserved_for = endpoint_.handle();
+  post_async(adapter, std::move(events.left_srq), DAT_ASYNC_ERROR_EP_BROKEN, endpoint_.handle(),
+             DAT_EP_OTHER_ERROR);
 }
 
-// There is no notice if no connection had begun.
-void EndpointConnection::post_event(std::unique_ptr<PrivateDataNotice> notice, DAT_EVENT_NUMBER event,
+// There is no entry if no connection had begun.
+void EndpointConnection::post_event(std::unique_ptr<PrivateDataEvent> entry, DAT_EVENT_NUMBER event,
                                     bool with_data) noexcept {
-  if (!notice) return;
-  notice->event.event_number = event;
-  notice->room_kept_for = endpoint_.handle();
-  if (with_data) notice->data = peer_data_;
-  endpoint_.post_connection_event(std::move(notice));
+  if (!entry) return;
+  entry->event.event_number = event;
+  entry->reserved_for = endpoint_.handle();
+  if (with_data) entry->data = peer_data_;
+  endpoint_.post_connection_event(std::move(entry));
 }
 
 void EndpointConnection::end_now() noexcept {
   assert(endpoint_.adapter().control().held());
-  if (const State held = state(); is_held_by_listener(held)) change(held, State::Unconnected);
-  // The consumer's own doing is reported as a disconnect in any state.
-  if (decide_end(State::Halting)) closing_event_ = DAT_CONNECTION_EVENT_DISCONNECTED;
-  change(State::AwaitingAcks, State::Halting);
-  while (state() != State::Disconnected) {
-    {
-      const Guard guard(endpoint_.lane());
-      step_on_lane();
+  if (state() == State::Disconnected) return;
+  {
+    const Guard guard(endpoint_.lane());
+    if (is_held_by_listener(state())) set_state(State::Unconnected);
+    if (state() == State::Unconnected && endpoint_.requests().idle() && endpoint_.receives().idle())
+      return set_state(State::Disconnected);
+    if (!is_ending(state())) {
+      // The consumer's own doing is reported as a disconnect in any state.
+      ended_in_ = state();
+      closing_event_ = DAT_CONNECTION_EVENT_DISCONNECTED;
     }
-    if (state() == State::Flushing) sched_yield();
-    step_under_control();
+    if (state() < State::Stopping) set_state(State::Stopping);
   }
-  // Another thread may have taken the last step, and be posting its events.
-  const Guard guard(endpoint_.lane());
-  control_step_.cancel();
+  release_handshake();
+  if (state() == State::Stopping) stop_queue_pair();
+  Guard guard(endpoint_.lane());
+  while (!device_has_flushed(guard)) endpoint_.await_completion(guard, kCheckInterval);
+  finish(guard);
 }
 
 void EndpointConnection::catch_up() noexcept {
-  if (state() > State::AwaitingAcks && state() != State::Disconnected) end_now();
+  if (state() > State::AwaitingAcks) end_now();
 }
 
 void EndpointConnection::reset() noexcept {
   connection_ended_ = false;
-  change(State::Disconnected, State::Unconnected);
+  peer_vanished_ = false;
+  set_state(State::Unconnected);
 }
 
 }  // namespace dapl

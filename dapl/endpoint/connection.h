@@ -13,37 +13,41 @@ class Endpoint;
 
 // An endpoint's state machine: its one connection, from the connect or accept to the closing event.
 //
-// News of a connection comes under either lock: from the connection manager under the control lock, and with
-// completions under the lane. So the state is atomic, and of all who would end a connection the one whose
-// exchange succeeds decides how. Each step that follows needs only one lock, and hands on to the other with a
-// Deferred; so the event thread never waits, and no poll runs a firmware command. A consumer's own disconnect
-// takes the same steps at once. The last step flushes every operation and then posts the one closing event.
+// The state changes only under the endpoint's lane, so whoever notices the end first decides its event. The
+// steps that follow need slow commands to the device, and run under the control lock. An end that is noticed
+// in a post or a poll is handed there with a Deferred, so that no poll runs a firmware command. The last step
+// flushes every operation, and then posts the one closing event.
 class EndpointConnection final : private ConnectionEvents {
  public:
   using State = ConnectionState;
 
-  explicit EndpointConnection(Endpoint& endpoint);
+  // The endpoint stores the state, beside the other fields that a post reads.
+  EndpointConnection(Endpoint& endpoint, std::atomic<State>& state);
 
-  // Under any lock.
+  // Under either lock.
   State state() const { return state_.load(std::memory_order_acquire); }
   // Throws DAT_INVALID_STATE with the subtype of the present state.
   void require_state(bool acceptable) const;
-  // False if the state is not `from`.
-  bool change(State from, State to) noexcept;
-  // Breaks the connection. False if its end was decided before; the cause is then not worth logging.
-  bool fail() noexcept { return end(DAT_CONNECTION_EVENT_BROKEN, State::Halting); }
-  void data_arrived() noexcept;
-  AddressText peer_name() const noexcept;
+  // For the log: as exactly as the protocol allows.
+  ErrorText peer_name() const noexcept;
+  const ProcessIdentity& peer_process() const { return peer_process_; }
 
   // Under the lane.
-  // Posts the ESTABLISHED event, if that is due.
-  void announce() noexcept;
+  // Breaks the connection. False if its end was decided before; the cause is then not worth logging.
+  bool fail() noexcept { return end(DAT_CONNECTION_EVENT_BROKEN, State::Stopping); }
+  void data_arrived() noexcept;
   void request_completed() noexcept;
   void note_failed_operation() noexcept { operation_failed_ = true; }
-  // While Disconnected.
+  // These two are for the state Disconnected.
   DAT_EVENT_NUMBER closing_event() const;
+  // The peer went without a disconnect while operations were posted.
+  bool peer_vanished() const { return peer_vanished_; }
+  // From Disconnected, once the queue pair that could report to it has been destroyed. Hold both locks.
+  void reset() noexcept;
 
-  // For a consumer's control call.
+  // Under the control lock, with no lane held.
+  // False if the state is not `from`.
+  bool change(State from, State to) noexcept;
   void connect(const Address& peer, DAT_CONN_QUAL qualifier, DAT_TIMEOUT timeout, PrivateData data);
   // Takes the request's connection, unless it throws.
   void accept(PendingRequest& request, PrivateData data);
@@ -52,9 +56,8 @@ class EndpointConnection final : private ConnectionEvents {
   void end_now() noexcept;
   // Does so if the end has been decided and nothing holds it up.
   void catch_up() noexcept;
-  // From Disconnected, once the queue pair that could report to it has been destroyed.
-  void reset() noexcept;
 
+  // Under the control lock.
   bool active() const { return active_; }
   // Of the last connect or accept; the epoch if there has been none.
   Clock::time_point began() const { return began_; }
@@ -66,11 +69,11 @@ class EndpointConnection final : private ConnectionEvents {
   DAT_PORT_QUAL active_port() const;
 
  private:
-  // Made when a connection begins, so that running out of memory cannot lose one.
-  struct Notices {
-    std::unique_ptr<PrivateDataNotice> established;
-    std::unique_ptr<PrivateDataNotice> closed;
-    std::unique_ptr<Notice> left_srq;
+  // Allocated when a connection begins, so that running out of memory cannot lose one.
+  struct Events {
+    std::unique_ptr<PrivateDataEvent> established;
+    std::unique_ptr<PrivateDataEvent> closed;
+    std::unique_ptr<NonDtoEvent> left_srq;
   };
 
   // For a graceful disconnect, which looks for progress at intervals.
@@ -80,51 +83,62 @@ class EndpointConnection final : private ConnectionEvents {
     Clock::duration stalled{};  // counted in intervals, so that a suspended process does not use up its time
   };
 
-  template <class Begin>
-  void begin(State from, State pending, const Address& peer, DAT_CONN_QUAL qualifier, Begin start);
-  bool handshake_only() const;
   void established(PrivateData data) noexcept override;
   void ended(Ending ending, const char* cause, PrivateData data) noexcept override;
-  bool end(DAT_EVENT_NUMBER event, State first_step) noexcept;
-  std::optional<State> decide_end(State first_step) noexcept;
+  void ended_on_lane(Ending ending, const char* cause) noexcept override;
 
-  void step_on_lane() noexcept;
-  void step_under_control() noexcept;
+  // Under the lane.
+  void set_state(State to) noexcept;
+  void establish() noexcept;
+  bool end(DAT_EVENT_NUMBER event, State first_step) noexcept;
+  void post_event(std::unique_ptr<PrivateDataEvent> entry, DAT_EVENT_NUMBER event, bool with_data) noexcept;
+
+  // Under the control lock.
+  template <class Begin>
+  void begin(State from, State pending, const Address& peer, DAT_CONN_QUAL qualifier,
+             const Connection* request, Begin start);
+  void advance() noexcept;
+  void release_handshake() noexcept;
+  void close_connection() noexcept;
+  void stop_queue_pair() noexcept;
+
+  // Under both.
   void check_drain() noexcept;
   bool acknowledgements_pending() noexcept;
-  void finish() noexcept;
-  void post_event(std::unique_ptr<PrivateDataNotice> notice, DAT_EVENT_NUMBER event, bool with_data) noexcept;
+  bool device_has_flushed(Guard& guard) noexcept;
+  void finish(Guard& guard) noexcept;
 
-  std::atomic<State> state_ = State::Unconnected;
-  std::atomic<bool> established_by_data_ = false;  // and the Connection has not been told
-  std::atomic<bool> connection_ended_ = false;     // by its own report
+  std::atomic<State>& state_;
   Endpoint& endpoint_;
 
-  // Written with both locks held when a connection begins.
+  // Written with both locks held.
   bool active_ = false;
   Clock::time_point began_;
   Address remote_address_;
   DAT_CONN_QUAL qualifier_ = 0;
-  std::shared_ptr<StoredData> peer_data_;  // filled in by the active side's one outcome
-
-  // Written by whoever decides the end, and read in the last step.
-  State ended_in_ = State::Unconnected;
-  DAT_EVENT_NUMBER closing_event_ = DAT_CONNECTION_EVENT_DISCONNECTED;
+  uint16_t requester_port_ = 0;  // on the passive side
+  ProcessIdentity peer_process_;
+  std::shared_ptr<StoredData> peer_data_;  // of the active side's one outcome
 
   // Guarded by the lane.
-  Notices notices_;
+  Events events_;
   std::optional<Drain> drain_;
+  State ended_in_ = State::Unconnected;
+  DAT_EVENT_NUMBER closing_event_ = DAT_CONNECTION_EVENT_DISCONNECTED;
   bool operation_failed_ = false;  // other than by a flush
-  int acknowledgement_checks_ = 0;
-  std::optional<Clock::time_point> flush_began_;
-  Deferred lane_step_;
-  Timer next_check_;
+  bool peer_vanished_ = false;
+  // Written under the lane, and read under the control lock.
+  std::atomic<bool> established_by_data_ = false;  // and the Connection has not been told
+  std::atomic<bool> connection_ended_ = false;     // by its own report
 
   // Guarded by the control lock.
   std::unique_ptr<ConnectAttempt> attempt_;  // until the outcome
   std::unique_ptr<Connection> connection_;
   DAT_PORT_QUAL last_active_port_ = 0;
-  Deferred control_step_;
+  int acknowledgement_checks_ = 0;
+  Clock::time_point flush_began_;
+  Deferred advance_;
+  Timer next_check_;
 };
 
 }  // namespace dapl

@@ -7,7 +7,7 @@
 
 namespace dapl {
 
-// Finer than DAT_EP_STATE, because establishing and ending a connection each take steps under both locks.
+// Finer than DAT_EP_STATE, because ending a connection takes several steps.
 enum class ConnectionState : uint8_t {
   Unconnected,
   // A service point or a connection request holds the endpoint.
@@ -15,18 +15,16 @@ enum class ConnectionState : uint8_t {
   PassivePending,
   TentativePending,
 
-  Resolved,     // a datagram endpoint that knows at least one peer
-  Connecting,   // the active side awaits its outcome
-  Accepting,    // the passive side does
-  Established,  // the handshake has succeeded; the lane has yet to say so
+  Resolved,    // a datagram endpoint that knows at least one peer
+  Connecting,  // the active side awaits its outcome
+  Accepting,   // the passive side does
   Connected,
   Draining,  // a graceful disconnect waits for the requests that were posted before it
 
   // The end has been decided. From here on a post is accepted, but only to be flushed.
   AwaitingAcks,  // the peer has disconnected, and its last acknowledgements may still be on their way
-  Halting,       // the lane is to halt the queue pair
-  Stopping,      // the control lock is to move it to the error state, and to destroy the Connection
-  Flushing,      // the lane collects the device's last completions
+  Stopping,      // the queue pair is to be stopped, which needs the control lock
+  Flushing,      // the device's last completions are being collected
   Disconnected,
 };
 

@@ -28,7 +28,7 @@ class Datagrams::Exchange final : private ConnectionEvents {
     connection_ = std::move(request.connection);
   }
 
-  bool finished() const { return notice_ == nullptr; }
+  bool finished() const { return event_ == nullptr; }
 
  private:
   Adapter& adapter() const { return owner_.endpoint_.adapter(); }
@@ -78,12 +78,12 @@ class Datagrams::Exchange final : private ConnectionEvents {
     connection_.reset();
     attempt_.reset();
 
-    notice_->event.event_number = static_cast<DAT_EVENT_NUMBER>(number);
-    notice_->data = data_;
-    set_extension(notice_->event, extension);
+    event_->event.event_number = static_cast<DAT_EVENT_NUMBER>(number);
+    event_->data = data_;
+    set_extension(event_->event, extension);
     if (extension.status == DAT_OP_SUCCESS)
       owner_.endpoint_.connection().change(ConnectionState::Unconnected, ConnectionState::Resolved);
-    owner_.endpoint_.post_connection_event(std::move(notice_));
+    owner_.endpoint_.post_connection_event(std::move(event_));
   }
 
   Datagrams& owner_;
@@ -92,19 +92,20 @@ class Datagrams::Exchange final : private ConnectionEvents {
   DAT_IB_EXT_TYPE success_ = DAT_IB_UD_REMOTE_AH;
   std::optional<DAT_IB_EXT_TYPE> outcome_;
   std::shared_ptr<StoredData> data_ = std::make_shared<StoredData>();
-  std::unique_ptr<PrivateDataNotice> notice_ = std::make_unique<PrivateDataNotice>();
+  std::unique_ptr<PrivateDataEvent> event_ = std::make_unique<PrivateDataEvent>();
   std::unique_ptr<ConnectAttempt> attempt_;
   std::unique_ptr<Connection> connection_;
   Deferred finish_;
 };
 
 Datagrams::Datagrams(Endpoint& endpoint) : endpoint_(endpoint) {
-  endpoint.adapter().directory().datagram_endpoints.push_back(*this);
+  endpoint.adapter().directory().datagram_endpoints.push_back(this);
 }
 
 Datagrams::~Datagrams() {
-  if (peers_.empty()) return;
   Adapter::Directory& directory = endpoint_.adapter().directory();
+  std::erase(directory.datagram_endpoints, this);
+  if (peers_.empty()) return;
   for (const ResolvedPeer& peer : peers_) {
     const std::lock_guard hold(directory.mutex);
     directory.peer_by_address_handle.erase(peer.handle->native());
@@ -115,9 +116,9 @@ Datagrams::~Datagrams() {
 
 // Afterwards no post can be using an address handle that has left the directory.
 void Datagrams::empty_all_caches() noexcept {
-  for (Datagrams& each : endpoint_.adapter().directory().datagram_endpoints) {
-    const Guard guard(each.endpoint_.lane());
-    each.recently_used_ = {};
+  for (Datagrams* const each : endpoint_.adapter().directory().datagram_endpoints) {
+    const Guard guard(each->endpoint_.lane());
+    each->recently_used_ = {};
   }
 }
 

@@ -20,7 +20,7 @@ struct ResolvedPeer : ListHook<> {
 // once. Each leaves an address handle and the peer's private data, which the consumer frees one by one.
 //
 // Guarded by the control lock, but for find().
-class Datagrams : public CacheAligned, public ListHook<Datagrams> {
+class Datagrams : public CacheAligned {
  public:
   explicit Datagrams(Endpoint& endpoint);
   ~Datagrams();

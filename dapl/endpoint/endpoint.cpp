@@ -21,7 +21,7 @@ Endpoint::Endpoint(Adapter& adapter, const Configuration& configuration)
     : Object(adapter, kType, this),
       longest_send_(adapter.limits().max_message_size),
       longest_rdma_(adapter.limits().max_rdma_size),
-      connection_(*this),
+      connection_(*this, state_),
       local_address_(adapter.manager().info().address) {
   configure(configuration);
 }
@@ -41,7 +41,7 @@ Endpoint::~Endpoint() {
   if (srq_share_) srq_share_->set_watermarks(DAT_WATERMARK_INFINITE, DAT_WATERMARK_INFINITE);
   detach_events(false);
   count_as_user(-1);
-  adapter().inspector().count_freed(*this);
+  for (size_t i = 0; i < DCNT_EP_ALL_COUNTERS; ++i) adapter().freed_endpoint_counters()[i] += counters_[i];
   srq_share_.reset();
 }
 
@@ -67,7 +67,7 @@ void Endpoint::create_with_srq(Adapter& adapter, DAT_PZ_HANDLE zone, DAT_EVD_HAN
   adapter.count(DCNT_IA_EP_CREATE);
 }
 
-// The connection EVD stays out of it, since it gets only notices.
+// The connection EVD stays out of it, since it gets no completions.
 void Endpoint::join_lanes(const Configuration& next) {
   const std::array evds{next.request_evd.get(), next.receive_evd.get()};
   for (Evd* const evd : evds) {
@@ -141,11 +141,11 @@ void Endpoint::detach_events(bool keep_all) noexcept {
 }
 
 void Endpoint::count_as_user(int change) noexcept {
-  if (configuration_.request_evd) configuration_.request_evd->poller().add_source(false, change);
-  if (configuration_.receive_evd)
-    configuration_.receive_evd->poller().add_source(configuration_.solicited_only(), change);
-  if (configuration_.connection_evd) configuration_.connection_evd->keep_room(change * kConnectionEvents);
-  if (configuration_.srq) adapter().async_evd().keep_room(change);
+  if (configuration_.request_evd) configuration_.request_evd->count_sources(change);
+  if (configuration_.receive_evd) configuration_.receive_evd->count_sources(change);
+  if (configuration_.connection_evd)
+    configuration_.connection_evd->reserve_entries(change * kConnectionEvents);
+  if (configuration_.srq) adapter().async_evd()->reserve_entries(change);
 }
 
 void Endpoint::query(DAT_EP_PARAM_MASK mask, DAT_EP_PARAM* parameters) {
@@ -190,14 +190,21 @@ void Endpoint::collect_requests() noexcept {
   if (!requests_.idle()) configuration_.request_evd->poller().collect();
 }
 
-void Endpoint::collect_unless_awaited() noexcept {
-  for (Evd* const evd : {configuration_.request_evd.get(), configuration_.receive_evd.get()}) {
-    if (evd != nullptr && evd->poller().waiter() == nullptr) evd->poller().collect();
-  }
+void Endpoint::await_completion(Guard& guard, Clock::duration timeout) noexcept {
+  const Use<Evd>& evd = requests_.idle() && configuration_.receive_evd ? configuration_.receive_evd
+                                                                       : configuration_.request_evd;
+  evd->poller().await_completion(guard, timeout);
+}
+
+void Endpoint::device_failed(const Object* evd) noexcept {
+  if (evd != nullptr && evd != configuration_.request_evd.get() && evd != configuration_.receive_evd.get())
+    return;
+  const Guard guard(lane());
+  connection_.fail();
 }
 
 uint32_t Endpoint::receives_posted() const {
-  return configuration_.srq ? configuration_.srq->available() : receives_.posted().count;
+  return configuration_.srq ? configuration_.srq->available() : receives_.survey(UINT32_MAX).count;
 }
 
 std::array<std::pair<Evd*, uint32_t>, 2> Endpoint::unread_completions() {
@@ -229,7 +236,7 @@ void Endpoint::recv_query(DAT_COUNT* allocated, DAT_COUNT* span) {
   catch_up();
   const Guard guard(lane());
   const DAT_COUNT buffers =
-      srq_share_ ? srq_share_->held() : static_cast<DAT_COUNT>(receives_.posted().count);
+      srq_share_ ? srq_share_->held() : static_cast<DAT_COUNT>(receives_.survey(UINT32_MAX).count);
   store_if_wanted(allocated, buffers);
   store_if_wanted(span, buffers);  // messages arrive in order, so there are no gaps
 }
@@ -254,6 +261,7 @@ void Endpoint::reset() {
   const Guard guard(lane());
   queue_pair_.swap(queue_pair);
   datagrams_.swap(datagrams);
+  flushed_any_ = false;
   connection_.reset();
 }
 
@@ -278,10 +286,10 @@ LocalEnd Endpoint::local_end(ConnectionEvents& events) const {
           static_cast<uint32_t>(configuration_.attributes.max_rdma_read_out), spec_.datagram};
 }
 
-void Endpoint::post_connection_event(std::unique_ptr<PrivateDataNotice> notice) noexcept {
-  notice->event.event_data.connect_event_data.ep_handle = handle();
+void Endpoint::post_connection_event(std::unique_ptr<PrivateDataEvent> entry) noexcept {
+  entry->event.event_data.connect_event_data.ep_handle = handle();
   if (configuration_.connection_evd && !adapter().closing())
-    configuration_.connection_evd->post(std::move(notice));
+    configuration_.connection_evd->post(std::move(entry));
 }
 
 }  // namespace dapl

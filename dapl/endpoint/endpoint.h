@@ -7,8 +7,8 @@
 #include "dapl/endpoint/configuration.h"
 #include "dapl/endpoint/connection.h"
 #include "dapl/endpoint/datagrams.h"
+#include "dapl/endpoint/rmr.h"
 #include "dapl/endpoint/srq_share.h"
-#include "dapl/memory/rmr.h"
 
 namespace dapl {
 
@@ -76,7 +76,7 @@ class Endpoint final : private QueuePairEvents, public Object, public CacheAlign
   // Throws unless this is a datagram endpoint that has a zone.
   Datagrams& datagrams();
   LocalEnd local_end(ConnectionEvents& events) const;
-  void post_connection_event(std::unique_ptr<PrivateDataNotice> notice) noexcept;
+  void post_connection_event(std::unique_ptr<PrivateDataEvent> entry) noexcept;
 
   // Under the control lock.
   DAT_RETURN post_bind(const Binding& binding, DAT_RMR_HANDLE rmr, uint32_t bind_number,
@@ -86,16 +86,18 @@ class Endpoint final : private QueuePairEvents, public Object, public CacheAlign
   // Under the lane.
   Counters& counters() { return counters_; }
   const OperationQueue& requests() const { return requests_; }
+  const OperationQueue& receives() const { return receives_; }
   // Polls for the completions of outstanding requests.
   void collect_requests() noexcept;
-  // The same for receives too, but it leaves a queue to the thread that waits on it.
-  void collect_unless_awaited() noexcept;
+  // Sleeps until the device may have a completion for an outstanding operation. Hold the control lock too.
+  void await_completion(Guard& guard, Clock::duration timeout) noexcept;
   // Its own, or those that its shared queue has left.
   uint32_t receives_posted() const;
   // The request EVD and the receive EVD, each with the number of this endpoint's completions on it.
   std::array<std::pair<Evd*, uint32_t>, 2> unread_completions();
-  // Completes every outstanding operation as flushed.
-  void flush() noexcept;
+  // Completes a batch of outstanding operations as flushed. True if there are more.
+  bool flush_some() noexcept;
+  bool flushed_any() const { return flushed_any_; }
 
  private:
   // endpoint.cpp
@@ -106,6 +108,7 @@ class Endpoint final : private QueuePairEvents, public Object, public CacheAlign
   void detach_events(bool keep_all) noexcept;
   void count_as_user(int change) noexcept;
   void catch_up() noexcept;
+  void device_failed(const Object* evd) noexcept override;
 
   // post.h, post.cpp
   struct Posting {
@@ -153,6 +156,8 @@ class Endpoint final : private QueuePairEvents, public Object, public CacheAlign
   // Guarded by the lane.
   OperationQueue requests_{handle()};
   OperationQueue receives_{handle()};
+  std::atomic<ConnectionState> state_ = ConnectionState::Unconnected;  // changed by `connection_`
+  bool flushed_any_ = false;
   Counters counters_{};
   std::optional<SrqShare> srq_share_;
 

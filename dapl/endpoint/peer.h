@@ -6,9 +6,23 @@
 #include <memory>
 
 #include "dapl/event/entry.h"
+#include "dapl/object/arguments.h"
 #include "dapl/seam/connection_manager.h"
 
 namespace dapl {
+
+// Checks a call's private data. The size stands at `position` and the pointer after it.
+inline PrivateData private_data_argument(DAT_COUNT size, const void* data, uint32_t limit, int position) {
+  require_argument(size >= 0, position);
+  if (static_cast<uint32_t>(size) > limit) {
+    throw Error(invalid_argument(position),
+                "%d bytes of private data are too many: this provider carries at most %u here; send less, or "
+                "use another",
+                size, limit);
+  }
+  require_argument(size == 0 || data != nullptr, position + 1);
+  return {static_cast<const std::byte*>(data), static_cast<size_t>(size)};
+}
 
 // A copy of private data, for consumers to point into.
 class StoredData {
@@ -29,7 +43,7 @@ class StoredData {
 
 // A connection event. The private data belongs to the endpoint, which the consumer may free, or connect anew,
 // before it reads the event; the event then has none.
-struct PrivateDataNotice final : Notice {
+struct PrivateDataEvent final : NonDtoEvent {
   void read(DAT_EVENT& out) noexcept override {
     out = event;
     if (const std::shared_ptr<StoredData> alive = data.lock()) {

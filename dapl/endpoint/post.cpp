@@ -34,7 +34,7 @@ DAT_RETURN Endpoint::why_no_receive() const noexcept {
 // The operation has been recorded, and the device will not see it. If the connection is still ending, its
 // last step does the flush.
 DAT_RETURN Endpoint::accept_to_flush() noexcept {
-  if (connection_.state() == ConnectionState::Disconnected) flush();
+  if (connection_.state() == ConnectionState::Disconnected) flush_some();
   return DAT_SUCCESS;
 }
 

@@ -5,6 +5,7 @@
 #include "dapl/adapter/adapter.h"
 #include "dapl/base/log.h"
 #include "dapl/endpoint/endpoint.h"
+#include "dapl/event/async_evd.h"
 
 namespace dapl {
 
@@ -133,13 +134,13 @@ void Srq::free() {
 // DAT gives shared queues no event number of their own; the reason tells these from an endpoint's.
 void Srq::limit_reached() noexcept {
   if (!watermark_armed_.exchange(false)) return;
-  adapter().post_async(DAT_ASYNC_ERROR_EP_BROKEN, handle(), DAT_SRQ_LOW_WATERMARK_EVENT);
+  post_async(adapter(), DAT_ASYNC_ERROR_EP_BROKEN, handle(), DAT_SRQ_LOW_WATERMARK_EVENT);
 }
 
 void Srq::failed() noexcept {
   if (failed_.exchange(true)) return;
   log(Log::Error, "%s: a shared receive queue has failed; free it and its endpoints", adapter().name());
-  adapter().post_async(DAT_ASYNC_ERROR_EP_BROKEN, handle(), DAT_SRQ_OTHER_ERROR);
+  post_async(adapter(), DAT_ASYNC_ERROR_EP_BROKEN, handle(), DAT_SRQ_OTHER_ERROR);
 }
 
 }  // namespace dapl

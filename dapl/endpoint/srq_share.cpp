@@ -3,6 +3,7 @@
 #include "dapl/adapter/adapter.h"
 #include "dapl/base/log.h"
 #include "dapl/endpoint/endpoint.h"
+#include "dapl/event/async_evd.h"
 
 namespace dapl {
 
@@ -38,7 +39,7 @@ void SrqShare::check_watermarks() noexcept {
   EndpointConnection& connection = endpoint_.connection();
   if (above(soft_watermark_)) {
     soft_watermark_ = DAT_WATERMARK_INFINITE;  // it fires once
-    adapter.post_async(DAT_ASYNC_ERROR_EP_BROKEN, endpoint_.handle(), DAT_SRQ_SOFT_HIGH_WATERMARK_EVENT);
+    post_async(adapter, DAT_ASYNC_ERROR_EP_BROKEN, endpoint_.handle(), DAT_SRQ_SOFT_HIGH_WATERMARK_EVENT);
   }
   if (above(hard_watermark_) && connection.state() == ConnectionState::Connected && connection.fail()) {
     log(Log::Error,

@@ -73,18 +73,17 @@ DAT_RETURN Cno::take_trigger(DAT_EVD_HANDLE* evd) {
 DAT_RETURN Cno::wait(Guard& guard, int cancel_state, DAT_TIMEOUT timeout, DAT_EVD_HANDLE* evd) {
   require_argument(evd != nullptr, 3);
   *evd = DAT_HANDLE_NULL;
-  Waiter waiter(guard, adapter().loop(), timeout, cancel_state, Waiter::Signals::NotRestarting);
+  Waiter waiter(guard, adapter().loop(), timeout, cancel_state, Waiter::Signals::Ignored);
   waiters_.push_back(waiter);
   while (triggered_.empty()) {
     if (!polled_.empty()) {
-      polled_.front().poller().hand_over();
+      polled_.front().poller().prepare_for_cno_wait();
       polled_.pop_front();
       continue;
     }
     if (timeout == 0) break;
     const Waiter::Outcome outcome = waiter.sleep();
     if (waiter.aborted()) return failure(DAT_ABORT);
-    if (outcome == Waiter::Outcome::Interrupted) return failure(DAT_INTERRUPTED_CALL);
     if (outcome == Waiter::Outcome::TimedOut) break;
   }
   return take_trigger(evd);

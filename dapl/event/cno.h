@@ -35,6 +35,7 @@ class Cno final : public Object, public CacheAligned {
 
   // For its EVDs.
   void attach() noexcept { ++attached_; }
+  bool has_waiters() const { return !waiters_.empty(); }
   void detach(Evd& evd) noexcept;
   // Once its last EVD has been freed, nothing could end their wait.
   void release_waiters_if_unattached() noexcept;

@@ -37,7 +37,7 @@ void CompletionPoller::close() {
     const Guard guard(lane_);
     queue_ = std::move(queue);
     wake_waiter();
-    if (listener_ == Listener::EventThread) {
+    if (wake_target_ == WakeTarget::EventThread) {
       next_batch_.start({});
       if (queue_->descriptor() >= 0) descriptor_watch_.start(queue_->descriptor());
     }
@@ -49,16 +49,16 @@ Polled CompletionPoller::collect() noexcept {
   return poll_until([] { return false; });
 }
 
-void CompletionPoller::choose_listener() noexcept {
-  const Listener next = background_users_ != 0 ? Listener::EventThread
-                        : waiter_ != nullptr   ? Listener::Waiter
-                                               : Listener::Nobody;
+void CompletionPoller::choose_wake_target() noexcept {
+  const WakeTarget next = background_users_ != 0 ? WakeTarget::EventThread
+                          : waiter_ != nullptr   ? WakeTarget::Waiter
+                                                 : WakeTarget::Nobody;
   close_bypass();
-  if (std::exchange(listener_, next) == next || !queue_) return;
+  if (std::exchange(wake_target_, next) == next || !queue_) return;
   constexpr std::array kNames{"nobody", "the waiter", "the event thread"};
   log(Log::Poller, "completion queue %p now wakes %s", static_cast<void*>(queue_.get()),
       kNames[static_cast<size_t>(next)]);
-  if (next != Listener::EventThread) queue_->disarm();
+  if (next != WakeTarget::EventThread) queue_->disarm();
   wake_waiter();  // to sleep in the other way
 }
 
@@ -68,7 +68,7 @@ void CompletionPoller::wake_waiter() noexcept {
 
 void CompletionPoller::set_waiter(Waiter* waiter) noexcept {
   waiter_ = waiter;
-  choose_listener();
+  choose_wake_target();
 }
 
 // Leaves the first poll to the event thread, because a device may ask for this from inside a post.
@@ -79,7 +79,7 @@ void CompletionPoller::start_background_polling() {
     next_batch_.start({});
   }
   ++background_users_;
-  choose_listener();
+  choose_wake_target();
 }
 
 void CompletionPoller::stop_background_polling() noexcept {
@@ -87,21 +87,27 @@ void CompletionPoller::stop_background_polling() noexcept {
   if (--background_users_ != 0) return;
   descriptor_watch_.stop();
   next_batch_.stop();
-  choose_listener();
+  choose_wake_target();
 }
 
-void CompletionPoller::hand_over() noexcept {
+void CompletionPoller::prepare_for_cno_wait() noexcept {
   collect();
-  if (queue_ && queue_->descriptor() < 0) queue_->arm(solicited_only());
+  if (queue_ && queue_->descriptor() < 0) queue_->arm();
 }
 
-void CompletionPoller::add_source(bool wants_solicited_only, int change) noexcept {
-  const bool before = solicited_only();
-  (wants_solicited_only ? solicited_sources_ : other_sources_) += change;
-  if (!before || solicited_only()) return;
-  // The queue may be armed for too little.
+void CompletionPoller::await_completion(Guard& guard, Clock::duration timeout) noexcept {
+  queue_->arm();
+  const int descriptor = queue_->descriptor();
+  bool signalled = false;
+  {
+    const Unlocked unlocked(guard);
+    signalled = await_readable(descriptor, timeout);
+  }
+  if (!signalled) return;
+  // Whoever else was waiting for the signal must arm the queue again.
+  queue_->acknowledge();
   wake_waiter();
-  if (listener_ == Listener::EventThread) arm_and_collect();
+  if (wake_target_ == WakeTarget::EventThread) next_batch_.start({});
 }
 
 void CompletionPoller::serve_descriptor() noexcept {
@@ -113,13 +119,12 @@ void CompletionPoller::serve_descriptor() noexcept {
 
 // Arming covers only the completions to come, so those that are there already must be polled afterwards.
 void CompletionPoller::arm_and_collect() noexcept {
-  queue_->arm(solicited_only());
+  queue_->arm();
   if (queue_->descriptor() >= 0 && collect() == Polled::More && background_users_ != 0) next_batch_.start({});
 }
 
-// Most devices do not tell a poll whether a completion was solicited, so a solicited wait does not spin.
 Clock::duration CompletionPoller::spin_time() const {
-  return queue_ && !solicited_only() ? queue_->spin_time() : Clock::duration::zero();
+  return queue_ ? queue_->spin_time() : Clock::duration::zero();
 }
 
 void CompletionPoller::make_wake_up() {
@@ -135,18 +140,18 @@ void CompletionPoller::make_wake_up() {
 Waiter::Outcome CompletionPoller::sleep(const std::function<bool()>& satisfied) {
   Waiter& waiter = *waiter_;
   const bool has_descriptor = queue_ && queue_->descriptor() >= 0;
-  if (has_descriptor && listener_ == Listener::Waiter && !wake_up_) make_wake_up();
+  if (has_descriptor && wake_target_ == WakeTarget::Waiter && !wake_up_) make_wake_up();
   if (queue_ && !descriptor_watch_.running()) {
-    queue_->arm(solicited_only());
+    queue_->arm();
     const bool more = has_descriptor && poll_until(satisfied) == Polled::More;
     if (more || satisfied()) return waiter.pause(Clock::now());
   }
 
   ++tally_.sleeps;
-  const bool on_descriptor = has_descriptor && listener_ == Listener::Waiter && wake_up_;
+  const bool on_descriptor = has_descriptor && wake_target_ == WakeTarget::Waiter && wake_up_;
   const Waiter::Outcome outcome =
       on_descriptor ? waiter.sleep(queue_->descriptor(), wake_up_) : waiter.sleep();
-  if (waiter.aborted() || !queue_ || listener_ != Listener::Waiter) return outcome;
+  if (waiter.aborted() || !queue_ || wake_target_ != WakeTarget::Waiter) return outcome;
   queue_->disarm();
   if (outcome == Waiter::Outcome::Readable) {
     ++tally_.waiter_wake_ups;

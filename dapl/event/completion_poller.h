@@ -13,14 +13,12 @@ namespace dapl {
 //
 // Whoever wants an event polls. The question is who is woken by the device when nobody is polling:
 //
-//   Nobody       The completions wait in the queue for the next dequeue. The queue is not armed.
-//   Waiter       A thread in dat_evd_wait arms the queue and sleeps on its descriptor, so a completion costs
-//   one
-//                wake-up, not two.
-//   EventThread  Something must happen without a consumer's call: a CNO is to be triggered, a watermark
-//   checked,
-//                a drain ended, or a backlog posted. These "observe" the queue. A waiter then sleeps until
-//                the EVD wakes it.
+//  - Nobody. The completions wait in the queue for the next dequeue. The queue is not armed.
+//  - The waiter. A thread in dat_evd_wait arms the queue and sleeps on its descriptor, so that a completion
+//    costs one wake-up, not two.
+//  - The event thread, which polls in the background when something must happen without a consumer's call: a
+//    CNO is to be triggered, a watermark checked, a drain ended, or a backlog posted. A waiter then sleeps
+//    until the EVD wakes it.
 //
 // Guarded by the EVD's lane.
 class CompletionPoller final : private CompletionQueueEvents {
@@ -34,9 +32,10 @@ class CompletionPoller final : private CompletionQueueEvents {
   void close();
 
   CompletionQueue* queue() const { return queue_.get(); }
-  // The queue again, while a dequeue may take completions straight from it. Any new listener closes that way.
+  // The queue again, while a dequeue may take completions straight from it. Any new wake target closes that
+  // way.
   CompletionQueue* bypass() const { return bypass_; }
-  void open_bypass() noexcept { bypass_ = listener_ == Listener::Nobody ? queue() : nullptr; }
+  void open_bypass() noexcept { bypass_ = wake_target_ == WakeTarget::Nobody ? queue() : nullptr; }
   void close_bypass() noexcept { bypass_ = nullptr; }
 
   // Polls while the device has more, until `enough` or for about a thousand completions.
@@ -54,13 +53,10 @@ class CompletionPoller final : private CompletionQueueEvents {
   void start_background_polling() override;
   void stop_background_polling() noexcept override;
   // The consumer is about to sleep on the EVD's CNO.
-  void hand_over() noexcept;
-
-  // Counts the endpoint queues that complete here. Only solicited completions wake anyone if all ask for
-  // that.
-  void add_source(bool solicited_only, int change) noexcept;
-  bool has_sources() const { return solicited_sources_ + other_sources_ != 0; }
-  bool solicited_only() const { return solicited_sources_ != 0 && other_sources_ == 0; }
+  void prepare_for_cno_wait() noexcept;
+  // For a control call: releases the lane until the device signals a completion. One that came just before
+  // is not signalled, and another thread may take the signal first, so keep the timeout short.
+  void await_completion(Guard& guard, Clock::duration timeout) noexcept;
 
   Waiter* waiter() const { return waiter_; }
   void set_waiter(Waiter* waiter) noexcept;
@@ -79,10 +75,10 @@ class CompletionPoller final : private CompletionQueueEvents {
   Tally take_tally() { return std::exchange(tally_, {}); }
 
  private:
-  enum class Listener : uint8_t { Nobody, Waiter, EventThread };
+  enum class WakeTarget : uint8_t { Nobody, Waiter, EventThread };
   static constexpr int kMostPolls = 64;
 
-  void choose_listener() noexcept;
+  void choose_wake_target() noexcept;
   void wake_waiter() noexcept;
   void make_wake_up();
   void serve_descriptor() noexcept;
@@ -94,10 +90,8 @@ class CompletionPoller final : private CompletionQueueEvents {
   CompletionQueue* bypass_ = nullptr;
   Waiter* waiter_ = nullptr;
   const Lane& lane_;
-  Listener listener_ = Listener::Nobody;
+  WakeTarget wake_target_ = WakeTarget::Nobody;
   int background_users_ = 0;
-  int solicited_sources_ = 0;
-  int other_sources_ = 0;
   Tally tally_;
   std::shared_ptr<EventFd> wake_up_;  // made for the first waiter that sleeps on the descriptor
   Watch descriptor_watch_;

@@ -15,17 +15,17 @@ struct EvdEntry
   enum class Form : uint8_t {
     Unqueued,
     Operation,  // a completed one, still in its queue's memory
-    Notice,
+    NonDtoEvent,
   };
   Form form = Form::Unqueued;
 };
 
 // An event that has memory of its own, which the EVD owns: anything but the completion of an operation.
-struct Notice : EvdEntry {
-  Notice() = default;
-  Notice(const Notice&) = delete;
-  Notice& operator=(const Notice&) = delete;
-  virtual ~Notice() = default;
+struct NonDtoEvent : EvdEntry {
+  NonDtoEvent() = default;
+  NonDtoEvent(const NonDtoEvent&) = delete;
+  NonDtoEvent& operator=(const NonDtoEvent&) = delete;
+  virtual ~NonDtoEvent() = default;
 
   // Gives the event to the consumer, under the EVD's lane.
   virtual void read(DAT_EVENT& out) noexcept { out = event; }
@@ -33,8 +33,8 @@ struct Notice : EvdEntry {
   virtual void discard() noexcept {}
 
   DAT_EVENT event{};
-  // The endpoint that it is about, if the EVD keeps room for it: see Evd::keep_room().
-  DAT_EP_HANDLE room_kept_for = DAT_HANDLE_NULL;
+  // The endpoint that it is about, if the EVD keeps room for it: see Evd::reserve_entries().
+  DAT_EP_HANDLE reserved_for = DAT_HANDLE_NULL;
 };
 
 inline void set_extension(DAT_EVENT& event, const DAT_IB_EXTENSION_EVENT_DATA& data) {

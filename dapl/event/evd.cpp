@@ -5,6 +5,7 @@
 
 #include "dapl/adapter/adapter.h"
 #include "dapl/base/log.h"
+#include "dapl/event/async_evd.h"
 #include "dapl/object/arguments.h"
 
 namespace dapl {
@@ -50,8 +51,8 @@ Evd::~Evd() {
   }
   // No endpoint uses it any more, so only notices are left.
   entries_.clear_and_dispose([](EvdEntry* entry) {
-    assert(entry->form == EvdEntry::Form::Notice);
-    const std::unique_ptr<Notice> notice(static_cast<Notice*>(entry));
+    assert(entry->form == EvdEntry::Form::NonDtoEvent);
+    const std::unique_ptr<NonDtoEvent> notice(static_cast<NonDtoEvent*>(entry));
     notice->discard();
   });
 }
@@ -77,7 +78,7 @@ Evd* Evd::get(Adapter& adapter, DAT_EVD_HANDLE handle, uint32_t streams, DAT_RET
 
 void Evd::free() {
   require_unused(DAT_INVALID_STATE_EVD_IN_USE);
-  require(this != &adapter().async_evd(), failure(DAT_INVALID_STATE, DAT_INVALID_STATE_EVD_IN_USE));
+  require(this != adapter().async_evd(), failure(DAT_INVALID_STATE, DAT_INVALID_STATE_EVD_IN_USE));
   poller_.close();
   adapter().count(DCNT_IA_EVD_FREE);
   delete this;
@@ -86,10 +87,9 @@ void Evd::free() {
 void Evd::query(DAT_EVD_PARAM_MASK mask, DAT_EVD_PARAM* parameters) {
   require_query(mask, DAT_EVD_FIELD_ALL, parameters);
   const Guard guard(lane());
-  const uint32_t state =
-      (enabled_ ? DAT_EVD_STATE_ENABLED : DAT_EVD_STATE_DISABLED) |
-      (waitable_ ? DAT_EVD_STATE_WAITABLE : DAT_EVD_STATE_UNWAITABLE) |
-      (poller_.solicited_only() ? DAT_EVD_STATE_CONFIG_SOLICITED : DAT_EVD_STATE_CONFIG_THRESHOLD);
+  const uint32_t state = (enabled_ ? DAT_EVD_STATE_ENABLED : DAT_EVD_STATE_DISABLED) |
+                         (waitable_ ? DAT_EVD_STATE_WAITABLE : DAT_EVD_STATE_UNWAITABLE) |
+                         DAT_EVD_STATE_CONFIG_THRESHOLD;
   *parameters = {.ia_handle = adapter().consumer_handle(),
                  .evd_qlen = static_cast<DAT_COUNT>(length_),
                  .evd_state = static_cast<DAT_EVD_STATE>(state),
@@ -124,9 +124,8 @@ Polled Evd::gather(size_t wanted) noexcept {
   return poller_.poll_until([&] { return entries_.size() >= wanted; });
 }
 
-// Sources are counted only by control calls, so this can read them.
 void Evd::leave_lane_if_unused() {
-  if (!poller_.has_sources() && !cno_) separate_lane();
+  if (sources_ == 0 && !cno_) separate_lane();
 }
 
 void Evd::modify_cno(DAT_CNO_HANDLE cno) { set_cno(adapter().get_unless_null<Cno>(cno)); }
@@ -169,19 +168,17 @@ void Evd::update_cno() noexcept {
   }
 }
 
-void Evd::announce(bool notifies) noexcept {
-  notifies = notifies || !poller_.solicited_only();
-  notified_ = notified_ || notifies;
+void Evd::announce() noexcept {
   if (Waiter* const waiter = poller_.waiter()) {
-    if (notified_ && entries_.size() >= threshold_) waiter->wake();
-  } else if (notifies && enabled_) {
+    if (entries_.size() >= threshold_) waiter->wake();
+  } else if (enabled_) {
     cno_->trigger(*this);
   }
 }
 
-void Evd::post(std::unique_ptr<Notice> notice) noexcept {
-  notice->form = EvdEntry::Form::Notice;
-  if (notice->room_kept_for == DAT_HANDLE_NULL) ++plain_notices_;
+void Evd::post(std::unique_ptr<NonDtoEvent> notice) noexcept {
+  notice->form = EvdEntry::Form::NonDtoEvent;
+  if (notice->reserved_for == DAT_HANDLE_NULL) ++unreserved_events_;
   {
     const std::lock_guard hold(inbox_mutex_);
     inbox_.push_back(*notice.release());
@@ -196,48 +193,48 @@ void Evd::empty_inbox() noexcept {
     arrived.swap(inbox_);
   }
   arrived.clear_and_dispose([this](EvdEntry* entry) {
-    std::unique_ptr<Notice> notice(static_cast<Notice*>(entry));
-    if (notice->room_kept_for != DAT_HANDLE_NULL) {
-      if (!make_kept_room()) return;
-      ++kept_notices_;
+    std::unique_ptr<NonDtoEvent> notice(static_cast<NonDtoEvent*>(entry));
+    if (notice->reserved_for != DAT_HANDLE_NULL) {
+      if (!find_reserved_entry()) return;
+      ++reserved_events_;
       if ((streams_ & DAT_EVD_CONNECTION_FLAG) != 0) ++counters_[DCNT_EVD_CONN_CALLBACK];
     }
-    append(*notice.release(), true);
+    append(*notice.release());
   });
 }
 
 // The kept room runs out only if endpoints come and go, or connect again and again, while nobody reads. The
 // oldest notice of a freed endpoint then gives way.
-bool Evd::make_kept_room() noexcept {
-  if (kept_notices_ < length_ + kept_room_) return true;
+bool Evd::find_reserved_entry() noexcept {
+  if (reserved_events_ < length_ + reserved_entries_) return true;
   report_overflow();
   const auto orphan = std::ranges::find_if(entries_, [](const EvdEntry& entry) {
-    if (entry.form != EvdEntry::Form::Notice) return false;
-    const DAT_EP_HANDLE endpoint = static_cast<const Notice&>(entry).room_kept_for;
+    if (entry.form != EvdEntry::Form::NonDtoEvent) return false;
+    const DAT_EP_HANDLE endpoint = static_cast<const NonDtoEvent&>(entry).reserved_for;
     return endpoint != DAT_HANDLE_NULL && Slot::live_tag(endpoint) != Slot::tag_of(DAT_HANDLE_TYPE_EP);
   });
   if (orphan == entries_.end()) return false;
-  entries_.erase_and_dispose(orphan, [](EvdEntry* entry) { delete static_cast<Notice*>(entry); });
-  --kept_notices_;
+  entries_.erase_and_dispose(orphan, [](EvdEntry* entry) { delete static_cast<NonDtoEvent*>(entry); });
+  --reserved_events_;
   return true;
 }
 
-void Evd::read_notice(EvdEntry& entry, DAT_EVENT& event) noexcept {
-  const std::unique_ptr<Notice> notice(static_cast<Notice*>(&entry));
+void Evd::read_non_dto(EvdEntry& entry, DAT_EVENT& event) noexcept {
+  const std::unique_ptr<NonDtoEvent> notice(static_cast<NonDtoEvent*>(&entry));
   notice->read(event);
-  if (notice->room_kept_for != DAT_HANDLE_NULL) {
-    --kept_notices_;
+  if (notice->reserved_for != DAT_HANDLE_NULL) {
+    --reserved_events_;
   } else {
-    --plain_notices_;
+    --unreserved_events_;
   }
-  if (kept_notices_ + plain_notices_ == 0) overflow_reported_ = false;
+  if (reserved_events_ + unreserved_events_ == 0) overflow_reported_ = false;
 }
 
 DAT_RETURN Evd::post_software_event(const DAT_EVENT* event) {
   require((streams_ & DAT_EVD_SOFTWARE_FLAG) != 0, kInvalidHandle<Evd>);
   require_argument(event != nullptr && event->event_number == DAT_SOFTWARE_EVENT, 2);
-  if (plain_notices_ >= length_) return failure(DAT_QUEUE_FULL);
-  auto notice = std::make_unique<Notice>();
+  if (unreserved_events_ >= length_) return failure(DAT_QUEUE_FULL);
+  auto notice = std::make_unique<NonDtoEvent>();
   notice->event.event_number = DAT_SOFTWARE_EVENT;
   notice->event.event_data.software_event_data = event->event_data.software_event_data;
   post(std::move(notice));
@@ -245,7 +242,7 @@ DAT_RETURN Evd::post_software_event(const DAT_EVENT* event) {
 }
 
 bool Evd::has_room() noexcept {
-  if (plain_notices_ < length_) return true;
+  if (unreserved_events_ < length_) return true;
   report_overflow();
   return false;
 }
@@ -256,23 +253,23 @@ void Evd::report_overflow() noexcept {
   log(Log::Warning,
       "%s: the %s EVD %p, of length %zu, is full, so events are lost; read it sooner or make it longer",
       adapter().name(), purpose(streams_), handle(), length_.load());
-  adapter().post_async(DAT_ASYNC_ERROR_EVD_OVERFLOW, handle(), DAT_EVD_OVERFLOW_ERROR);
+  post_async(adapter(), DAT_ASYNC_ERROR_EVD_OVERFLOW, handle(), DAT_EVD_OVERFLOW_ERROR);
 }
 
 void Evd::detach(OperationQueue& records, DAT_EP_HANDLE endpoint, bool keep_all) noexcept {
   assert(lane().held());
   if (entries_.empty()) return;
-  const bool keep = keep_all || plain_notices_ < length_;
+  const bool keep = keep_all || unreserved_events_ < length_;
   records.for_each_record([&](Operation& operation) {
     if (operation.form != EvdEntry::Form::Operation || operation.endpoint != endpoint) return;
     const auto place = entries_.erase(entries_.iterator_to(operation));
-    Notice* const notice = keep ? new (std::nothrow) Notice : nullptr;
+    NonDtoEvent* const notice = keep ? new (std::nothrow) NonDtoEvent : nullptr;
     DAT_EVENT dropped;
     operation.turn_into(notice != nullptr ? notice->event : dropped);
     if (notice == nullptr) return;
-    notice->form = EvdEntry::Form::Notice;
+    notice->form = EvdEntry::Form::NonDtoEvent;
     entries_.insert(place, *notice);
-    ++plain_notices_;
+    ++unreserved_events_;
   });
   if (entries_.empty()) update_cno();
 }
@@ -280,8 +277,8 @@ void Evd::detach(OperationQueue& records, DAT_EP_HANDLE endpoint, bool keep_all)
 void Evd::overrun() noexcept {
   log(Log::Error, "%s: a completion queue has overrun, and its endpoints are unusable", adapter().name());
   adapter().count(DCNT_IA_ASYNC_CQ_ERROR);
-  adapter().post_async(DAT_ASYNC_ERROR_EVD_OVERFLOW, handle(), DAT_EVD_OVERFLOW_ERROR);
-  adapter().break_users_of(*this);
+  post_async(adapter(), DAT_ASYNC_ERROR_EVD_OVERFLOW, handle(), DAT_EVD_OVERFLOW_ERROR);
+  adapter().report_device_failure(this);
 }
 
 }  // namespace dapl

@@ -56,21 +56,25 @@ class Evd final : public Object,
   static Evd* get(Adapter& adapter, DAT_EVD_HANDLE handle, uint32_t streams, DAT_RETURN_SUBTYPE subtype);
   // Before its lane is merged with another: leaves the company that former endpoints and CNOs gave it.
   void leave_lane_if_unused();
+  // Counts the queues of endpoints that complete here.
+  void count_sources(int change) noexcept { sources_ += change; }
 
   // Under any lock.
-  void post(std::unique_ptr<Notice> notice) noexcept;
+  void post(std::unique_ptr<NonDtoEvent> notice) noexcept;
   // Whether there is room for a notice that has none kept. If not, the overflow is reported.
   bool has_room() noexcept;
   // An endpoint keeps room for the notices that it must be able to post, however short the EVD.
-  void keep_room(int change) noexcept { kept_room_ += change; }
+  void reserve_entries(int change) noexcept { reserved_entries_ += change; }
 
   // Under the lane.
   CompletionPoller& poller() { return poller_; }
-  // `notifies` is false for a receive that the sender did not mark as solicited.
-  void push(Operation& operation, bool notifies = true) noexcept {
+  uint32_t streams() const { return streams_; }
+  // A thread is waiting on it, or on its CNO.
+  bool awaited() const { return poller_.waiter() != nullptr || (cno_ && cno_->has_waiters()); }
+  void push(Operation& operation) noexcept {
     assert(operation.form == EvdEntry::Form::Unqueued);
     operation.form = EvdEntry::Form::Operation;
-    append(operation, notifies);
+    append(operation);
   }
   void empty_inbox() noexcept;
   // Null unless the last dequeue left the list empty with nobody listening, and neither has changed since. A
@@ -95,21 +99,21 @@ class Evd final : public Object,
 
  private:
   bool is_empty() const { return entries_.size() == 0; }  // NOLINT(readability-container-size-empty)
-  void append(EvdEntry& entry, bool notifies) noexcept {
+  void append(EvdEntry& entry) noexcept {
     assert(lane().held());
     entries_.push_back(entry);
     poller_.close_bypass();
     if (poller_.waiter() != nullptr || cno_) [[unlikely]] {
-      announce(notifies);
+      announce();
     }
   }
   inline void take(DAT_EVENT& event) noexcept;
-  void read_notice(EvdEntry& entry, DAT_EVENT& event) noexcept;
+  void read_non_dto(EvdEntry& entry, DAT_EVENT& event) noexcept;
   Polled gather(size_t wanted) noexcept;
-  void announce(bool notifies) noexcept;
+  void announce() noexcept;
   void update_cno() noexcept;
   void set_cno(Cno* cno);
-  bool make_kept_room() noexcept;
+  bool find_reserved_entry() noexcept;
   void report_overflow() noexcept;
   void overrun() noexcept;
 
@@ -125,21 +129,21 @@ class Evd final : public Object,
   Counters counters_{};
   const uint32_t streams_;
   const DAT_RETURN empty_status_;
+  int sources_ = 0;  // guarded by the control lock
   bool enabled_ = true;
   bool waitable_ = true;
 
   // Of the present waiter.
   size_t threshold_ = 0;
-  bool notified_ = false;   // an event has come that may end its wait
   bool dismissed_ = false;  // by set_unwaitable(), which may be undone before the waiter wakes
 
   // These need no lock.
   std::atomic<size_t> length_;
-  std::atomic<size_t> plain_notices_ = 0;  // in the inbox or on the list, with no room kept
-  std::atomic<int> kept_room_ = 0;
+  std::atomic<size_t> unreserved_events_ = 0;  // in the inbox or on the list, with no room kept
+  std::atomic<int> reserved_entries_ = 0;
   std::atomic<bool> overflow_reported_ = false;
 
-  size_t kept_notices_ = 0;  // on the list
+  size_t reserved_events_ = 0;  // on the list
 
   std::mutex inbox_mutex_;  // a leaf
   boost::intrusive::list<EvdEntry> inbox_;
@@ -154,7 +158,7 @@ inline void Evd::take(DAT_EVENT& event) noexcept {
   if (entry.form == EvdEntry::Form::Operation) [[likely]] {
     static_cast<Operation&>(entry).turn_into(event);
   } else {
-    read_notice(entry, event);
+    read_non_dto(entry, event);
   }
 }
 

@@ -28,7 +28,7 @@ DAT_RETURN Evd::wait(Guard& guard, int cancel_state, DAT_TIMEOUT timeout, DAT_CO
     // In OFA dapl a signal ends only a wait for transfers, so old programs do not expect a profiler's to end
     // any other.
     Waiter waiter(guard, adapter().loop(), timeout, cancel_state,
-                  for_transfers ? Waiter::Signals::Any : Waiter::Signals::NotRestarting);
+                  for_transfers ? Waiter::Signals::Interrupt : Waiter::Signals::Ignored);
     status = await(waiter, wanted);
     if (status == kAborted) return status;
   }
@@ -54,9 +54,8 @@ DAT_RETURN Evd::await(Waiter& waiter, size_t threshold) {
   const std::unique_ptr<Evd, decltype(leave)> registered(this, leave);
   poller_.set_waiter(&waiter);
   threshold_ = threshold;
-  notified_ = false;
   dismissed_ = false;
-  const auto satisfied = [this] { return notified_ && entries_.size() >= threshold_; };
+  const auto satisfied = [this] { return entries_.size() >= threshold_; };
 
   Clock::time_point spin_until = Clock::now() + poller_.spin_time();
   for (Waiter::Outcome outcome = Waiter::Outcome::Woken; !satisfied();) {
@@ -66,8 +65,7 @@ DAT_RETURN Evd::await(Waiter& waiter, size_t threshold) {
     const Clock::time_point now = Clock::now();
     outcome = now < spin_until ? waiter.pause(now) : poller_.sleep(satisfied);
     if (waiter.aborted()) return kAborted;
-    // A last poll would take unsolicited completions for solicited ones.
-    if (satisfied() || (outcome == Waiter::Outcome::TimedOut && poller_.solicited_only())) continue;
+    if (satisfied()) continue;
     if (gather(threshold) != Polled::Drained) spin_until = Clock::now() + poller_.spin_time();
   }
   return DAT_SUCCESS;

@@ -83,9 +83,10 @@ const Operation& OperationQueue::withdraw_newest() noexcept {
   return *newest;
 }
 
-OperationQueue::Totals OperationQueue::posted() const {
+OperationQueue::Totals OperationQueue::survey(uint32_t most) const {
   Totals totals;
-  for (const Operation* each = last_vacant_->next; each != first_vacant_; each = each->next) {
+  for (const Operation* each = last_vacant_->next; each != first_vacant_ && totals.count < most;
+       each = each->next) {
     ++totals.count;
     totals.suppressed += each->suppressed() ? 1 : 0;
     totals.bytes += each->length;

@@ -11,13 +11,9 @@
 #include "dapl/base/cpu.h"
 #include "dapl/event/entry.h"
 #include "dapl/object/arguments.h"
+#include "dapl/seam/device.h"
 
 namespace dapl {
-
-inline constexpr uint32_t kCompletionFlags =
-    DAT_COMPLETION_SUPPRESS_FLAG | DAT_COMPLETION_SOLICITED_WAIT_FLAG | DAT_COMPLETION_UNSIGNALLED_FLAG |
-    DAT_COMPLETION_BARRIER_FENCE_FLAG | DAT_COMPLETION_EVD_THRESHOLD_FLAG |
-    DAT_COMPLETION_LMR_INVALIDATE_FENCE_FLAG;
 
 class OperationQueue;
 
@@ -126,7 +122,8 @@ class OperationQueue {
     uint32_t suppressed = 0;
     uint64_t bytes = 0;
   };
-  Totals posted() const;
+  // Adds up the oldest posted operations.
+  Totals survey(uint32_t most) const;
   // The records that are on an EVD.
   uint32_t unread();
 

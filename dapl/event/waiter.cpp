@@ -9,32 +9,13 @@
 #include <algorithm>
 #include <array>
 #include <cerrno>
-#include <csignal>
 
 namespace dapl {
 namespace {
 
-// A sleep without a deadline is restarted after a handler that has SA_RESTART, and one with a deadline never
-// is. So a wait that every signal must end has a deadline, however distant.
+// The kernel restarts a sleep that has no deadline after a handler with SA_RESTART, so we would not learn of
+// the signal. So every sleep has a deadline, however distant.
 constexpr std::chrono::years kDistant{20};
-
-timespec to_timespec(Clock::duration duration) {
-  const auto seconds = std::chrono::duration_cast<std::chrono::seconds>(duration);
-  return {.tv_sec = static_cast<time_t>(seconds.count()),
-          .tv_nsec = static_cast<long>(std::chrono::nanoseconds(duration - seconds).count())};
-}
-
-// The kernel does not say which signal ended a timed sleep, so ask whether any could be meant to.
-bool all_handlers_restart() {
-  constexpr std::array kFaults{SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGABRT, SIGSYS};
-  for (int number = 1; number < NSIG; ++number) {
-    struct sigaction action {};
-    if (std::ranges::count(kFaults, number) != 0 || sigaction(number, nullptr, &action) != 0) continue;
-    const bool handled = action.sa_handler != SIG_DFL && action.sa_handler != SIG_IGN;
-    if (handled && (action.sa_flags & SA_RESTART) == 0) return false;
-  }
-  return true;
-}
 
 // A cancellation point, which syscall() is not. Cancellation can strike at any instruction here, so this
 // frame has nothing to clean up. Returns the errno, or 0.
@@ -94,11 +75,9 @@ Waiter::Outcome Waiter::pause(Clock::time_point now) {
 
 Waiter::Outcome Waiter::sleep() {
   const timespec until = to_timespec(deadline_.time_since_epoch());
-  const bool timed = !endless_ || signals_ == Signals::Any;
   wake_up_.reset();
-  const int error = sleep_in([&] { return sleep_on_futex(asleep_, timed ? &until : nullptr); });
-  if (error == EINTR && (!timed || signals_ == Signals::Any || !all_handlers_restart()))
-    return Outcome::Interrupted;
+  const int error = sleep_in([&] { return sleep_on_futex(asleep_, &until); });
+  if (error == EINTR && signals_ == Signals::Interrupt) return Outcome::Interrupted;
   return Clock::now() < deadline_ ? Outcome::Woken : Outcome::TimedOut;
 }
 

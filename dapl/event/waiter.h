@@ -14,8 +14,8 @@ namespace dapl {
 class Waiter : public ListHook<> {
  public:
   enum class Outcome { Woken, Readable, TimedOut, Interrupted };
-  // Which handled signals end a sleep: any, or those whose handler was installed without SA_RESTART.
-  enum class Signals { Any, NotRestarting };
+  // Whether a handled signal ends a sleep.
+  enum class Signals { Interrupt, Ignored };
 
   // `cancel_state` is the thread's own, which holds only while it sleeps.
   Waiter(Guard& guard, const Loop& loop, DAT_TIMEOUT timeout, int cancel_state, Signals signals);

@@ -21,7 +21,7 @@ ConnectionRequest::~ConnectionRequest() {
   }
 }
 
-void RequestNotice::discard() noexcept {
+void RequestEvent::discard() noexcept {
   delete adapter_.find<ConnectionRequest>(event.event_data.cr_arrival_event_data.cr_handle);
 }
 

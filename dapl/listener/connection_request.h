@@ -28,9 +28,9 @@ class ConnectionRequest final : public Object {
 
 // The event that announces a request. If its EVD goes before it is read, nobody could answer the request any
 // more, so it is refused.
-class RequestNotice final : public Notice {
+class RequestEvent final : public NonDtoEvent {
  public:
-  explicit RequestNotice(Adapter& adapter) : adapter_(adapter) {}
+  explicit RequestEvent(Adapter& adapter) : adapter_(adapter) {}
   void discard() noexcept override;
 
  private:

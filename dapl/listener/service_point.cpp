@@ -54,20 +54,20 @@ void ServicePoint::requested(IncomingRequest incoming) noexcept {
 
 bool ServicePoint::admit(PendingRequest& request) {
   if (!open() || !evd_->has_room()) return false;
-  auto notice = std::make_unique<RequestNotice>(adapter());
+  auto entry = std::make_unique<RequestEvent>(adapter());
   auto admitted = std::make_unique<ConnectionRequest>(adapter());
   Endpoint* const endpoint = claim_endpoint();
 
-  notice->event.event_number = DAT_CONNECTION_REQUEST_EVENT;
-  notice->event.event_data.cr_arrival_event_data = {
+  entry->event.event_number = DAT_CONNECTION_REQUEST_EVENT;
+  entry->event.event_data.cr_arrival_event_data = {
       {handle()}, adapter().address(), qualifier_, admitted->handle(), DAT_FALSE};
   if (request.datagram) {
-    notice->event.event_number = static_cast<DAT_EVENT_NUMBER>(DAT_IB_UD_CONNECTION_REQUEST_EVENT);
-    set_extension(notice->event, {.type = DAT_IB_UD_CONNECT_REQUEST});
+    entry->event.event_number = static_cast<DAT_EVENT_NUMBER>(DAT_IB_UD_CONNECTION_REQUEST_EVENT);
+    set_extension(entry->event, {.type = DAT_IB_UD_CONNECT_REQUEST});
   }
   request.qualifier = qualifier_;
   admitted.release()->take(request, endpoint);
-  evd_->post(std::move(notice));
+  evd_->post(std::move(entry));
   adapter().count(DCNT_IA_SP_CR);
   return true;
 }

@@ -4,15 +4,12 @@
 #include <boost/asio/basic_waitable_timer.hpp>
 #include <boost/asio/executor_work_guard.hpp>
 #include <cerrno>
-#include <optional>
 
 #include "dapl/base/cancellation.h"
 #include "dapl/base/descriptor.h"
 #include "dapl/base/error.h"
 #include "dapl/base/log.h"
 #include "dapl/base/process_state.h"
-#include "dapl/loop/asio_descriptors.h"
-#include "dapl/loop/last_thread.h"
 #include "dapl/loop/lock.h"
 #include "dapl/loop/thread_start.h"
 
@@ -51,17 +48,29 @@ class AlarmClock : public std::enable_shared_from_this<AlarmClock> {
   explicit AlarmClock(boost::asio::io_context& context) : timer_(context) {}
 
   void wait(const Schedule& schedule) {
+    const Clock::time_point now = Clock::now();
     due_ = schedule.alarms.empty() ? Clock::time_point::max()
-                                   : std::min(schedule.alarms.begin()->due(), Clock::now() + kLongestSleep);
-    expected_ = due_;
+                                   : std::min(schedule.alarms.begin()->due(), now + kLongestSleep);
+    expected_ = std::max(due_, now);
     timer_.expires_at(due_);
     timer_.async_wait(storage_.hold([self = shared_from_this()] { self->ring(); }));
   }
 
-  // Before the schedule is read or added to.
+  // Call this before the schedule is read or added to. Lateness is a suspension only if the thread was
+  // asleep: a handler or a proxy agent may take long too.
   void allow_for_suspension(Schedule& schedule, Clock::time_point now) noexcept {
-    if (expected_ >= now - kSuspension) return;
+    if (in_handler_ || expected_ >= now - kSuspension) return;
     schedule.postpone_all(now - std::exchange(expected_, now));
+  }
+
+  void begin_handler(Schedule& schedule) noexcept {
+    allow_for_suspension(schedule, Clock::now());
+    in_handler_ = true;
+  }
+
+  void end_handler() noexcept {
+    in_handler_ = false;
+    expected_ = std::max(expected_, Clock::now());
   }
 
   void advance_to(Clock::time_point due) noexcept {
@@ -86,9 +95,8 @@ class AlarmClock : public std::enable_shared_from_this<AlarmClock> {
   void ring() {
     ProcessState<Schedule> schedule;
     due_ = Clock::time_point::min();
+    begin_handler(*schedule);
     const Clock::time_point now = Clock::now();
-    allow_for_suspension(*schedule, now);
-    expected_ = Clock::time_point::max();  // a proxy agent may take long, which is no suspension
     for (int i = 0; i < kBatch && !schedule->alarms.empty() && schedule->alarms.begin()->due() <= now; ++i) {
       Alarm& alarm = *schedule->alarms.begin();
       schedule->remove(alarm);
@@ -96,6 +104,7 @@ class AlarmClock : public std::enable_shared_from_this<AlarmClock> {
       if (action.again_after != Clock::duration{}) schedule->add(alarm, now + action.again_after);
       if (action.run != nullptr) schedule.unlocked([&] { action.run(action.argument); });
     }
+    end_handler();
     wait(*schedule);
   }
 
@@ -104,6 +113,7 @@ class AlarmClock : public std::enable_shared_from_this<AlarmClock> {
       timer_;
   Clock::time_point due_;       // the minimum while the event thread is about to look anyway
   Clock::time_point expected_;  // when it should next wake
+  bool in_handler_ = false;
   WaitStorage storage_;
 };
 
@@ -121,32 +131,20 @@ Alarm::Action Alarm::release(Lock* taken) noexcept {
   return {[](void* lock) { static_cast<Lock*>(lock)->unlock(); }, taken};
 }
 
+void run_ready_handlers(Lock& taken) noexcept {
+  if (const ProcessState<Schedule> schedule; schedule->clock != nullptr)
+    schedule->clock->begin_handler(*schedule);
+  taken.unlock();
+  if (const ProcessState<Schedule> schedule; schedule->clock != nullptr) schedule->clock->end_handler();
+}
+
 namespace {
 
 using Context = std::shared_ptr<boost::asio::io_context>;
 
-struct ContextClosedInChild {
-  boost::asio::io_context context;
-  std::array<std::optional<BorrowedDescriptor>, 3> descriptors;
-};
-
-// Asio does not check that its own wake-up descriptors got into its epoll set. Without them the thread could
-// not be woken, even to stop.
-Context make_context() {
-  const auto made = std::make_shared<ContextClosedInChild>();
-  errno = 0;
-  auto& reactor = boost::asio::use_service<boost::asio::detail::epoll_reactor>(made->context);
-  if (errno == ENOSPC) throw system_error("epoll_ctl", ENOSPC);
-  auto place = made->descriptors.begin();
-  for (const int descriptor : descriptors_of(reactor)) {
-    if (descriptor >= 0) (place++)->emplace(descriptor);
-  }
-  return {made, &made->context};
-}
-
 void* run(void* argument) {
   const std::unique_ptr<Context> context(static_cast<Context*>(argument));
-  pthread_setname_np(pthread_self(), kEventThreadName);
+  pthread_setname_np(pthread_self(), "dapl-events");
   const auto work = boost::asio::make_work_guard(**context);
   while (!(*context)->stopped()) {
     try {
@@ -169,8 +167,12 @@ std::shared_ptr<EventThread> EventThread::acquire() {
   return thread;
 }
 
-EventThread::EventThread(Schedule& schedule) : context_(make_context()) {
+EventThread::EventThread(Schedule& schedule) : context_(std::make_shared<boost::asio::io_context>()) {
+  // The first timer makes Asio's reactor, which does not check that its own wake-up descriptors got into its
+  // epoll set. Without them the thread could not be woken, even to stop.
+  errno = 0;
   const auto clock = std::make_shared<AlarmClock>(*context_);
+  if (errno == ENOSPC) throw system_error("epoll_ctl", ENOSPC);
   clock->wait(schedule);
   auto argument = std::make_unique<Context>(context_);
   thread_ = start_thread(run, argument.get());

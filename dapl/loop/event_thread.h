@@ -10,6 +10,7 @@
 namespace dapl {
 
 class AlarmClock;
+class Lock;
 struct Schedule;
 
 class EventThread {
@@ -32,6 +33,9 @@ class EventThread {
   std::weak_ptr<AlarmClock> alarm_clock_;  // its own wait keeps it alive
   pthread_t thread_{};
 };
+
+// On the event thread: releases a lock that it has taken for a ready descriptor, which runs the handler.
+void run_ready_handlers(Lock& taken) noexcept;
 
 // Lets Asio keep a waiting operation inside the object that waits, so that waiting never allocates.
 class WaitStorage {

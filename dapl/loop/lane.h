@@ -7,11 +7,10 @@
 // SRQ, and their CNOs. Each lane has one lock, which is all that a post, poll or wait takes. Hold it briefly,
 // and never across a firmware command.
 //
-// Who may wait for what:
-//  - A consumer's call that holds the control lock may wait for a lane.
-//  - The holder of a lane waits for no other lock but a leaf mutex.
-//  - A handler or a Deferred waits for no other lock either, since it may be on the event thread.
-// All others reach state under another lock by scheduling a Deferred that is bound to it.
+// The order of the locks:
+//  - Whoever holds the control lock may wait for a lane: a consumer's call, a handler or a Deferred.
+//  - The holder of a lane waits for no other lock but a leaf mutex. It reaches state under the control lock,
+//    or in another lane, by scheduling a Deferred that is bound to that lock.
 #pragma once
 
 #include <functional>
@@ -49,8 +48,6 @@ class Lane : public ListHook<Lane> {
   Lock& acquire() const noexcept;
   bool held() const noexcept { return lock()->held(); }  // for assertions
 
-  // For the holder. Runs the Deferreds that are waiting.
-  void settle() const noexcept { lock()->run_deferred(); }
   // For the holder: call sched_yield() once the lock has been released.
   void yield_after_unlock() const noexcept {
     lock()->word_.fetch_or(Lock::kYield, std::memory_order_relaxed);

@@ -109,7 +109,7 @@ class Watch::State : public std::enable_shared_from_this<State> {
     if (!direction.wanted || direction.phase != Phase::Idle) return;
     direction.phase = Phase::Waiting;
     descriptor_->async_wait(direction.type, direction.storage.hold([self = shared_from_this(), &direction] {
-      if (Lock* const taken = self->ready(direction)) taken->unlock();
+      if (Lock* const taken = self->ready(direction)) run_ready_handlers(*taken);
     }));
   }
 

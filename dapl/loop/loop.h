@@ -4,8 +4,7 @@
 // held, from any thread; one that is stopped needs no lock to be destroyed. Its handler runs with that lock
 // held: on the event thread, or, if the lock is busy, on the thread that holds it. So once a Watch or Timer
 // is stopped, its handler is not running and will not run. A handler may destroy its own Watch or Timer, but
-// must then not touch its captures. A handler does a bounded batch of work, waits for no other lock, and
-// catches what it can throw.
+// must then not touch its captures. A handler does a bounded batch of work, and catches what it can throw.
 #pragma once
 
 #include <functional>

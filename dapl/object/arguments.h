@@ -7,7 +7,6 @@
 #include <cstdint>
 
 #include "dapl/base/error.h"
-#include "dapl/seam/connection_manager.h"
 
 namespace dapl {
 
@@ -33,19 +32,6 @@ inline void require_query(uint64_t mask, uint64_t all_fields, const void* output
 template <class T>
 void store_if_wanted(T* output, T value) {
   if (output != nullptr) *output = value;
-}
-
-// The size stands at `position` and the pointer after it.
-inline PrivateData private_data_argument(DAT_COUNT size, const void* data, uint32_t limit, int position) {
-  require_argument(size >= 0, position);
-  if (static_cast<uint32_t>(size) > limit) {
-    throw Error(invalid_argument(position),
-                "%d bytes of private data are too many: this provider carries at most %u here; send less, or "
-                "use another",
-                size, limit);
-  }
-  require_argument(size == 0 || data != nullptr, position + 1);
-  return {static_cast<const std::byte*>(data), static_cast<size_t>(size)};
 }
 
 }  // namespace dapl

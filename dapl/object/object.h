@@ -23,6 +23,8 @@ class Object : public ListHook<Object> {
   const Lane& lane() const { return handle_.slot().lane; }
   DAT_HANDLE handle() const { return handle_.get(); }
   void retire() { handle_.retire(); }
+  // The device has given up on the completion queue of this EVD or, if that is null, on everything.
+  virtual void device_failed(const Object* /*evd*/) noexcept {}
 
  protected:
   // `self` is the most derived object, which is what the handle leads to.

@@ -7,6 +7,7 @@
 #include <span>
 #include <string>
 
+#include "dapl/base/identity.h"
 #include "dapl/net/address.h"
 #include "dapl/seam/device.h"
 
@@ -17,16 +18,18 @@ inline constexpr size_t kMaxPrivateData = 256;
 
 enum class Ending {
   Disconnected,     // the peer ended it
+  Vanished,         // the peer went without a disconnect, as when it exits or is killed
   Broken,           // the transport or this host failed
   PeerRejected,     // by the remote consumer
   NonPeerRejected,  // by the remote provider
-  NoListener,       // the core tries again for a while, on the same queue pair; under the control lock only
+  NoListener,       // the core tries again for a while, on the same queue pair
   Unreachable,
   TimedOut,  // only the core decides this
 };
 
 // At most one established(), then at most one ended(). The core ignores anything more, picks the DAT event
-// that fits the endpoint's state, and logs a failure once, with the peer and `cause`.
+// that fits the endpoint's state, and logs a failure once, with the peer and `cause`. Report with the control
+// lock held and no lane.
 class ConnectionEvents {
  public:
   // The queue pair is ready. The active side passes the data of the accept, the passive side none. The active
@@ -35,6 +38,8 @@ class ConnectionEvents {
   // `cause` is "what happened; remedy". `data` is that of a reject. The core destroys the Connection as soon
   // as it has the control lock, perhaps before it has halted the queue pair.
   virtual void ended(Ending ending, const char* cause, PrivateData data = {}) noexcept = 0;
+  // [lane] The same, for a queue pair that carries its connection alone: see ManagerInfo::handshake_only.
+  virtual void ended_on_lane(Ending /*ending*/, const char* /*cause*/) noexcept {}
 
  protected:
   ~ConnectionEvents() = default;
@@ -56,7 +61,7 @@ struct DatagramPeer {
 
 // An attempt, a request, or the connection either became. Destroying it is how the core ends it: an
 // attempt is abandoned, an unanswered request gets a provider reject, and a connection is disconnected.
-// That never waits, not even for a lane, and reports nothing; the manager keeps whatever must linger for the
+// That never waits for the peer, and reports nothing; the manager keeps whatever must linger for the
 // peer's sake. Unless it has reported its end, the queue pair has been halted and moved to error by then.
 // ManagerInfo::handshake_only is the one exception.
 class Connection {
@@ -72,6 +77,9 @@ class Connection {
   // The transport's ports, 0 where it has none.
   virtual uint16_t local_port() const noexcept { return 0; }
   virtual uint16_t remote_port() const noexcept { return 0; }
+  // If the handshake carries it. Known on the passive side from the start, and on the active side once
+  // established.
+  virtual ProcessIdentity peer_process() const noexcept { return {}; }
   // How far an attempt has come, for the log when it times out: "resolving the address, attempt 3".
   virtual std::string stage() const = 0;
 
@@ -144,7 +152,7 @@ class ConnectionManager {
   // For the log. Under any lock.
   virtual AddressText describe(const Address& address) const noexcept { return address.text(); }
 
-  // May be called on the event thread, so it must not wait for a lane.
+  // May be called on the event thread.
   // Throws only for a local cause; a peer that cannot be reached is reported through ended(). The core keeps
   // the consumer's deadline. A passive side that hears no more from its peer must give up by itself.
   virtual std::unique_ptr<Connection> connect(const Address& peer, DAT_CONN_QUAL qualifier,

@@ -3,13 +3,11 @@
 // Rules for both halves of the seam (loop/lane.h explains the locks):
 //  - [lane] marks a call that is made with its object's lane held. It may be on a consumer's fast path.
 //  - Every other call to a provider, destructors included, is made with the control lock held and no lane.
-//  That
-//    is where slow commands to the device belong, so posts and polls go on meanwhile. The create calls,
-//    destroy(), resize(), set_limit() and the destructors of Resources come only from a consumer's call, so
-//    they may take a lane with a Guard, to change what posts and polls read.
-//  - The *Events interfaces only take note. They never throw or wait, and never call back under the lock that
-//    the reporter holds, so a provider may report from anywhere: a handler, poll(), or the post that the
-//    report is about. A report without a mark may be made under the control lock or the object's lane.
+//    Slow commands to the device belong there, so that posts and polls go on meanwhile. Such a call may take
+//    a lane with a Guard, to change what posts and polls read.
+//  - The *Events interfaces never throw, and never call the reporter back while it reports. So a provider may
+//    report from anywhere: a handler, poll(), or the post that the report is about. A report without a mark
+//    may be made under the control lock or the object's lane.
 //  - A call that can fail throws Error or std::bad_alloc and changes nothing.
 //  - The core checks handles, arguments, states, limits and queue depths, and destroys children first.
 //  - Posting and polling do not throw, allocate only to hold what the device has no room for, and run with
@@ -38,6 +36,11 @@ using Status = DAT_DTO_COMPLETION_STATUS;
 using Segments = std::span<const DAT_LMR_TRIPLET>;  // valid only during the post; laid out as ibv_sge
 using Privileges = uint32_t;                        // DAT_MEM_PRIV_* and DAT_IB_MEM_PRIV_REMOTE_ATOMIC
 
+inline constexpr uint32_t kCompletionFlags =
+    DAT_COMPLETION_SUPPRESS_FLAG | DAT_COMPLETION_SOLICITED_WAIT_FLAG | DAT_COMPLETION_UNSIGNALLED_FLAG |
+    DAT_COMPLETION_BARRIER_FENCE_FLAG | DAT_COMPLETION_EVD_THRESHOLD_FLAG |
+    DAT_COMPLETION_LMR_INVALIDATE_FENCE_FLAG;
+
 // Something that a device can refuse to give up. The core calls destroy(), and deletes the object if that
 // does not throw. On an abrupt close or a failed create it only deletes, so the destructor does its best.
 class Resource {
@@ -59,8 +62,7 @@ class MemoryRegion : public Resource {
   virtual uint32_t remote_key() const = 0;
 };
 
-// After a failed bind it is deleted without destroy(), perhaps on the event thread. So unlike the other
-// Resources, its destructor must not wait for a lane.
+// After a failed bind it is deleted without destroy(), perhaps on the event thread.
 class MemoryWindow : public Resource {};
 
 // A window of Endpoint scope works only through the queue pair that bound it, whose peer may invalidate it.
@@ -102,9 +104,9 @@ class CompletionQueue : public Resource, public CacheAligned {
   // [lane] Does a bounded batch of work: some tens of microseconds at most.
   virtual Polled poll() noexcept = 0;
 
-  // [lane] Nobody is going to poll: make descriptor() readable at the next completion, or at the next
-  // solicited or failed one. If there is a descriptor, the core polls once more after arming.
-  virtual void arm(bool solicited_only) noexcept = 0;
+  // [lane] Nobody is going to poll: make descriptor() readable at the next completion. If there is a
+  // descriptor, the core polls once more after arming.
+  virtual void arm() noexcept = 0;
   // [lane] Nobody waits any more. For a device whose arming lasts beyond one completion.
   virtual void disarm() noexcept {}
 
@@ -170,7 +172,6 @@ struct Arrival {
   uint32_t length = 0;
   uint32_t value = 0;  // the immediate, never byte-swapped, or the invalidated key
   Kind kind = Kind::Send;
-  bool solicited = true;  // false only if the device knows that it was not
 };
 
 // Every request is reported, in the order posted; the core hides the suppressed ones. After any status but
@@ -183,9 +184,10 @@ class QueuePairEvents {
   virtual void receive_done(const Arrival& arrival) noexcept = 0;
   // [lane] May be called until the queue pair is destroyed, to give back a buffer that it took.
   virtual void shared_receive_done(SharedReceive* receive, const Arrival& arrival) noexcept = 0;
-  // The queue pair has failed, and no completion need say so. `cause` goes to the log. Ignored after halt().
+  // [lane] The queue pair has failed, and no completion need say so. `cause` goes to the log. Ignored after
+  // halt().
   virtual void failed(const char* cause) noexcept = 0;
-  // Data has arrived before the end of the handshake (COMM_EST).
+  // [lane] Data has arrived before the end of the handshake (COMM_EST).
   virtual void data_arrived() noexcept = 0;
 
  protected:
@@ -205,7 +207,7 @@ struct Request {
   };
 
   Opcode opcode;
-  uint32_t flags;  // DAT_COMPLETION_*: SUPPRESS, SOLICITED_WAIT and BARRIER_FENCE concern a device
+  uint32_t flags;  // DAT_COMPLETION_*: SUPPRESS and BARRIER_FENCE concern a device
   Segments segments;
   uint32_t length;      // of all segments
   uint32_t remote_key;  // or the key to invalidate, or a datagram's queue pair number
@@ -262,14 +264,15 @@ class QueuePair : public Resource, public CacheAligned {
   // [lane] While connected. It may complete requests.
   virtual Diagnosis diagnose() noexcept { return {}; }
 
-  // A queue pair is stopped for good in three steps, none of which waits for the peer.
-  // [lane] No post follows. Drops what has not begun. Called once.
+  // A queue pair is stopped for good in three steps, none of which waits for the peer. One that has never
+  // been connected and holds no operation may be destroyed without them. [lane, and the control lock] No post
+  // follows. Drops what has not begun. Called once.
   virtual void halt() noexcept = 0;
   // The slow command that stops the device, if there is one. Called once, perhaps on the event thread.
   virtual void move_to_error() noexcept {}
-  // [lane] Reports what has completed. True once nothing more can succeed and no buffer will be touched; the
-  // core asks again and again.
-  virtual bool drain() noexcept { return true; }
+  // [lane, and the control lock] Reports what has completed, and lets others have the lane between batches.
+  // True once nothing more can succeed and no buffer will be touched; the core asks again and again.
+  virtual bool drain(Guard& /*guard*/) noexcept { return true; }
   // [lane] Devices omit some flushes, so the core stops asking once it has asked for this long.
   virtual Clock::duration time_to_flush() const noexcept { return {}; }
 };

@@ -117,7 +117,7 @@ Inspector::Survey Inspector::begin() const {
                  .requests_unanswered = adapter_.objects(DAT_HANDLE_TYPE_CR).size(),
                  .connections_made = counters[DCNT_IA_CM_ACTIVE_EST] + counters[DCNT_IA_CM_PASSIVE_EST],
                  .connections_failed = counters[DCNT_IA_CM_ERR] + counters[DCNT_IA_CM_ERR_TIMEOUT],
-                 .totals = freed_}};
+                 .totals = totals_of(adapter_.freed_endpoint_counters())}};
   survey.adapter.name.assign(adapter_.name());
   survey.adapter.provider.assign(manager.info().provider_name);
   survey.adapter.device.assign(adapter_.device().info().device_name);
@@ -125,12 +125,12 @@ Inspector::Survey Inspector::begin() const {
 
   survey.sightings.reserve(adapter_.objects(Endpoint::kType).size());
   for (Object& object : adapter_.objects(Endpoint::kType)) {
-    const EndpointConnection& connection = static_cast<Endpoint&>(object).connection();
+    EndpointConnection& connection = static_cast<Endpoint&>(object).connection();
     Sighting& sighting = survey.sightings.emplace_back(Sighting{.handle = object.handle()});
     sighting.record.handle = reinterpret_cast<uintptr_t>(object.handle());
     sighting.began = connection.began();
     if (sighting.began == Clock::time_point()) continue;
-    sighting.record.peer.assign(connection.peer_name().data());
+    sighting.record.peer.assign(manager.describe(connection.remote_address()).data());
     sighting.record.qualifier = connection.qualifier();
     sighting.record.waits_for.assign(connection.stage());
   }
@@ -144,8 +144,6 @@ void Inspector::look(Sighting& sighting, const Lane& lane) noexcept {
   auto& endpoint = *static_cast<Endpoint*>(slot.object);
   status::EndpointRecord& record = sighting.record;
 
-  // What the device has finished is not outstanding, even if the consumer has not polled for it.
-  endpoint.collect_unless_awaited();
   sighting.state = endpoint.connection().state();
   if (sighting.state == ConnectionState::Disconnected)
     sighting.closing_event = endpoint.connection().closing_event();
@@ -159,7 +157,7 @@ void Inspector::look(Sighting& sighting, const Lane& lane) noexcept {
   record.state.assign(name_of(sighting.state));
   record.totals = totals_of(endpoint.counters());
 
-  const OperationQueue::Totals requests = endpoint.requests().posted();
+  const OperationQueue::Totals requests = endpoint.requests().survey(UINT32_MAX);
   record.outstanding = {requests.count, requests.bytes};
   sighting.awaits_completion = requests.count != requests.suppressed;
   if (requests.count != 0) {
@@ -207,11 +205,6 @@ status::Report Inspector::conclude(const Survey& survey) {
   histories_ = std::move(histories);
   last_report_ = now;
   return report;
-}
-
-void Inspector::count_freed(Endpoint& endpoint) noexcept {
-  freed_ += totals_of(endpoint.counters());
-  histories_.erase(endpoint.handle());
 }
 
 }  // namespace dapl

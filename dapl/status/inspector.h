@@ -54,9 +54,6 @@ class Inspector {
   static void look(Sighting& sighting, const Lane& lane) noexcept;
   status::Report conclude(const Survey& survey);
 
-  // Keeps the traffic of an endpoint that is being freed. Under its lane as well.
-  void count_freed(Endpoint& endpoint) noexcept;
-
  private:
   // A number that is watched for change.
   struct Observed {
@@ -77,7 +74,6 @@ class Inspector {
   };
 
   Adapter& adapter_;
-  status::Totals freed_;
   std::unordered_map<DAT_EP_HANDLE, History> histories_;  // as of the last report
   status::Traffic last_traffic_;
   Clock::time_point last_report_;

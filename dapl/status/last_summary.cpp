@@ -6,6 +6,7 @@
 #include "dapl/base/cancellation.h"
 #include "dapl/base/log.h"
 #include "dapl/base/process_state.h"
+#include "dapl/status/inspector.h"
 #include "dapl/status/summary.h"
 
 namespace dapl {
@@ -45,12 +46,13 @@ void summarise_open_adapters() noexcept {
 
 void summarise_now(Adapter& adapter) noexcept try {
   const Clock::time_point deadline = Clock::now() + kPatienceWithLocks;
-  Inspector::Survey survey = adapter.inspector().begin();
+  Inspector inspector(adapter);
+  Inspector::Survey survey = inspector.begin();
   for (Inspector::Sighting& sighting : survey.sightings) {
     const Lane& lane = static_cast<const Slot*>(sighting.handle)->lane;
     if (const std::unique_lock hold = lock_by(lane, deadline)) Inspector::look(sighting, lane);
   }
-  for (const std::string& line : status::summarise(adapter.inspector().conclude(survey), {}))
+  for (const std::string& line : status::summarise(inspector.conclude(survey), {}))
     log_always("%s", line.c_str());
 } catch (const std::exception& error) {
   log_always("%s: no summary: %s", adapter.name(), cause_of(error).data());

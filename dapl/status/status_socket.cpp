@@ -65,7 +65,7 @@ StatusSocket::~StatusSocket() {
 
 void StatusSocket::admit(Descriptor caller) {
   if (!may_ask(caller)) return;
-  survey_ = adapter_.inspector().begin();
+  survey_ = inspector_.begin();
   next_sighting_ = 0;
   caller_ = std::move(caller);
   acceptor_.pause();
@@ -103,7 +103,7 @@ void StatusSocket::visit_next_lane() {
 }
 
 void StatusSocket::begin_answer() {
-  const status::Report report = adapter_.inspector().conclude(std::exchange(survey_, {}));
+  const status::Report report = inspector_.conclude(std::exchange(survey_, {}));
   answer_.assign(reinterpret_cast<const char*>(&report.adapter), sizeof report.adapter);
   answer_.append(reinterpret_cast<const char*>(report.endpoints.data()),
                  report.endpoints.size() * sizeof(status::EndpointRecord));

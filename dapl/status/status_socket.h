@@ -37,6 +37,7 @@ class StatusSocket {
   void hang_up() noexcept;
 
   Adapter& adapter_;
+  Inspector inspector_{adapter_};
   Descriptor caller_;
   Inspector::Survey survey_;
   size_t next_sighting_ = 0;

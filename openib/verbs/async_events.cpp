@@ -15,7 +15,7 @@ void with(void* context, Action action) {
 }
 
 void fail_queue_pair(const ibv_async_event& event, const char* cause) {
-  with<DeviceQueuePair>(event.element.qp->qp_context, [&](auto& pair) { pair.events().failed(cause); });
+  with<DeviceQueuePair>(event.element.qp->qp_context, [&](auto& pair) { pair.async_failure(cause); });
 }
 
 }  // namespace
@@ -33,6 +33,11 @@ void AsyncEvents::read_some() noexcept {
     route(event);
     ibv_ack_async_event(&event);
   }
+}
+
+bool AsyncEvents::await(Clock::duration timeout) noexcept {
+  if (await_readable(port_.context()->async_fd, timeout)) read_some();
+  return watch_.running();
 }
 
 void AsyncEvents::route(const ibv_async_event& event) noexcept {
@@ -55,7 +60,7 @@ void AsyncEvents::route(const ibv_async_event& event) noexcept {
       with<DeviceQueuePair>(event.element.qp->qp_context, [](auto& pair) { pair.last_receive_reached(); });
       break;
     case IBV_EVENT_COMM_EST:
-      with<DeviceQueuePair>(event.element.qp->qp_context, [](auto& pair) { pair.events().data_arrived(); });
+      with<DeviceQueuePair>(event.element.qp->qp_context, [](auto& pair) { pair.first_packet_arrived(); });
       break;
 
     case IBV_EVENT_SRQ_ERR:

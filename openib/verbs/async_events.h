@@ -15,10 +15,12 @@ class AsyncEvents {
       : port_(port), events_(events), watch_(loop, [this] { read_some(); }) {}
 
   void start() { watch_.start(port_.context()->async_fd); }
-  void read_some() noexcept;
+  // Sleeps until there are events, and reports them. False if the device has gone.
+  bool await(Clock::duration timeout) noexcept;
   void on_gid_change(std::function<void()> handler) { gid_changed_ = std::move(handler); }
 
  private:
+  void read_some() noexcept;
   void route(const ibv_async_event& event) noexcept;
   void port_changed(const ibv_async_event& event, const char* change) noexcept;
 

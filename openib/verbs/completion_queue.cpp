@@ -101,7 +101,7 @@ CompletionQueue::DeviceCq& CompletionQueue::add_device_cq(uint32_t entries) {
 
   const Guard guard(lane_);
   // Someone may be asleep on the channel.
-  if (!device_cqs_.empty()) arm(fresh, device_cqs_.front().armed);
+  if (!device_cqs_.empty() && device_cqs_.front().armed) arm(fresh);
   const bool guarded = port_.driver().kernel_calls == Driver::KernelCalls::InAnyPostOrPoll;
   only_cq_ = device_cqs_.empty() && !guarded ? fresh.cq.get() : nullptr;
   device_cqs_.splice(device_cqs_.end(), made);
@@ -153,19 +153,17 @@ void CompletionQueue::report_slow(const ibv_wc& completion) noexcept {
   }
 }
 
-void CompletionQueue::arm(bool solicited_only) noexcept {
-  const Armed wanted =
-      solicited_only && port_.driver().arms_for_solicited ? Armed::ForSolicited : Armed::ForAll;
-  for (DeviceCq& device_cq : device_cqs_) arm(device_cq, wanted);
+void CompletionQueue::arm() noexcept {
+  for (DeviceCq& device_cq : device_cqs_) arm(device_cq);
 }
 
 // One that was armed before either still is, or has left an event that keeps the descriptor readable.
-void CompletionQueue::arm(DeviceCq& device_cq, Armed wanted) noexcept {
+void CompletionQueue::arm(DeviceCq& device_cq) noexcept {
   assert(lane_.held());
-  if (device_cq.armed >= wanted) return;
+  if (device_cq.armed) return;
   const NoCancellation no_cancellation;
-  if (ibv_req_notify_cq(device_cq.cq.get(), wanted == Armed::ForSolicited ? 1 : 0) == 0) {
-    device_cq.armed = wanted;
+  if (ibv_req_notify_cq(device_cq.cq.get(), 0) == 0) {
+    device_cq.armed = true;
   } else {
     failed();
   }
@@ -182,7 +180,7 @@ void CompletionQueue::acknowledge() noexcept {
     return;
   }
   DeviceCq& device_cq = *static_cast<DeviceCq*>(context);
-  device_cq.armed = Armed::No;
+  device_cq.armed = false;
   if (++device_cq.unacknowledged == kAcknowledgeBatch)
     ibv_ack_cq_events(cq, std::exchange(device_cq.unacknowledged, 0));
 }

@@ -18,8 +18,6 @@ class DeviceQueuePair;
 //
 // Its lane guards what polls use, and the control lock the reservations.
 class CompletionQueue final : public dapl::CompletionQueue {
-  enum class Armed : uint8_t { No, ForSolicited, ForAll };
-
  public:
   // An ibv_cq, and what its context points at.
   struct DeviceCq {
@@ -32,7 +30,7 @@ class CompletionQueue final : public dapl::CompletionQueue {
     uint32_t size = 0;  // as asked for: some drivers report more than can be used
     uint32_t reserved = 0;
     uint32_t unacknowledged = 0;
-    Armed armed = Armed::No;  // stays set until the event has been read
+    bool armed = false;  // stays set until the event has been read
   };
 
   // Room in one DeviceCq.
@@ -71,7 +69,7 @@ class CompletionQueue final : public dapl::CompletionQueue {
   };
   inline Next peek() noexcept;
   inline void pop(const Next& completion) noexcept;
-  void arm(bool solicited_only) noexcept override;
+  void arm() noexcept override;
   int descriptor() const noexcept override { return channel_closed_ ? -1 : descriptor_.get(); }
   void acknowledge() noexcept override;
   Clock::duration spin_time() const noexcept override;
@@ -94,7 +92,7 @@ class CompletionQueue final : public dapl::CompletionQueue {
   DeviceCq& find_room(uint32_t entries);
   bool make_room(DeviceCq& device_cq, uint32_t entries) const noexcept;
   DeviceCq& add_device_cq(uint32_t entries);
-  void arm(DeviceCq& device_cq, Armed wanted) noexcept;
+  void arm(DeviceCq& device_cq) noexcept;
   int fill_batch(ibv_cq* cq) noexcept;
   void report_batch() noexcept;
   Polled poll(ibv_cq* cq) noexcept;

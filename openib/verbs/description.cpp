@@ -144,8 +144,6 @@ DeviceInfo describe(const Port& port, const PortChoices& choices, const Probe& p
                   .data_in_order = probed.data_in_order,
                   .further_attributes = {{"DAT_IB_MAX_INLINE", std::to_string(probed.inline_size)},
                                          {"DAT_IB_ACTIVE_SENDS_FIRST", port.is_iwarp() ? "TRUE" : "FALSE"}}};
-  if (!port.driver().arms_for_solicited)
-    info.further_attributes.emplace_back("DAT_IB_SOLICITED_EVENTS", "FALSE");
   // mlx4 reports no limit on windows, which share a table with regions.
   if (info.zone_windows || info.endpoint_windows)
     info.limits.max_rmrs = device.max_mw > 0 ? device.max_mw : device.max_mr;

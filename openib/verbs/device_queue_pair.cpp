@@ -1,8 +1,6 @@
 // Making, stopping and destroying a queue pair, and the completions that are rare.
 #include "openib/verbs/device_queue_pair.h"
 
-#include <sched.h>
-
 #include <algorithm>
 
 namespace dapl::verbs {
@@ -10,9 +8,6 @@ namespace {
 
 // A device may refuse its own max_qp_wr when the requests are large. Queues are then halved, down to this.
 constexpr uint32_t kModestDepth = 1024;
-
-// A device needs microseconds to finish the packet in hand, but not all of them say when they have.
-constexpr auto kLastReceiveTimeout = std::chrono::milliseconds(5);
 
 // Hardware flushes in microseconds, but hfi1 and soft-RoCE leave it to a kernel thread, which may have to
 // wait for a processor.
@@ -64,7 +59,7 @@ Arrival arrival_of(const ibv_wc& completion, const Port& port) {
 unsigned standing_flags(const Port& port, bool datagram) {
   // siw lets a send or a write complete before an earlier read, unless it is fenced.
   if (port.driver().soft_iwarp) return IBV_SEND_SIGNALED | IBV_SEND_FENCE;
-  return port.is_iwarp() || datagram ? IBV_SEND_SIGNALED : 0;
+  return port.is_iwarp() || datagram || !port.driver().names_failed_request ? IBV_SEND_SIGNALED : 0;
 }
 
 OwnedPd join_thread_domain(const Domain& domain, CompletionQueue* request_queue) {
@@ -240,7 +235,9 @@ void DeviceQueuePair::fail(const char* cause) noexcept {
 void DeviceQueuePair::follow_up() noexcept {
   if (state_ == State::Flushing) {
     // The failure that caused the flush may still be in the other queue, and says more than the flush does.
-    drain();
+    constexpr int kMostPolls = 64;
+    for (int polls = 0; polls < kMostPolls && poll_for_flushes(); ++polls) {
+    }
     if (state_ == State::Flushing)
       fail("the device has stopped the queue pair; look for a failed request at the peer");
   }
@@ -265,28 +262,30 @@ void DeviceQueuePair::halt() noexcept {
   state_ = State::Stopped;
   if (running && !requests_.has_backlog()) report_all_requests();
   stop(State::Stopped);
-
-  // On iWARP the error state resets the stream, which could lose sends that have completed here.
-  if (setting_.port.is_iwarp() && connected_.load(std::memory_order_relaxed)) {
-    while (requests_pending() && request_room_->poll()) {
-    }
-    closes_in_order_ = requests_.in_device() == 0;
-  }
 }
 
-// SQD is how iWARP closes a stream. Only a dead device refuses the error state, and that moves no more data.
+// On iWARP the error state resets the stream, which could lose sends that have completed here; SQD closes it
+// in order. Only a dead device refuses the error state, and that moves no more data.
 void DeviceQueuePair::move_to_error() noexcept {
-  device_stopped_ = (closes_in_order_ && try_move_to(IBV_QPS_SQD)) || try_move_to(IBV_QPS_ERR);
+  bool closes_in_order = false;
+  if (setting_.port.is_iwarp() && connected_) {
+    Guard guard(lane_);
+    if (requests_pending()) request_room_->drain(guard);
+    closes_in_order = requests_.in_device() == 0;
+  }
+  device_stopped_ = (closes_in_order && try_move_to(IBV_QPS_SQD)) || try_move_to(IBV_QPS_ERR);
 }
 
-// The first flush on a queue proves that every success before it has been seen. The loops end because nothing
-// is posted while the lane is held.
-bool DeviceQueuePair::drain() noexcept {
-  assert(lane_.held());
-  while (requests_pending() && request_room_->poll()) {
-  }
-  while ((receives_pending() || shared_queue_ != nullptr) && receive_room_->poll()) {
-  }
+// Polls a batch from each queue that may still show a success. The first flush on a queue proves that every
+// success before it has been seen. True if there may be more.
+bool DeviceQueuePair::poll_for_flushes() noexcept {
+  const bool more_requests = requests_pending() && request_room_->poll();
+  return (receives_pending() && receive_room_->poll()) || more_requests;
+}
+
+bool DeviceQueuePair::drain(Guard& guard) noexcept {
+  if (requests_pending()) request_room_->drain(guard);
+  if (receives_pending() || shared_queue_ != nullptr) receive_room_->drain(guard);
   return !device_stopped_ || (!requests_pending() && !receives_pending());
 }
 
@@ -297,21 +296,30 @@ Clock::duration DeviceQueuePair::time_to_flush() const noexcept {
   return requests_pending() && !signals_all ? kSlowestFlush : kPromptFlush;
 }
 
+void DeviceQueuePair::async_failure(const char* cause) noexcept {
+  const Guard guard(lane_);
+  events_.failed(cause);
+}
+
+void DeviceQueuePair::first_packet_arrived() noexcept {
+  const Guard guard(lane_);
+  events_.data_arrived();
+}
+
 // It also follows every move to the error state; the core has halted the queue pair then, and ignores it.
 void DeviceQueuePair::last_receive_reached() noexcept {
   last_receive_reached_ = true;
-  if (!setting_.port.is_iwarp()) events_.failed("the device has stopped the queue pair; check the peer");
+  if (!setting_.port.is_iwarp()) async_failure("the device has stopped the queue pair; check the peer");
 }
 
 // A queue pair that has been stopped may still be filling a shared receive. The event says that it has done
 // so.
 void DeviceQueuePair::await_last_receive() noexcept {
   const Port& port = setting_.port;
-  if (!device_stopped_ || !connected_ || port.is_iwarp() || port.driver().soft_roce) return;
-  const Clock::time_point deadline = Clock::now() + kLastReceiveTimeout;
-  while (!last_receive_reached_ && Clock::now() < deadline) {
-    setting_.async_events.read_some();
-    sched_yield();
+  if (!device_stopped_ || !connected_ || port.is_iwarp()) return;
+  const Clock::time_point deadline = Clock::now() + port.driver().last_receive_timeout;
+  for (Clock::time_point now = Clock::now(); !last_receive_reached_ && now < deadline; now = Clock::now()) {
+    if (!setting_.async_events.await(deadline - now)) return;
   }
 }
 

@@ -51,7 +51,7 @@ class DeviceQueuePair final : public QueuePair {
 
   void halt() noexcept override;
   void move_to_error() noexcept override;
-  bool drain() noexcept override;
+  bool drain(Guard& guard) noexcept override;
   Clock::duration time_to_flush() const noexcept override;
   void destroy() override;
 
@@ -66,8 +66,11 @@ class DeviceQueuePair final : public QueuePair {
   void report_slow(const ibv_wc& completion) noexcept;
   void report_shared_receive(const ibv_wc& completion) noexcept;
 
-  // From asynchronous events, under the control lock.
   QueuePairEvents& events() const { return events_; }
+
+  // From asynchronous events, under the control lock.
+  void async_failure(const char* cause) noexcept;
+  void first_packet_arrived() noexcept;
   void last_receive_reached() noexcept;
 
  private:
@@ -112,6 +115,7 @@ class DeviceQueuePair final : public QueuePair {
   void follow_up() noexcept;
   bool requests_pending() const { return requests_.in_device() != 0 && !requests_failed_; }
   bool receives_pending() const { return receives_.in_device() != 0 && !receives_failed_; }
+  bool poll_for_flushes() noexcept;
   void drain_completion_queues(Guard& guard) const noexcept;
   void await_last_receive() noexcept;
   void before_destruction() noexcept;
@@ -144,9 +148,9 @@ class DeviceQueuePair final : public QueuePair {
   // A queue that has shown a failure will show no more successes.
   bool requests_failed_ = false;
   bool receives_failed_ = false;
-  std::atomic<bool> closes_in_order_ = false;  // decided by halt()
-  std::atomic<bool> device_stopped_ = false;   // move_to_error() has worked, so flushes will come
-  bool last_receive_reached_ = false;          // guarded by the control lock
+  // Guarded by the control lock.
+  bool device_stopped_ = false;  // move_to_error() has worked, so flushes will come
+  bool last_receive_reached_ = false;
 };
 
 }  // namespace dapl::verbs

@@ -6,7 +6,6 @@ namespace {
 // Some drivers report a PCI vendor and some an IEEE one.
 enum Vendor : uint32_t {
   kBroadcom = 0x14e4,
-  kChelsio = 0x1425,
   kIntel = 0x8086,
   kMellanox = 0x02c9,
   kMellanoxPci = 0x15b3,
@@ -22,26 +21,32 @@ enum Vendor : uint32_t {
 }  // namespace
 
 Driver Driver::of(uint32_t vendor, bool ethernet) {
-  constexpr Driver kOffloaded{.kernel_calls = KernelCalls::None};
-  constexpr Driver kOnloaded{.kernel_calls = KernelCalls::InSends, .moves_data_by_cpu = true};
+  constexpr std::chrono::seconds kSureToCome{2};
+  constexpr std::chrono::seconds kNeverComes{0};
+  constexpr Driver kOnloaded{
+      .kernel_calls = KernelCalls::InSends, .moves_data_by_cpu = true, .last_receive_timeout = kSureToCome};
+  constexpr Driver kQedr{.kernel_calls = KernelCalls::None, .last_receive_timeout = kNeverComes};
   switch (vendor) {
     case kMellanox:
-    case kMellanoxPci: return kOffloaded;
-    case kBroadcom: return {.kernel_calls = KernelCalls::None, .resizes_completion_queues = false};
-    case kChelsio: return {.takes_solicited_sends = false, .arms_for_solicited = false};
-    case kIntel: return {.resets_queue_pairs = false};
-    case kQLogic: return ethernet ? kOffloaded : kOnloaded;  // qedr, or qib
+    case kMellanoxPci: return {.kernel_calls = KernelCalls::None, .last_receive_timeout = kSureToCome};
+    case kBroadcom:
+      return {.kernel_calls = KernelCalls::None,
+              .resizes_completion_queues = false,
+              .names_failed_request = false};
+    case kIntel:
+      return {.resets_queue_pairs = false, .names_failed_request = false, .gathers_inline_data = false};
+    case kQLogic: return ethernet ? kQedr : kOnloaded;  // qedr, or qib
     case kOmniPath:
     case kPathScale:
     case kSilverStorm: return kOnloaded;
     case kSoftIwarp:
-      return {.kernel_calls = KernelCalls::InSends,
-              .moves_data_by_cpu = true,
-              .arms_for_solicited = false,
-              .soft_iwarp = true};
+      return {.kernel_calls = KernelCalls::InSends, .moves_data_by_cpu = true, .soft_iwarp = true};
     case kSoftRoce:
     case kSoftRoceBeforeLinux57:
-      return {.kernel_calls = KernelCalls::InSends, .moves_data_by_cpu = true, .soft_roce = true};
+      return {.kernel_calls = KernelCalls::InSends,
+              .moves_data_by_cpu = true,
+              .last_receive_timeout = kNeverComes,
+              .soft_roce = true};
     default: return {};
   }
 }

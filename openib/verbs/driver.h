@@ -2,6 +2,7 @@
 // driver's reasons. The defaults are safe on any device, so an unknown one loses only a little speed.
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 
 namespace dapl::verbs {
@@ -16,8 +17,11 @@ struct Driver {
   bool moves_data_by_cpu = false;
   bool resizes_completion_queues = true;  // false where trying can crash
   bool resets_queue_pairs = true;         // a queue pair that has been reset can be used again
-  bool takes_solicited_sends = true;
-  bool arms_for_solicited = true;  // else a completion queue must be armed for all
+  bool names_failed_request = true;       // else a failure lands on the oldest request that is not reported
+  bool gathers_inline_data = true;        // else only the first segment of an inline request is sent
+  // How long to wait for the event that says that a stopped queue pair has filled its last shared receive.
+  // It is long where the event is sure to come, and zero where it never does.
+  std::chrono::milliseconds last_receive_timeout{50};
   bool soft_roce = false;
   bool soft_iwarp = false;
 };

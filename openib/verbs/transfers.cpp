@@ -8,13 +8,10 @@
 namespace dapl::verbs {
 namespace {
 
-// The IBV_SEND_* flags that each kind of request can have. Only one that takes a receive can be solicited.
-constexpr unsigned kSendFlags = IBV_SEND_SIGNALED | IBV_SEND_FENCE | IBV_SEND_INLINE | IBV_SEND_SOLICITED;
-constexpr unsigned kWriteFlags = kSendFlags & ~IBV_SEND_SOLICITED;
+// The IBV_SEND_* flags that each kind of request can have.
+constexpr unsigned kSendFlags = IBV_SEND_SIGNALED | IBV_SEND_FENCE | IBV_SEND_INLINE;
 constexpr unsigned kDatagramFlags = kSendFlags & ~IBV_SEND_FENCE;
 constexpr unsigned kReadFlags = IBV_SEND_SIGNALED;  // and a fence that is asked for: see submit_slow()
-
-constexpr uint32_t kRareFlags = DAT_COMPLETION_SOLICITED_WAIT_FLAG | DAT_COMPLETION_BARRIER_FENCE_FLAG;
 
 [[gnu::cold, gnu::noinline]] DAT_RETURN result_of_post(int error) {
   return error == 0 ? DAT_RETURN{DAT_SUCCESS} : system_error("posting", error).code();
@@ -96,12 +93,13 @@ int DeviceQueuePair::issue_any(ibv_send_wr& request) noexcept {
     request_.send_flags = (allowed & IBV_SEND_FENCE) != 0 ? base : base & ~IBV_SEND_FENCE;
     if (length != 0 && length <= inline_size_) request_.send_flags |= IBV_SEND_INLINE & allowed;
   };
-  if ((flags & (kRareFlags | DAT_COMPLETION_SUPPRESS_FLAG)) == 0 && requests_.has_room()) [[likely]] {
+  if ((flags & (DAT_COMPLETION_BARRIER_FENCE_FLAG | DAT_COMPLETION_SUPPRESS_FLAG)) == 0 &&
+      requests_.has_room()) [[likely]] {
     set_flags(standing_flags_ | IBV_SEND_SIGNALED);
     count_in(request_, WorkKind::Request);
   } else {
     set_flags(standing_flags_ | ((flags & DAT_COMPLETION_SUPPRESS_FLAG) == 0 ? IBV_SEND_SIGNALED : 0));
-    if ((flags & kRareFlags) != 0 || !requests_.has_room()) [[unlikely]] {
+    if ((flags & DAT_COMPLETION_BARRIER_FENCE_FLAG) != 0 || !requests_.has_room()) [[unlikely]] {
       return submit_slow(WorkKind::Request, flags, allowed, dependencies);
     }
     count_in(request_, WorkKind::Request);
@@ -113,8 +111,6 @@ int DeviceQueuePair::issue_any(ibv_send_wr& request) noexcept {
 [[gnu::noinline]] DAT_RETURN DeviceQueuePair::submit_slow(WorkKind kind, uint32_t flags, unsigned allowed,
                                                           Dependencies dependencies) noexcept {
   const Port& port = setting_.port;
-  if ((flags & DAT_COMPLETION_SOLICITED_WAIT_FLAG) != 0 && port.driver().takes_solicited_sends)
-    request_.send_flags |= IBV_SEND_SOLICITED & allowed;
   const bool fenced = (flags & DAT_COMPLETION_BARRIER_FENCE_FLAG) != 0 && allowed != kDatagramFlags;
   if (fenced) {
     // An earlier read may not yet have filled the buffer, so it must not be copied now.
@@ -135,7 +131,7 @@ DAT_RETURN DeviceQueuePair::submit_signalled(WorkKind kind, uint32_t flags,
                                              Dependencies dependencies) noexcept {
   packer_.fill(request_, {});
   request_.send_flags = standing_flags_ | IBV_SEND_SIGNALED;
-  return submit_slow(kind, flags, kWriteFlags, dependencies);
+  return submit_slow(kind, flags, kSendFlags, dependencies);
 }
 
 // For a request that has only to complete in its turn.
@@ -171,10 +167,7 @@ DAT_RETURN DeviceQueuePair::post(const Request& request) noexcept {
   unsigned allowed = kSendFlags;
   Dependencies dependencies{};
   switch (request.opcode) {
-    case Request::Opcode::Write:
-      address_memory(IBV_WR_RDMA_WRITE);
-      allowed = kWriteFlags;
-      break;
+    case Request::Opcode::Write: address_memory(IBV_WR_RDMA_WRITE); break;
     case Request::Opcode::WriteWithImmediate:
       address_memory(IBV_WR_RDMA_WRITE_WITH_IMM);
       request_.imm_data = static_cast<uint32_t>(request.operand);

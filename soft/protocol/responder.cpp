@@ -93,7 +93,7 @@ bool Responder::may_land() {
 }
 
 inline bool Responder::deliver() {
-  Arrival arrival{.length = request_.length, .solicited = (request_.flags & Frame::kSolicited) != 0};
+  Arrival arrival{.length = request_.length};
   if (request_.type == FrameType::WriteWithImmediate) {
     arrival.kind = Arrival::Kind::WriteWithImmediate;
     arrival.value = request_.value;

@@ -118,7 +118,7 @@ inline bool Responder::take_at_once(const Frame& frame, const std::byte* payload
   if (!context_.permits(filled, receive_accessor_, DAT_MEM_PRIV_LOCAL_WRITE_FLAG)) return false;
   place(start_of(filled), payload, frame.length);
   ++executed_;
-  report({.length = frame.length, .solicited = (frame.flags & Frame::kSolicited) != 0});
+  report({.length = frame.length});
   return true;
 }
 

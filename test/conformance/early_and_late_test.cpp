@@ -171,8 +171,8 @@ TEST_P(Traces, ShowEveryChangeOfAnEndpointsState) {
     disconnect(pair.active, pair.passive);
   }
   for (const char* change :
-       {"Unconnected -> Connecting", "Unconnected -> Accepting", "Established -> Connected",
-        "Connected -> Halting", "Stopping -> Flushing", "Flushing -> Disconnected"})
+       {"Unconnected -> Connecting", "Unconnected -> Accepting", "Connecting -> Connected",
+        "Connected -> Stopping", "Stopping -> Flushing", "Flushing -> Disconnected"})
     EXPECT_MENTIONS(log.text(), change);
 }
 

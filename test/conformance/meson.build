@@ -52,7 +52,7 @@ foreach fixture : ['Atomics', 'Cnos', 'Completeness', 'Counters', 'Endpoints', '
   device_tests += 'On/@0@.*'.format(fixture)
 endforeach
 
-device_tests += ['On/AtASite.AStackLimit*', 'On/AtASite.AProcessEnds*', 'On/AtASite.ALogThat*', 'On/AtASite.APolling*']
+device_tests += ['On/AtASite.AStackLimit*', 'On/AtASite.ALogThat*', 'On/AtASite.APolling*']
 
 # Starting a process under AddressSanitizer takes a guest seconds. So there the tests of a process's set-up, and
 # those of sheer size, are left to the software provider.

@@ -146,27 +146,28 @@ TEST_P(Waits, OnCompletionsAreWokenByASoftwareEvent) {
   EXPECT_EQ(value_of(waiter.event), 4U);
 }
 
-TEST_P(Waits, AreInterruptedByASignalAndLoseNothing) {
+TEST_P(Waits, ForTransfersAreInterruptedByASignalAndLoseNothing) {
   struct sigaction handler {};
   struct sigaction previous {};
   handler.sa_handler = [](int) {};
   ASSERT_EQ(sigaction(SIGUSR1, &handler, &previous), 0);
-  for (const Evd* evd : both) {
-    const EvdWaiter waiter(*evd);
+  for (const int flags : {0, SA_RESTART}) {
+    handler.sa_flags = flags;
+    ASSERT_EQ(sigaction(SIGUSR1, &handler, nullptr), 0);
+    const EvdWaiter waiter(passive.receives);
     waiter.call.signal(SIGUSR1);
     EXPECT_REFUSED(waiter.call.result(), DAT_INTERRUPTED_CALL);
-    expect_usable(*evd);
+    expect_usable(passive.receives);
   }
   sigaction(SIGUSR1, &previous, nullptr);
 }
 
 // As in OFA dapl, so that an old program survives a profiler's timer.
-TEST_P(Waits, ForOtherEventsThanTransfersOutlastAHandlerThatRestarts) {
+TEST_P(Waits, ForOtherEventsThanTransfersOutlastASignal) {
   static std::atomic<int> handled;
   struct sigaction handler {};
   struct sigaction previous {};
   handler.sa_handler = [](int) { ++handled; };
-  handler.sa_flags = SA_RESTART;
   ASSERT_EQ(sigaction(SIGUSR1, &handler, &previous), 0);
   for (const DAT_TIMEOUT timeout : {DAT_TIMEOUT_INFINITE, event_timeout()}) {
     handled = 0;
@@ -177,9 +178,6 @@ TEST_P(Waits, ForOtherEventsThanTransfersOutlastAHandlerThatRestarts) {
     MUST(waiter.call.result());
     EXPECT_TRUE(eventually([] { return handled == 1; }));
   }
-  const EvdWaiter waiter(passive.receives);
-  waiter.call.signal(SIGUSR1);
-  EXPECT_REFUSED(waiter.call.result(), DAT_INTERRUPTED_CALL);
   sigaction(SIGUSR1, &previous, nullptr);
 }
 
@@ -229,8 +227,9 @@ TEST_P(Waits, CanBeCancelledAndLeaveTheEvdUsable) {
   }
 }
 
-TEST_P(Waits, ForSolicitedMessagesSleepThroughOthers) {
-  SKIP_UNLESS(ia.provider().completion_flags_supported & DAT_COMPLETION_SOLICITED_WAIT_FLAG);
+// As in OFA dapl. A program whose sender never marks a message would otherwise hang.
+TEST_P(Waits, EndForEveryMessageEvenIfOnlySolicitedOnesAreAskedFor) {
+  EXPECT_EQ(ia.attribute("DAT_IB_SOLICITED_EVENTS"), "FALSE");
   DAT_EP_ATTR attributes = endpoint_attributes(ia);
   attributes.recv_completion_flags = DAT_COMPLETION_SOLICITED_WAIT_FLAG;
   const Side sender(host);
@@ -242,11 +241,9 @@ TEST_P(Waits, ForSolicitedMessagesSleepThroughOthers) {
   const EvdWaiter waiter(receiver.receives);
   sender.ep.send(sender.buffer.local(0, 8), 1);
   sender.requests.expect_completion(1);
-  pause_for(kQuietTime);
-  EXPECT_TRUE(!waiter.call.has_returned() || ia.attribute("DAT_IB_SOLICITED_EVENTS") == "FALSE");
-  sender.ep.send(sender.buffer.local(0, 8), 2, DAT_COMPLETION_SOLICITED_WAIT_FLAG);
   MUST(waiter.call.result());
   EXPECT_EQ(value_of(waiter.event), 1U);
+  sender.ep.send(sender.buffer.local(0, 8), 2, DAT_COMPLETION_SOLICITED_WAIT_FLAG);
   receiver.receives.expect_completion(2);
 }
 

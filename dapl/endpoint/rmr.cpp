@@ -1,4 +1,4 @@
-#include "dapl/memory/rmr.h"
+#include "dapl/endpoint/rmr.h"
 
 #include "dapl/adapter/adapter.h"
 #include "dapl/endpoint/endpoint.h"
