@@ -5,7 +5,6 @@
 #include <unordered_set>
 
 #include "dat/known_providers.h"
-#include "dat/log.h"
 #include "dat/status.h"
 
 namespace dat {
@@ -31,23 +30,37 @@ bool fits_library(const Request& request) {
   return request.api == Api::Dat12 ? request.major == 1 && request.minor == 2 : request.major == 2;
 }
 
-DAT_RETURN explain_line(const Request& request, const char* path, const ConfEntry& line) {
-  if (!line.enabled()) {
-    log_open_failure(request.name, "%s:%u is %s", path, line.line,
-                     line.kernel ? "a kernel entry; use a u2.0 entry" : "nondefault; change that to default");
-    return error(DAT_PROVIDER_NOT_FOUND, DAT_NAME_NOT_REGISTERED);
+DAT_RETURN explain_line(const Request& request, const ConfFile& file, const ConfEntry& line,
+                        OpenFailure& failure) {
+  const std::string place = file.place(line.line);
+  if (!line.enabled())
+    return failure.explain(
+        error(DAT_PROVIDER_NOT_FOUND, DAT_NAME_NOT_REGISTERED), "%s is %s", place.c_str(),
+        line.kernel ? "a kernel entry; use a u2.0 entry" : "nondefault; change that to default");
+  if (line.major == request.major && line.minor == request.minor)
+    return failure.explain(
+        error(DAT_PROVIDER_NOT_FOUND),
+        "%s is for DAT 1.2, and its library %s has no counterpart here; name libdaplcma.so.1 "
+        "or libdaplscm.so.1",
+        place.c_str(), printable(line.library).c_str());
+  return failure.explain(
+      error(DAT_PROVIDER_NOT_FOUND, line.major != request.major ? DAT_MAJOR_NOT_FOUND : DAT_MINOR_NOT_FOUND),
+      "%s is for DAT %u.%u; use a u%u.%u entry", place.c_str(), line.major, line.minor, request.major,
+      request.minor);
+}
+
+DAT_RETURN explain_unknown_name(const Request& request, const std::vector<const ConfFile*>& files,
+                                OpenFailure& failure) {
+  constexpr DAT_RETURN kUnknown = error(DAT_PROVIDER_NOT_FOUND, DAT_NAME_NOT_REGISTERED);
+  std::string paths;
+  for (const ConfFile* file : files) {
+    for (const ConfProblem& problem : file->problems)
+      if (problem.name == request.name)
+        return failure.explain(kUnknown, "%s", file->describe(problem).c_str());
+    paths += (paths.empty() ? "" : ", then ") + file->path;
   }
-  if (line.major == request.major && line.minor == request.minor) {
-    log_open_failure(request.name,
-                     "%s:%u is for DAT 1.2, and its library %s has no counterpart here; name libdaplcma.so.1 "
-                     "or libdaplscm.so.1",
-                     path, line.line, printable(line.library).c_str());
-    return error(DAT_PROVIDER_NOT_FOUND);
-  }
-  log_open_failure(request.name, "%s:%u is for DAT %u.%u; use a u%u.%u entry", path, line.line, line.major,
-                   line.minor, request.major, request.minor);
-  return error(DAT_PROVIDER_NOT_FOUND,
-               line.major != request.major ? DAT_MAJOR_NOT_FOUND : DAT_MINOR_NOT_FOUND);
+  return failure.explain(kUnknown, "%s has no entry of that name; run datinfo to see the names",
+                         files.size() == 1 ? paths.c_str() : ("dat.conf (" + paths + ')').c_str());
 }
 
 }  // namespace
@@ -56,16 +69,21 @@ bool serves(const ConfEntry& line, Api api) {
   return line.major == 2 || (api == Api::Dat12 && line.is_dat12() && library_for(line));
 }
 
-Catalog::Catalog(ConfFile conf, ConfFile dat12_conf)
-    : conf_(std::move(conf)), dat12_conf_(std::move(dat12_conf)) {
-  for (const ConfFile* file : files(Api::Dat12))
-    for (const ConfEntry& line : file->entries)
-      if (line.enabled()) find_or_add(make_key(line)).lines.push_back(&line);
+Catalog::Catalog(ConfFiles files) : files_(std::move(files)) {
+  for (const ConfFile& file : files_)
+    for (const ConfEntry& line : file.entries) {
+      if (!line.enabled()) continue;
+      Entry& entry = find_or_add(make_key(line));
+      entry.lines.push_back(&line);
+      entry.built_in = file.origin == ConfOrigin::BuiltIn;
+    }
 }
 
 std::vector<const ConfFile*> Catalog::files(Api api) const {
-  if (api == Api::Dat12) return {&dat12_conf_, &conf_};
-  return {&conf_};
+  std::vector<const ConfFile*> visible;
+  for (const ConfFile& file : files_)
+    if (api == Api::Dat12 || file.origin != ConfOrigin::Dat12) visible.push_back(&file);
+  return visible;
 }
 
 std::vector<const Entry*> Catalog::list(Api api) {
@@ -122,13 +140,13 @@ Entry* Catalog::match(const Request& request) {
   return !entry && request.api == Api::Dat12 ? match_version(request, 2, 0) : entry;
 }
 
-DAT_RETURN Catalog::explain_miss(const Request& request) const {
+DAT_RETURN Catalog::explain_miss(const Request& request, OpenFailure& failure) const {
   if (!fits_library(request)) {
-    log_open_failure(
-        request.name, "the program asks %s for DAT %u.%u; link with -ldat for 1.2, or with -ldat2 for 2.0",
-        request.api == Api::Dat12 ? "libdat.so.1" : "libdat2.so.2", request.major, request.minor);
     const bool same_major = request.api == Api::Dat12 && request.major == 1;
-    return error(DAT_PROVIDER_NOT_FOUND, same_major ? DAT_MINOR_NOT_FOUND : DAT_MAJOR_NOT_FOUND);
+    return failure.explain(
+        error(DAT_PROVIDER_NOT_FOUND, same_major ? DAT_MINOR_NOT_FOUND : DAT_MAJOR_NOT_FOUND),
+        "the program asks %s for DAT %u.%u; link with -ldat for 1.2, or with -ldat2 for 2.0",
+        request.api == Api::Dat12 ? "libdat.so.1" : "libdat2.so.2", request.major, request.minor);
   }
   const ConfFile* closest_file = nullptr;
   const ConfEntry* closest = nullptr;
@@ -136,10 +154,8 @@ DAT_RETURN Catalog::explain_miss(const Request& request) const {
     for (const ConfEntry& line : file->entries)
       if (line.name == request.name && (!closest || closeness(line, request) > closeness(*closest, request)))
         std::tie(closest_file, closest) = std::pair(file, &line);
-  if (closest) return explain_line(request, closest_file->path.c_str(), *closest);
-  log_open_failure(request.name, "%s has no entry of that name; run datinfo to see the names",
-                   conf_.path.c_str());
-  return error(DAT_PROVIDER_NOT_FOUND, DAT_NAME_NOT_REGISTERED);
+  return closest ? explain_line(request, *closest_file, *closest, failure)
+                 : explain_unknown_name(request, files(request.api), failure);
 }
 
 }  // namespace dat

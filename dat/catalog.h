@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "dat/conf_file.h"
+#include "dat/open_failure.h"
 #include "dat/provider_library.h"
 
 namespace dat {
@@ -18,6 +19,7 @@ namespace dat {
 struct Entry {
   DAT_PROVIDER_INFO info{};
   std::vector<const ConfEntry*> lines;  // In file order. None if only dat_registry_add_provider named it.
+  bool built_in = false;                // Nobody wrote it in a file.
 
   ProviderLibrary library;
   const DAT_PROVIDER* provider = nullptr;
@@ -41,8 +43,7 @@ struct Request {
 // Entries are never removed and never move. Guarded by the registry's mutex.
 class Catalog {
  public:
-  // Only 1.2 programs see the second file. For them its lines come first.
-  Catalog(ConfFile conf, ConfFile dat12_conf);
+  explicit Catalog(ConfFiles files);
 
   // The entries that have a line, in file order.
   std::vector<const Entry*> list(Api api);
@@ -53,8 +54,8 @@ class Catalog {
   // says of it is often untrue: the provider is asked once it is open.
   Entry* match(const Request& request);
 
-  // Logs why nothing matches, and gives the code for it.
-  DAT_RETURN explain_miss(const Request& request) const;
+  // Says why nothing matches, and gives the code for it.
+  DAT_RETURN explain_miss(const Request& request, OpenFailure& failure) const;
 
  private:
   // Name, major and minor version, and thread safety. The name is the entry's own.
@@ -66,8 +67,7 @@ class Catalog {
   std::vector<const ConfFile*> files(Api api) const;
   Entry* match_version(const Request& request, DAT_UINT32 major, DAT_UINT32 minor);
 
-  const ConfFile conf_;
-  const ConfFile dat12_conf_;
+  const ConfFiles files_;
   std::list<Entry> entries_;
   std::unordered_map<Key, Entry*, KeyHash> by_key_;
 };

@@ -135,18 +135,26 @@ Fault parse_fields(const std::vector<std::string>& fields, ConfEntry& entry) {
   return std::nullopt;
 }
 
-Fault parse_line(std::string_view line, unsigned number, std::vector<ConfEntry>& entries) {
+Fault check_line(std::string_view line) {
   if (line.size() > kMaxConfLineBytes)
     return "the line has " + std::to_string(line.size()) + " bytes; the limit is 4 KiB";
   if (line.find('\0') != std::string_view::npos)
     return "the line holds a NUL byte; save the file as plain text";
-  std::vector<std::string> fields;
-  if (Fault fault = split_fields(plain_typography(line), fields)) return fault;
-  if (fields.empty()) return std::nullopt;
-  ConfEntry entry{.line = number};
-  if (Fault fault = parse_fields(fields, entry)) return fault;
-  entries.push_back(std::move(entry));
   return std::nullopt;
+}
+
+void parse_line(std::string_view line, unsigned number, Conf& conf) {
+  ConfEntry entry{.line = number, .text = plain_typography(line)};
+  std::vector<std::string> fields;
+  Fault fault = check_line(line);
+  if (!fault) fault = split_fields(entry.text, fields);
+  if (!fault && fields.empty()) return;
+  if (!fault) fault = parse_fields(fields, entry);
+  if (fault) {
+    conf.problems.push_back({number, std::move(*fault), fields.empty() ? "" : fields[Name]});
+  } else {
+    conf.entries.push_back(std::move(entry));
+  }
 }
 
 std::string_view take_line(std::string_view& text) {
@@ -169,9 +177,7 @@ Fault check_file(std::string_view text) {
 Conf parse_conf(std::string_view text) {
   if (Fault fault = check_file(text)) return {.problems = {{0, *fault}}};
   Conf conf;
-  for (unsigned number = 1; !text.empty(); ++number)
-    if (Fault fault = parse_line(take_line(text), number, conf.entries))
-      conf.problems.push_back({number, std::move(*fault)});
+  for (unsigned number = 1; !text.empty(); ++number) parse_line(take_line(text), number, conf);
   return conf;
 }
 

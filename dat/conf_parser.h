@@ -22,6 +22,7 @@ struct ConfEntry {
   bool is_default = false;
   std::string library;
   std::string parameters;
+  std::string text;  // The whole line, for datinfo to copy.
 
   // Other lines are well formed, but neither listed nor opened.
   bool enabled() const { return is_default && !kernel; }
@@ -31,6 +32,7 @@ struct ConfEntry {
 struct ConfProblem {
   unsigned line = 0;  // 0: the whole file is refused.
   std::string cause;
+  std::string name;  // The line's first field, if that could be read.
 };
 
 struct Conf {

@@ -1,7 +1,6 @@
 #include "dat/install_tree.h"
 
 #include <link.h>
-#include <unistd.h>
 
 #include <climits>
 #include <cstdlib>
@@ -34,8 +33,7 @@ std::string installed_conf_path() {
   std::string_view prefix = resolved_folder;
   if (kTreeLibdir.empty() || !prefix.ends_with(kTreeLibdir)) return kConfiguredConfPath;
   prefix.remove_suffix(kTreeLibdir.size());
-  const std::string folder = std::string(prefix) + kTreeSysconfdir;
-  return access(folder.c_str(), F_OK) == 0 ? folder + "/dat.conf" : kConfiguredConfPath;
+  return std::string(prefix) + kTreeSysconfdir + "/dat.conf";
 }
 
 }  // namespace dat

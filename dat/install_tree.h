@@ -9,7 +9,8 @@ namespace dat {
 // The folder that holds the loaded libdat2, with symbolic links resolved. Empty if that is unknown.
 const char* registry_folder();
 
-// The dat.conf of the tree that libdat2 lies in; outside such a tree, the one that was configured.
+// Where the tree that libdat2 lies in has its own dat.conf, if someone wrote one. Outside such a tree, the
+// place that was configured.
 std::string installed_conf_path();
 
 }  // namespace dat

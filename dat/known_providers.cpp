@@ -1,6 +1,7 @@
 #include "dat/known_providers.h"
 
 #include <algorithm>
+#include <cstdlib>
 #include <cstring>
 #include <utility>
 
@@ -10,6 +11,10 @@ namespace {
 constexpr std::pair<std::string_view, const char*> kDat12Providers[] = {{"libdaplcma", "libdaplofa.so.2"},
                                                                         {"libdaplscm", "libdaploscm.so.2"}};
 constexpr std::string_view kOwnProviders[] = {"libdaplofa", "libdaploscm", "libdaploucm", "libdaplsoft"};
+
+bool names_loopback(std::string_view device) {
+  return device == "lo" || device == "localhost" || device == "::1" || device.starts_with("127.");
+}
 
 }  // namespace
 
@@ -40,8 +45,8 @@ bool forces_tcp(const ConfEntry& line) {
 }
 
 bool is_loopback(const ConfEntry& line) {
-  const std::string_view device = device_of(line);
-  return device == "lo" || device == "localhost" || device == "::1" || device.starts_with("127.");
+  const char* moved_to = is_software(line) ? getenv("DAPL_SOFT_NETDEV") : nullptr;
+  return names_loopback(device_of(line)) && (!moved_to || !*moved_to || names_loopback(moved_to));
 }
 
 }  // namespace dat

@@ -19,6 +19,7 @@ std::string_view device_of(const ConfEntry& line);
 
 bool is_software(const ConfEntry& line);
 bool forces_tcp(const ConfEntry& line);
+// False for a software entry that DAPL_SOFT_NETDEV moves to another interface.
 bool is_loopback(const ConfEntry& line);
 
 }  // namespace dat

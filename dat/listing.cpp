@@ -34,11 +34,20 @@ void drop_tcp_twins(Entries& entries, Api api) {
   });
 }
 
+// A site that lists one port in its file does not want a job's traffic on all the others.
+void drop_built_in_if_others_open(Entries& entries, const std::function<bool(const Entry&)>& opens) {
+  const auto is_spare = [](const Entry* entry) { return entry->built_in && !is_named(entry); };
+  if (std::ranges::any_of(entries, is_spare) &&
+      std::ranges::any_of(entries, [&](const Entry* entry) { return !entry->built_in && opens(*entry); }))
+    std::erase_if(entries, is_spare);
+}
+
 }  // namespace
 
 Entries choose_listed(Entries entries, size_t capacity, Api api,
                       const std::function<bool(const Entry&)>& opens) {
   if (job_spans_hosts()) drop_loopback(entries);
+  if (job_uses_every_entry()) drop_built_in_if_others_open(entries, opens);
   if (entries.size() > capacity || job_uses_every_entry()) drop_tcp_twins(entries, api);
   if (entries.size() <= capacity) return entries;
 

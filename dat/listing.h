@@ -14,6 +14,7 @@ namespace dat {
 
 // At most capacity of the entries, in their order. One that the job names is never left out for another.
 //  - A job across hosts sees no loopback entry.
+//  - A job that uses every entry sees no built-in one, if an entry of some file opens.
 //  - A TCP entry goes if its shared-memory twin is there, and room is short or the job would use both.
 //  - If room is still short, only entries that open stay, first those of the caller's version of DAT. If none
 //    opens, the first ones stay, so that the program reports why they fail.

@@ -3,7 +3,8 @@ install_subdir('include/dat2', install_dir: get_option('includedir'))
 
 shipped_conf = meson.project_source_root() / 'dat.conf'
 installed_conf = get_option('prefix') / get_option('sysconfdir') / 'dat.conf'
-meson.add_install_script('install-conf', shipped_conf, installed_conf)
+# Only as an example: under its real name it would shadow the site's own entries.
+install_data(shipped_conf, rename: 'dat.conf.example', install_dir: get_option('sysconfdir'))
 conf_moves = movable and not fs.is_absolute(get_option('sysconfdir'))
 configure_file(input: 'build_config.h.in', output: 'build_config.h', configuration: {
   'conf_path': installed_conf,
@@ -24,7 +25,7 @@ dl = cpp.find_library('dl', required: false)
 # nodelete: providers, their handles and our fork handlers outlive a consumer's dlclose.
 libdat2 = shared_library('dat2',
   'adapter_table.cpp', 'catalog.cpp', 'dispatch.cpp', 'launcher.cpp', 'listing.cpp', 'log.cpp',
-  'provider_library.cpp', 'registry.cpp', 'registry_calls.cpp', 'strerror.cpp', throw_storage,
+  'open_failure.cpp', 'provider_library.cpp', 'registry.cpp', 'registry_calls.cpp', 'strerror.cpp', throw_storage,
   '../dapl/base/log_line.cpp',
   dependencies: [dat_conf, dl, threads],
   cpp_args: '-fno-semantic-interposition',

@@ -41,11 +41,9 @@ void report(const ConfFile& conf) {
 Lock lock_state() {
   Lock lock(mutex);
   if (!state) {
-    ConfFile conf = read_conf();
-    ConfFile dat12_conf = read_dat12_conf();
-    report(conf);
-    if (!dat12_conf.path.empty()) report(dat12_conf);
-    state = new State{Catalog(std::move(conf), std::move(dat12_conf))};
+    ConfFiles files = read_conf();
+    std::ranges::for_each(files, report);
+    state = new State{Catalog(std::move(files))};
   }
   return lock;
 }
@@ -103,7 +101,7 @@ void load_line(Entry& entry, const ConfEntry& line, Lock& lock, ProviderLibrary:
 }
 
 // Tries the entry's lines in turn, until a provider registers.
-DAT_RETURN load(Entry& entry, Lock& lock) {
+DAT_RETURN load(Entry& entry, Lock& lock, OpenFailure& failure) {
   ProviderLibrary::Reason reason{"its provider was removed; add it again"};
   state->tried.push_back(&entry);
   for (const ConfEntry* line : entry.lines) {
@@ -116,12 +114,10 @@ DAT_RETURN load(Entry& entry, Lock& lock) {
              line->parameters.c_str());
     unload(entry, lock);
   }
-  if (reason.out_of_memory) {
-    log_open_failure(entry.info.ia_name, "no memory to load its provider; check ulimit -v and free memory");
-    return error(DAT_INSUFFICIENT_RESOURCES, DAT_RESOURCE_MEMORY);
-  }
-  log_open_failure(entry.info.ia_name, "%s", reason.text);
-  return error(DAT_PROVIDER_NOT_FOUND);
+  if (reason.out_of_memory)
+    return failure.explain(error(DAT_INSUFFICIENT_RESOURCES, DAT_RESOURCE_MEMORY),
+                           "no memory to load its provider; check ulimit -v and free memory");
+  return failure.explain(error(DAT_PROVIDER_NOT_FOUND), "%s", reason.text);
 }
 
 // The child has none of the threads that were loading or waiting. What they loaded is forgotten, not
@@ -148,14 +144,14 @@ void Releaser::operator()(Entry* entry) const noexcept {
   if (--entry->uses == 0) unload_unused(lock);
 }
 
-DAT_RETURN acquire(const Request& request, Lease& lease) {
+DAT_RETURN acquire(const Request& request, Lease& lease, OpenFailure& failure) {
   Lock lock = lock_state();
   Entry* entry = state->catalog.match(request);
-  if (!entry) return state->catalog.explain_miss(request);
+  if (!entry) return state->catalog.explain_miss(request, failure);
   state->transit_ended.wait(
       lock, [&] { return !state->in_transit || (entry->provider && state->in_transit != entry); });
   DAT_RETURN status = DAT_SUCCESS;
-  if (!entry->provider) status = load(*entry, lock);
+  if (!entry->provider) status = load(*entry, lock, failure);
   if (status == DAT_SUCCESS) {
     ++entry->uses;
     lease.reset(entry);
@@ -164,10 +160,10 @@ DAT_RETURN acquire(const Request& request, Lease& lease) {
   return status;
 }
 
-DAT_RETURN acquire_if_in_use(const Request& request, Lease& lease) {
+DAT_RETURN acquire_if_in_use(const Request& request, Lease& lease, OpenFailure& failure) {
   const Lock lock = lock_state();
   Entry* entry = state->catalog.match(request);
-  if (!entry) return state->catalog.explain_miss(request);
+  if (!entry) return state->catalog.explain_miss(request, failure);
   if (entry->uses > 0) {
     ++entry->uses;
     lease.reset(entry);

@@ -17,10 +17,10 @@ using Lease = std::unique_ptr<Entry, Releaser>;
 
 // Loads the provider if need be. Releasing never waits for another thread, so a provider's own thread may do
 // it.
-DAT_RETURN acquire(const Request& request, Lease& lease);
+DAT_RETURN acquire(const Request& request, Lease& lease, OpenFailure& failure);
 
 // Empty unless the entry is in use already.
-DAT_RETURN acquire_if_in_use(const Request& request, Lease& lease);
+DAT_RETURN acquire_if_in_use(const Request& request, Lease& lease, OpenFailure& failure);
 
 // The lease behind a handle from an open-query. It travels as a list of one, so that keeping it cannot fail.
 struct Query {

@@ -1,4 +1,5 @@
 // The calls that the registry answers itself: those that open, close, list and register.
+#include <dat2/dat_ib_extensions.h>
 #include <pthread.h>
 
 #include <algorithm>
@@ -9,6 +10,7 @@
 #include "dat/dat12_calls.h"
 #include "dat/listing.h"
 #include "dat/log.h"
+#include "dat/open_failure.h"
 #include "dat/registry.h"
 #include "dat/status.h"
 
@@ -59,34 +61,54 @@ bool is_thread_safe(const DAT_PROVIDER& provider, DAT_IA_HANDLE object) {
          });
 }
 
+bool is_own(const DAT_PROVIDER& provider) { return provider.extension == own_provider_mark(); }
+
+DAT_RETURN call_extension(const DAT_PROVIDER* provider, DAT_HANDLE handle, DAT_EXTENDED_OP op, ...) {
+  va_list arguments;
+  va_start(arguments, op);
+  const DAT_RETURN status = provider->handle_extendedop_func(handle, op, arguments);
+  va_end(arguments);
+  return status;
+}
+
+DAT_RETURN open_in_provider(const DAT_PROVIDER& provider, const Request& request, DAT_COUNT async_evd_qlen,
+                            DAT_EVD_HANDLE& evd, DAT_IA_HANDLE& object, OpenFailure& failure) {
+  char* name = const_cast<char*>(request.name);
+  const DAT_RETURN status = is_own(provider) ? call_extension(&provider, name, kOpenWithCauseOp,
+                                                              async_evd_qlen, &evd, &object, &failure.cause)
+                                             : provider.ia_open_func(name, async_evd_qlen, &evd, &object);
+  failure.by_provider = status != DAT_SUCCESS;
+  if (status == DAT_SUCCESS || failure.cause[0] != '\0') return status;
+  const char* type = "";
+  const char* subtype = "";
+  dat_strerror(status, &type, &subtype);
+  return failure.explain(status, "its provider returns %s (%#x) and no cause; DAPL_DBG_TYPE=1 may show one",
+                         type, status);
+}
+
 DAT_RETURN open_adapter(const Request& request, DAT_COUNT async_evd_qlen, DAT_EVD_HANDLE& async_evd,
-                        DAT_IA_HANDLE& ia) {
+                        DAT_IA_HANDLE& ia, OpenFailure& failure) {
   registry::Lease lease;
-  if (const DAT_RETURN status = registry::acquire(request, lease)) return status;
+  if (const DAT_RETURN status = registry::acquire(request, lease, failure)) return status;
   const auto release_slot = [](AdapterSlot* slot) { slot->release(); };
   std::unique_ptr<AdapterSlot, decltype(release_slot)> slot(AdapterSlot::reserve());
-  if (!slot) {
-    log_open_failure(request.name, "this process has too many adapters open; close some");
-    return error(DAT_INSUFFICIENT_RESOURCES, DAT_RESOURCE_DEVICE);
-  }
+  if (!slot)
+    return failure.explain(error(DAT_INSUFFICIENT_RESOURCES, DAT_RESOURCE_DEVICE),
+                           "this process has too many adapters open; close some");
 
   // Consumers reuse async_evd from one attempt to the next, so a failure must leave it as it was.
   const DAT_PROVIDER& provider = *lease->provider;
   DAT_EVD_HANDLE evd = async_evd;
   DAT_IA_HANDLE object = nullptr;
-  if (const DAT_RETURN status =
-          provider.ia_open_func(const_cast<char*>(request.name), async_evd_qlen, &evd, &object)) {
-    log_provider_refusal(request.name, status);
+  if (const DAT_RETURN status = open_in_provider(provider, request, async_evd_qlen, evd, object, failure))
     return status;
-  }
   slot->publish(object, lease.get());
 
   note_extensions(provider, object);
   if (request.thread_safe && !lease->info.is_thread_safe && !is_thread_safe(provider, object)) {
     provider.ia_close_func(object, DAT_CLOSE_ABRUPT_FLAG);
-    log_open_failure(request.name,
-                     "the program asks for thread safety, which this provider lacks; use another");
-    return error(DAT_PROVIDER_NOT_FOUND, DAT_THREAD_SAFETY_NOT_FOUND);
+    return failure.explain(error(DAT_PROVIDER_NOT_FOUND, DAT_THREAD_SAFETY_NOT_FOUND),
+                           "the program asks for thread safety, which this provider lacks; use another");
   }
   async_evd = evd;
   ia = slot.release()->handle();
@@ -106,6 +128,15 @@ DAT_RETURN close_adapter(DAT_IA_HANDLE ia, DAT_CLOSE_FLAGS flags) {
   return DAT_SUCCESS;
 }
 
+// For the calls other than dat_ia_open, whose failures never count towards the message at exit.
+DAT_RETURN acquire_or_log(const Request& request, registry::Lease& lease,
+                          decltype(registry::acquire)* acquire = registry::acquire) {
+  OpenFailure failure;
+  const DAT_RETURN status = acquire(request, lease, failure);
+  if (status != DAT_SUCCESS) log_open_failure(request.name, failure.cause.data(), false);
+  return status;
+}
+
 // The provider gets the name in place of a handle, and stores its handle through the next argument.
 DAT_RETURN open_query(DAT_EXTENDED_OP op, va_list arguments) {
   char* name = va_arg(arguments, char*);
@@ -118,7 +149,7 @@ DAT_RETURN open_query(DAT_EXTENDED_OP op, va_list arguments) {
 
   std::list<registry::Query> query(1);
   registry::Lease& lease = query.front().lease;
-  if (const DAT_RETURN status = registry::acquire({name}, lease)) return status;
+  if (const DAT_RETURN status = acquire_or_log({name}, lease)) return status;
   const auto call = lease->provider->handle_extendedop_func;
   if (const DAT_RETURN status = call ? call(name, op, arguments) : error(DAT_NOT_IMPLEMENTED)) return status;
   extensions_seen = true;
@@ -157,27 +188,54 @@ DAT_HA_RELATIONSHIP opinion(const registry::Lease& lease, DAT_NAME_PTR other) {
 DAT_RETURN relate(DAT_NAME_PTR first_name, DAT_NAME_PTR second_name, DAT_HA_RELATIONSHIP& relationship) {
   registry::Lease first;
   registry::Lease second;
-  if (const DAT_RETURN status = registry::acquire_if_in_use({first_name}, first)) return status;
-  if (const DAT_RETURN status = registry::acquire_if_in_use({second_name}, second)) return status;
+  if (const DAT_RETURN status = acquire_or_log({first_name}, first, registry::acquire_if_in_use))
+    return status;
+  if (const DAT_RETURN status = acquire_or_log({second_name}, second, registry::acquire_if_in_use))
+    return status;
   const DAT_HA_RELATIONSHIP a = opinion(first, second_name);
   const DAT_HA_RELATIONSHIP b = opinion(second, first_name);
   relationship = a == DAT_HA_UNKNOWN ? b : b == DAT_HA_UNKNOWN || a == b ? a : DAT_HA_CONFLICTING;
   return DAT_SUCCESS;
 }
 
-// Only opening tells. A 1.2 program copies 16 bytes of an address, so it can use none but IPv4.
-bool opens_here(const Entry& entry, Api api) {
-  Request request{entry.info.ia_name, 2, 0, false, api};
-  if (api == Api::Dat12) std::tie(request.major, request.minor) = std::pair(1, 2);
+// A 1.2 program copies 16 bytes of an address, so it can use none but IPv4.
+bool address_suits(const DAT_IA_ATTR& attr, Api api) {
+  return api == Api::Dat20 || !attr.ia_address_ptr || attr.ia_address_ptr->sa_family == AF_INET;
+}
+
+// A query open finds the device and its address, but starts no thread and creates no queue.
+bool answers_query(const DAT_PROVIDER& provider, const Request& request) {
+  DAT_IA_HANDLE query = nullptr;
+  DAT_IA_ATTR attr{};
+  if (call_extension(&provider, const_cast<char*>(request.name), DAT_IB_OPEN_QUERY_OP, &query,
+                     DAT_IA_ATTR_MASK{DAT_IA_FIELD_ALL}, &attr, DAT_PROVIDER_ATTR_MASK{0},
+                     static_cast<DAT_PROVIDER_ATTR*>(nullptr)) != DAT_SUCCESS)
+    return false;
+  const bool usable = address_suits(attr, request.api);
+  call_extension(&provider, query, DAT_IB_CLOSE_QUERY_OP);
+  return usable;
+}
+
+// Another vendor's provider may have no query open, and nothing tells whether it has.
+bool opens_fully(const Request& request) {
   DAT_EVD_HANDLE async_evd = DAT_HANDLE_NULL;
   DAT_IA_HANDLE ia = DAT_HANDLE_NULL;
-  if (open_adapter(request, 1, async_evd, ia) != DAT_SUCCESS) return false;
+  OpenFailure unreported;
+  if (open_adapter(request, 1, async_evd, ia, unreported) != DAT_SUCCESS) return false;
   DAT_IA_ATTR attr{};
   DAT_IA_HANDLE object = adapter_object(ia);
   DAT_IA_QUERY(object, nullptr, DAT_IA_FIELD_ALL, &attr, 0, nullptr);
-  const bool usable = api == Api::Dat20 || !attr.ia_address_ptr || attr.ia_address_ptr->sa_family == AF_INET;
+  const bool usable = address_suits(attr, request.api);
   close_adapter(ia, DAT_CLOSE_ABRUPT_FLAG);
   return usable;
+}
+
+bool opens_here(const Entry& entry, Api api) {
+  Request request{entry.info.ia_name, 2, 0, false, api};
+  if (api == Api::Dat12) std::tie(request.major, request.minor) = std::pair(1, 2);
+  registry::Lease lease;
+  if (acquire_or_log(request, lease) != DAT_SUCCESS) return false;
+  return is_own(*lease->provider) ? answers_query(*lease->provider, request) : opens_fully(request);
 }
 
 DAT_RETURN list_entries(Api api, DAT_COUNT capacity, DAT_COUNT* count, DAT_PROVIDER_INFO* list[]) {
@@ -196,7 +254,12 @@ DAT_RETURN checked_open(const Request& request, DAT_COUNT async_evd_qlen, DAT_EV
   if (!is_valid_name(request.name)) return bad_argument(DAT_INVALID_ARG1);
   if (!async_evd) return bad_argument(DAT_INVALID_ARG3);
   if (!ia) return bad_argument(DAT_INVALID_ARG4);
-  return guarded([&] { return open_adapter(request, async_evd_qlen, *async_evd, *ia); });
+  return guarded([&] {
+    OpenFailure failure;
+    const DAT_RETURN status = open_adapter(request, async_evd_qlen, *async_evd, *ia, failure);
+    record_open(request.name, status, failure);
+    return status;
+  });
 }
 
 }  // namespace

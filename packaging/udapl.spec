@@ -88,7 +88,7 @@ ninja -C build-rpm %{?_smp_mflags}
 meson install -C build-rpm --no-rebuild --destdir %{buildroot}
 # Where Red Hat's dapl had it. The registry reads a site's /etc/dat.conf first.
 mkdir %{buildroot}%{_sysconfdir}/rdma
-mv %{buildroot}%{_sysconfdir}/dat.conf %{buildroot}%{_sysconfdir}/rdma
+mv %{buildroot}%{_sysconfdir}/dat.conf.example %{buildroot}%{_sysconfdir}/rdma/dat.conf
 
 # Removing an old package renames an edited dat.conf that is at a path other than ours. These put it back.
 %triggerpostun -p <lua> -- dapl
@@ -109,6 +109,8 @@ if not posix.stat(path) then os.rename(path .. ".rpmsave", path) end
 # Intel MPI 4 loads the registry by this name.
 %{_libdir}/libdat2.so
 %{_mandir}/man5/*
+%{_datadir}/modulefiles/udapl
+%{_datadir}/udapl
 
 %files compat
 %{_libdir}/libdat.so.*
@@ -119,6 +121,7 @@ if not posix.stat(path) then os.rename(path .. ".rpmsave", path) end
 %{_includedir}/dat
 %{_includedir}/dat2
 %{_libdir}/libdapl*.so
+%{_libdir}/cmake/dat
 %{_libdir}/cmake/dat2
 %{_libdir}/pkgconfig/*.pc
 %{_mandir}/man3/*

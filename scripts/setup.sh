@@ -12,9 +12,9 @@ build    libboost-dev               header   boost/asio.hpp
 build    libfmt-dev                 header   fmt/format.h
 build    libcli11-dev               header   CLI/CLI.hpp
 build    nlohmann-json3-dev         header   nlohmann/json.hpp
+build    libgtest-dev               header   gtest/gtest.h
 test     libibverbs-dev             header   infiniband/verbs.h
 test     librdmacm-dev              header   rdma/rdma_cma.h
-test     libgtest-dev               header   gtest/gtest.h
 test     iproute2                   program  ip
 test     valgrind                   program  valgrind
 test     strace                     program  strace
@@ -28,8 +28,7 @@ lab      ibverbs-providers          package  ibverbs-providers
 lab      cpio                       program  cpio
 lab      kmod                       program  depmod
 lab      zstd                       program  zstd
-archive  libgtest-dev               header   gtest/gtest.h
-floor    environment-modules        program  modulecmd
+test     environment-modules        program  modulecmd
 rpm      rpm                        program  rpmbuild
 deb      debhelper                  program  dh
 arm64    g++-aarch64-linux-gnu      program  aarch64-linux-gnu-g++

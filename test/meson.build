@@ -20,8 +20,9 @@ add_test_setup('lab_pair', exe_wrapper: [in_lab, '--pair', run], env: lab_enviro
 
 # For override_options: tests take longer to optimise than to run.
 test_options = ['optimization=0']
-gtest_dep = dependency('gtest', main: true, required: get_option('conformance') ? true : get_option('tests'))
+gtest_dep = dependency('gtest', main: true, required: get_option('tests').enabled())
 if not gtest_dep.found()
+  warning('GoogleTest is missing, so datconform and the tests are not built')
   subdir_done()
 endif
 if not cpp.has_header_symbol('malloc.h', 'mallinfo2')

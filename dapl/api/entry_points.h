@@ -6,6 +6,8 @@
 
 #include <cstdarg>
 
+#include "dat/own_provider.h"
+
 namespace dapl {
 
 // Every slot but device_name.
@@ -14,7 +16,9 @@ DAT_PROVIDER dispatch_table();
 DAT_RETURN open_adapter(DAT_NAME_PTR name, DAT_COUNT async_evd_length, DAT_EVD_HANDLE* async_evd,
                         DAT_IA_HANDLE* handle);
 DAT_RETURN close_adapter(DAT_IA_HANDLE handle, DAT_CLOSE_FLAGS flags);
-// The registry passes the entry's name in the place of a handle.
+// To these two the registry passes the entry's name in the place of a handle.
+DAT_RETURN open_with_cause(DAT_HANDLE entry, DAT_COUNT async_evd_length, DAT_EVD_HANDLE* async_evd,
+                           DAT_IA_HANDLE* handle, dat::OpenCause* cause);
 DAT_RETURN open_query(DAT_HANDLE name, DAT_IA_HANDLE* handle, DAT_IA_ATTR_MASK adapter_mask,
                       DAT_IA_ATTR* adapter_attributes, DAT_PROVIDER_ATTR_MASK provider_mask,
                       DAT_PROVIDER_ATTR* provider_attributes);

@@ -55,6 +55,7 @@ DAT_RETURN extension(DAT_HANDLE handle, DAT_EXTENDED_OP operation, va_list argum
     case DAT_IB_PRINT_COUNTERS_OP: return forward(print_counters, handle, arguments);
     case DAT_IB_START_COUNTERS_OP: return forward(start_counters, handle, arguments);
     case DAT_IB_STOP_COUNTERS_OP: return forward(stop_counters, handle, arguments);
+    case dat::kOpenWithCauseOp: return forward(open_with_cause, handle, arguments);
     case DAT_IB_OPEN_QUERY_OP: return forward(open_query, handle, arguments);
     case DAT_IB_CLOSE_QUERY_OP: return close_query(handle);
     default: return DAT_NOT_IMPLEMENTED;  // without the error class, as in OFA dapl

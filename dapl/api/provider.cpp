@@ -1,5 +1,6 @@
 // The library's face to the registry: its entries, and opening and closing adapters on them.
 #include <algorithm>
+#include <cstdio>
 #include <cstring>
 #include <list>
 #include <string>
@@ -44,6 +45,7 @@ const DAT_PROVIDER& enter(const DAT_PROVIDER_INFO& info, std::string parameters)
   if (item == nullptr) {
     item = &entries->items.emplace_back(Entries::Item{{dispatch_table(), info}});
     item->registration.table.device_name = item->registration.info.ia_name;
+    item->registration.table.extension = dat::own_provider_mark();
   }
   item->parameters = std::move(parameters);
   item->registered = true;
@@ -68,9 +70,10 @@ std::pair<const Registration&, std::string> entry_named(const char* name) {
   throw Error(failure(DAT_PROVIDER_NOT_FOUND, DAT_NAME_NOT_REGISTERED), "no such entry");
 }
 
-// Consumers probe entries in turn, so a failure is explained only to someone who is debugging.
+// Consumers probe entries in turn, so a failure is logged only for someone who is debugging. Our own registry
+// takes the `cause`, and knows when else to show it.
 template <class Open>
-DAT_RETURN probing(const char* name, Open open) {
+DAT_RETURN probing(const char* name, dat::OpenCause* cause, Open open) {
   return no_cancel_catching([&] {
     configure_log(call_on_event_thread<log_due_repeats>);
     const StandardNumbersTaken no_standard_numbers;
@@ -79,8 +82,10 @@ DAT_RETURN probing(const char* name, Open open) {
       open(registration, parameters);
       return DAT_RETURN{DAT_SUCCESS};
     } catch (const std::exception& error) {
+      const ErrorText text = cause_of(error);
+      if (cause != nullptr) std::snprintf(cause->data(), cause->size(), "%s", text.data());
       if (setting_if_set("DAPL_DBG_TYPE").value_or(0) != 0)
-        log_always("cannot open %s: %s", name, cause_of(error).data());
+        log_always("cannot open %s: %s", name, text.data());
       return code_of(error);
     }
   });
@@ -106,11 +111,17 @@ DAT_RETURN close_as(DAT_HANDLE_TYPE type, DAT_IA_HANDLE handle, DAT_CLOSE_FLAGS 
 
 DAT_RETURN open_adapter(DAT_NAME_PTR name, DAT_COUNT async_evd_length, DAT_EVD_HANDLE* async_evd,
                         DAT_IA_HANDLE* handle) {
+  return open_with_cause(name, async_evd_length, async_evd, handle, nullptr);
+}
+
+DAT_RETURN open_with_cause(DAT_HANDLE entry, DAT_COUNT async_evd_length, DAT_EVD_HANDLE* async_evd,
+                           DAT_IA_HANDLE* handle, dat::OpenCause* cause) {
+  const auto* name = static_cast<const char*>(entry);
   if (name == nullptr) return invalid_argument(1);
   if (async_evd_length < 0) return invalid_argument(2);
   if (async_evd == nullptr) return invalid_argument(3);
   if (handle == nullptr) return invalid_argument(4);
-  return probing(name, [&](const Registration& registration, const std::string& parameters) {
+  return probing(name, cause, [&](const Registration& registration, const std::string& parameters) {
     const Adapter* adapter = OpenAdapter::open(registration, parameters, async_evd_length).release();
     // Adapters do not share an EVD, so a consumer that asks for an existing one is told it is out of reach.
     *async_evd = *async_evd == DAT_EVD_ASYNC_EXISTS ? DAT_EVD_OUT_OF_SCOPE : adapter->async_evd()->handle();
@@ -127,12 +138,12 @@ DAT_RETURN open_query(DAT_HANDLE name, DAT_IA_HANDLE* handle, DAT_IA_ATTR_MASK a
                       DAT_PROVIDER_ATTR* provider_attributes) {
   if (name == nullptr) return invalid_argument(1);
   if (handle == nullptr) return invalid_argument(2);
-  return probing(
-      static_cast<const char*>(name), [&](const Registration& registration, const std::string& parameters) {
-        std::unique_ptr<OpenAdapter> adapter = OpenAdapter::open_for_query(registration, parameters);
-        ia_query(*adapter, nullptr, adapter_mask, adapter_attributes, provider_mask, provider_attributes);
-        *handle = adapter.release()->handle();
-      });
+  const auto* entry = static_cast<const char*>(name);
+  return probing(entry, nullptr, [&](const Registration& registration, const std::string& parameters) {
+    std::unique_ptr<OpenAdapter> adapter = OpenAdapter::open_for_query(registration, parameters);
+    ia_query(*adapter, nullptr, adapter_mask, adapter_attributes, provider_mask, provider_attributes);
+    *handle = adapter.release()->handle();
+  });
 }
 
 DAT_RETURN close_query(DAT_IA_HANDLE handle) {

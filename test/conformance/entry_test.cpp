@@ -25,11 +25,14 @@ ADAPTER_SUITE(Entries, AdapterTest);
 // An adapter's line in dat.conf.
 struct ConfLine {
   explicit ConfLine(const std::string& adapter) {
-    const dat::ConfFile conf = dat::read_conf();
-    const auto entry = std::ranges::find(conf.entries, adapter, &dat::ConfEntry::name);
-    if (entry == conf.entries.end()) fail(adapter + " is not in " + conf.path);
-    library = entry->library;
-    parameters = entry->parameters;
+    for (const dat::ConfFile& file : dat::read_conf()) {
+      const auto entry = std::ranges::find(file.entries, adapter, &dat::ConfEntry::name);
+      if (entry == file.entries.end()) continue;
+      library = entry->library;
+      parameters = entry->parameters;
+      return;
+    }
+    fail(adapter + " is not in dat.conf");
   }
 
   // Or the interface.

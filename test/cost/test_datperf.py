@@ -102,7 +102,8 @@ class Datperf(unittest.TestCase):
 
     def test_names_an_adapter_that_will_not_open(self):
         result = run("", adapter="absent")
-        self.assertRegex(result.stderr, r"\Adatperf: cannot open absent.*DAT_PROVIDER_NOT_FOUND.*\n\Z")
+        self.assertRegex(result.stderr, r"\Adatperf: cannot open absent.*DAT_PROVIDER_NOT_FOUND.*\n"
+                                        r"dapl.*: cannot open absent: .* has no entry of that name.*\n\Z")
         self.assertEqual((result.returncode, result.stdout), (1, ""))
 
     def test_names_a_bad_option(self):

@@ -4,6 +4,7 @@ Usage: datinfo_test.py DATINFO STUB_PROVIDER EMPTY_READS LOSSY_PATH DATPERF [CAS
 """
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -103,7 +104,16 @@ class Usage(HostCase):
         self.environment.update(DAPL_DBG_TYPE="0x20", DAPL_DBG_TYEP="1")
         text = self.run_datinfo(0, "--env")
         self.assertIn("DAPL_DBG_TYPE=0x20 (default 3;", text)
-        self.assertIn("DAPL_DBG_TYEP is set, but is not a setting", text)
+        self.assertIn("DAPL_DBG_TYEP is set, but is not a setting; did you mean DAPL_DBG_TYPE?", text)
+
+    def test_no_variable_of_ofa_dapl_or_of_an_earlier_release_is_called_misspelt(self):
+        root = subprocess.check_output(Path(__file__).parents[2] / "scripts/debian-dapl", text=True).strip()
+        names = {name.decode() for library in Path(root).glob("usr/lib/*/libda*.so.2")
+                 for name in re.findall(rb"\0((?:DAPL|DAT_DBG)_[A-Z_]+)(?=\0)", library.read_bytes())}
+        self.assertIn("DAPL_NETWORK_TRESHOLD", names)
+        names |= {"DAPL_SOFT_CROSS_COPY", "DAPL_STATUS_AT_CLOSE", "DAT_TEST_PATIENCE"}
+        self.environment.update(dict.fromkeys(names, "1"), DAPL_NOTHING_LIKE_IT="1")
+        self.assertEqual(self.report(0, "--env")["unknown"], ["DAPL_NOTHING_LIKE_IT"])
 
     def test_json_is_valid_whatever_the_bytes(self):
         self.environment["DAT_OVERRIDE"] = 'a"\\\n\x01é\udcff\udce2\udc82'
@@ -203,19 +213,83 @@ class Software(HostCase):
         self.assertEqual(list(report["checks"].items())[-2:], [("rdma_write", "ok"), ("rdma_read", "failed")])
         self.assertIn("the data is wrong", report["cause"])
 
-    def test_conf_covers_each_kind_of_port_and_enables_only_what_works(self):
-        self.add_device("ib9", {"ports/1/state": "4: ACTIVE", "ports/2/state": "4: ACTIVE",
+    def test_check_warns_of_a_misspelt_variable_and_passes(self):
+        self.use_conf(SOFT)
+        self.environment["DAPL_SOFT_SILENCE"] = "5"
+        self.assertRegex(self.run_datinfo(0, "--check", "soft"), "warning: .* mean DAPL_SOFT_SILENCE_S")
+        self.assertEqual(len(self.report(0, "--check", "soft")["warnings"]), 1)
+
+    def test_check_needs_no_locked_memory(self):
+        self.use_conf(SOFT)
+        self.run_datinfo(0, "--check", "soft", wrapper=("prlimit", "--memlock=0"))
+
+
+class NewConf(HostCase):
+    """datinfo --conf, on a host with one device of each kind. They are made up, so none opens."""
+
+    def setUp(self):
+        super().setUp()
+        self.add_device("ib9", {"ports/1/state": "1: DOWN", "ports/2/state": "4: ACTIVE",
                                 "device/net/ipoib9/dev_port": "1"})
-        self.add_device("roce9", {"ports/1/gid_attrs/ndevs/0": "en9", "ports/1/gid_attrs/ndevs/1": "en9"})
-        self.add_device("warp9", {"node_type": "4: RNIC", "ports/1/gid_attrs/ndevs/0": "iw9"})
+        self.add_device("roce9", {"ports/1/link_layer": "Ethernet", "ports/1/gid_attrs/ndevs/0": "en9",
+                                  "ports/1/gid_attrs/ndevs/1": "en9"})
+        self.add_device("warp9", {"node_type": "4: RNIC", "ports/1/link_layer": "Ethernet",
+                                  "ports/1/gid_attrs/ndevs/0": "iw9"})
+
+    def test_covers_each_kind_of_port_and_adds_only_what_works(self):
+        self.use_conf("")
         self.assertEqual([found["name"][len("ofa-v2-"):] for found in self.report(0, "--conf")["entries"]],
-                         ["auto", "ipoib9", "en9", "iw9", "ib9-1s", "ib9-2s", "roce9-1s", "ib9-1u", "ib9-2u",
-                          "roce9-1u", "soft", "soft-tcp", "soft-lan"])
+                         ["auto", "ipoib9", "en9", "cma-roe-en9", "iw9", "ib9-1s", "ib9-2s", "roce9-1s",
+                          "ib9-1u", "ib9-2u", "roce9-1u", "soft", "soft-tcp", "soft-lan"])
         self.use_conf(self.run_datinfo(0, "--conf"))
         shutil.rmtree(self.folder / "class")
         found = [(found["name"], found["usable"]) for found in self.report(0)["entries"]]
         self.assertEqual(found[:2], [("ofa-v2-soft", True), ("ofa-v2-soft-tcp", True)])
         self.assertIn(found[2:], ([("ofa-v2-soft-lan", True)], []))  # This machine may have no network.
+
+    def test_keeps_every_line_as_it_was_and_in_order_whether_or_not_it_works(self):
+        present = [entry("ofa-v2-en9", "libvendor.so", "own 7"), entry("old", "libdaplcma.so.1", api="u1.2"),
+                   entry('"a name"', "libdaplofa.so.2", "x 0").replace(" default", " nondefault"),
+                   entry("ofa-v2-soft", "libdaplsoft.so.2", "127.0.0.2 0")]
+        self.use_conf("".join(present))
+        written = self.run_datinfo(0, "--conf")
+        self.assertEqual([line for line in written.splitlines(True) if line[0] != "#"][:4], present)
+        self.assertEqual(written.count("ofa-v2-en9 "), 1)
+        self.assertLess(written.index("ofa-v2-cma-roe-en9 "), written.index("ofa-v2-soft "))
+        self.use_conf(written)
+        self.assertEqual(self.run_datinfo(0, "--conf").count("\nofa-v2-soft-tcp "), 1)
+
+    def test_a_bad_line_degrades(self):
+        self.use_conf("oops\n" + SOFT)
+        self.assertIn(SOFT, self.run_datinfo(3, "--conf"))
+
+    def test_a_name_is_pointed_at_a_port_and_keeps_its_provider_where_it_can(self):
+        ofa, scm, ucm = "libdaplofa.so.2", "libdaploscm.so.2", "libdaploucm.so.2"
+        cases = ((scm, "roce9:1", scm, "roce9 1"), (scm, "en9", scm, "roce9 1"), (ucm, "ib9", ucm, "ib9 2"),
+                 (ofa, "ib9:2", ofa, "ipoib9 0"), (ofa, "ib9:1", scm, "ib9 1"), (scm, "warp9", ofa, "iw9 0"),
+                 (None, "en9", ofa, "en9 0"), (None, "roce9:1", scm, "roce9 1"))
+        self.use_conf("".join(entry(f"n{i}", case[0], "gone 1") for i, case in enumerate(cases) if case[0])
+                      + entry("old", "libdaplcma.so.1", "ib0 0", "u1.2"))
+        points = [f"--point=n{i}={case[1]}" for i, case in enumerate(cases)]
+        written = self.run_datinfo(1, "--conf", *points, "--point", "old=roce9")
+        for i, (_, _, library, parameters) in enumerate(cases):
+            self.assertEqual(re.findall(rf"^n{i} .*", written, re.M),
+                             [f'n{i} u2.0 nonthreadsafe default {library} dapl.2.0 "{parameters}" ""'])
+        self.assertIn('\nold u1.2 nonthreadsafe default libdaplcma.so.1 dapl.1.2 "en9 0" ""\n', written)
+
+    def test_a_name_is_pointed_at_another_entry(self):
+        self.use_conf(entry("old", "libdaplcma.so.1", "ib0 0", "u1.2"))
+        odd = 'a "b\\'
+        self.use_conf(self.run_datinfo(0, "--conf", "--point=old=ofa-v2-soft", f"--point={odd}=ofa-v2-soft"))
+        for name in "old", odd:
+            self.assertEqual(self.report(0, name)["adapter"]["address"], "127.0.0.1")
+
+    def test_a_bad_target_is_named_with_the_good_ones(self):
+        self.use_conf(SOFT)
+        self.assertIn("ib9:1, ib9:2, ipoib9, roce9:1, en9", self.run_datinfo(2, "--conf", "--point=a=ib9:3"))
+        for request in "a", "a=", "=en9", "a\nb=en9":
+            self.assertIn("is not NAME=TARGET", self.run_datinfo(2, "--conf", "--point", request))
+        self.assertIn("--conf", self.run_datinfo(2, "--point", "a=en9"))
 
 
 class TwoHosts(HostCase):
@@ -301,14 +375,16 @@ class Lab(Case):
     """On soft-RoCE: rxe0, on the interface lab0."""
 
     def test_conf_gives_entries_that_all_pass_their_check(self):
-        self.use_conf(self.run_datinfo(0, "--conf"))
+        self.use_conf(entry("ofa-v2-mlx4_0-1", "libdaploscm.so.2", "mlx4_0 1"))
+        self.use_conf(self.run_datinfo(0, "--conf", "--point", "ofa-v2-mlx4_0-1=lab0"))
         entries = self.report(0)["entries"]
         self.assertEqual((entries[-1]["name"], entries[-1]["address"]),
                          ("ofa-v2-soft-lan", entries[0]["address"]))
-        names = [found["name"] for found in entries[:-3]]
-        self.assertEqual(names, ["ofa-v2-auto", "ofa-v2-lab0", "ofa-v2-rxe0-1s", "ofa-v2-rxe0-1u"])
-        for name in names[1:]:
-            self.expect_full_check(name)
+        self.assertEqual([found["name"][len("ofa-v2-"):] for found in entries[:-3]],
+                         ["mlx4_0-1", "auto", "lab0", "cma-roe-lab0", "rxe0-1s", "rxe0-1u"])
+        self.assertTrue(all(found["usable"] for found in entries))
+        for name in "mlx4_0-1", "cma-roe-lab0", "rxe0-1u":
+            self.expect_full_check("ofa-v2-" + name)
 
     def test_two_hosts_check_each_other_on_an_address_that_is_not_ip(self):
         self.assertEqual(self.expect_hosts_to_reach_each_other("lab-ucm")["path"]["device"], "rxe0")
@@ -321,31 +397,6 @@ class Lab(Case):
         report = self.report(1, "--check", "lab-cma", "--peer", "198.51.100.1")
         self.assertIn("route: this host has none", report["cause"])
 
-    def use_no_conf(self):
-        self.assertIn("LAB_GUEST", os.environ, "this replaces the machine's own files")
-        del self.environment["DAT_OVERRIDE"]
-        for place in "/etc", "/etc/rdma", "/usr/local/etc", "/etc/rdma/compat-dapl":
-            Path(place, "dat.conf").unlink(missing_ok=True)
-
-    def install_conf(self, place, text):
-        path = Path(place, "dat.conf")
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(text)
-        self.addCleanup(path.unlink)
-
-    def test_the_file_in_etc_comes_before_the_one_in_etc_rdma(self):
-        self.use_no_conf()
-        for place in "/etc/rdma", "/etc":
-            self.install_conf(place, entry(place, "libdaploscm.so.2", "rxe0 1"))
-            self.assertEqual([found["name"] for found in self.report(0)["entries"]], [place])
-
-    def test_red_hats_file_for_dat_12_is_read_too_and_its_lines_come_first(self):
-        self.use_no_conf()
-        self.install_conf("/etc", entry("OpenIB-cma", "libdaplcma.so.1", "ib0 0", api="u1.2"))
-        self.install_conf("/etc/rdma/compat-dapl", entry("OpenIB-cma", "libdaplcma.so.1", "lab0 0", "u1.2"))
-        self.assertEqual(self.report(0)["dat12_conf"], "/etc/rdma/compat-dapl/dat.conf")
-        self.expect_full_check("OpenIB-cma")
-
     def test_an_absent_device_is_told_from_those_present(self):
         self.use_conf(entry("a", "libdaploscm.so.2", "mlx4_0 1"))
         self.assertRegex(self.run_datinfo(1, "a"), "mlx4_0(.|\n)*rxe0")
@@ -353,6 +404,16 @@ class Lab(Case):
     def test_a_low_locked_memory_limit_is_named(self):
         limited = ("prlimit", "--memlock=524288", "setpriv", "--bounding-set=-ipc_lock")
         self.assertIn("limit of 512 KiB is too low", self.run_datinfo(1, "lab-cma", wrapper=limited))
+
+    def test_check_fails_under_a_locked_memory_limit_that_its_own_transfers_fit_in(self):
+        as_root = ("prlimit", f"--memlock={8 << 20}")
+        as_user = (*as_root, "setpriv", "--bounding-set=-ipc_lock")
+        check, cause = ("--check", "lab-scm"), "the locked-memory limit of 8192 KiB is too low for a job"
+        self.assertIn("not usable: " + cause, self.run_datinfo(1, *check, wrapper=as_user))
+        self.assertNotIn(cause, self.run_datinfo(0, *check, "--locked-memory", "8", wrapper=as_user))
+        self.assertIn("warning: for other users, " + cause, self.run_datinfo(0, *check, wrapper=as_root))
+        self.environment["SLURM_JOB_UID"] = "1000"
+        self.assertIn("not usable: " + cause, self.run_datinfo(1, *check, wrapper=as_root))
 
     def test_an_interface_without_an_address_is_named(self):
         subprocess.run(["ip", "link", "add", "bare0", "type", "dummy"], check=True)

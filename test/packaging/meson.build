@@ -1,7 +1,6 @@
 test('installed-libraries', find_program('libraries-check'),
   args: [meson.project_build_root(), get_option('prefix') / get_option('libdir'), have_verbs ? 'verbs' : 'soft'],
   protocol: 'tap', suite: 'system', timeout: 120)
-test('install-conf', find_program('conf-check'), protocol: 'tap', suite: 'system', timeout: 60)
 if conf_moves
   test('moved-tree', find_program('moved-tree-check'),
     args: [meson.project_build_root(), get_option('prefix'), get_option('libdir')],

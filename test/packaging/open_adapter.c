@@ -1,5 +1,9 @@
 /* The smallest consumer: opens and closes the adapter that its argument names. */
+#ifdef FOR_DAT_1_2
+#include <dat/udat.h>
+#else
 #include <dat2/udat.h>
+#endif
 #include <stdio.h>
 
 int main(int argc, char** argv) {

@@ -5,8 +5,27 @@
 own_entry='own u2.0 nonthreadsafe default libdaplsoft.so.2 dapl.2.0 "lo 0" ""'
 consumer_source=$source_root/test/packaging/open_adapter.c
 unset LD_LIBRARY_PATH DAT_OVERRIDE
+as_installed=$(ls "$tree/etc")
 # Only the tree's own dat.conf has this entry.
 echo "$own_entry" >>"$tree/etc/dat.conf"
+
+check_dat_conf_is_installed_only_as_an_example() { expect_equal "$as_installed" dat.conf.example; }
+check_datconform_runs() { env -i "$tree/bin/datconform" own '--gtest_filter=*Sends.MayBeEmpty*' | grep ' 1 passed'; }
+
+# Debian's dtest knows nothing of the tree.
+uses_the_tree() { # SHELL COMMANDS
+  local dtest
+  dtest=$("$source_root/scripts/debian-dapl")/usr/bin/dtest
+  env -i PATH=/usr/bin:/bin "$1" -euc "$2; datinfo --check own; pkg-config --exists dat2; ldd $dtest" |
+    grep -F "=> $(realpath "$libdir")/libdat2.so.2"
+}
+check_env_sh_sets_up_bash() { uses_the_tree bash ". $tree/env.sh"; }
+check_env_sh_sets_up_a_plain_shell() { uses_the_tree sh "cd $tree; . ./env.sh; cd /"; }
+check_the_module_loads_through_a_link() {
+  mkdir -p "$scratch/modules/udapl"
+  ln -s "$tree"/share/modulefiles/udapl/* "$scratch/modules/udapl"
+  uses_the_tree bash "eval \"\$(MODULEPATH=$scratch/modules modulecmd bash load udapl)\""
+}
 
 check_datinfo_runs() { env -i "$tree/bin/datinfo" --check own; }
 check_datperf_runs() { env -i "$tree/bin/datperf" own -t latency -o send -s 8 -n 100 --wait block; }
@@ -31,7 +50,7 @@ check_c_program_builds_by_pkg_config() {
 check_dat_1_2_program_builds_by_pkg_config() {
   local flags
   read -ra flags < <(PKG_CONFIG_PATH=$libdir/pkgconfig pkg-config --cflags --libs dat)
-  sed 's|<dat2/|<dat/|' "$consumer_source" | cc -std=c99 -Wall -Werror -x c - "${flags[@]}" -o "$scratch/open_1_2"
+  cc -std=c99 -Wall -Werror -DFOR_DAT_1_2 "$consumer_source" "${flags[@]}" -o "$scratch/open_1_2"
   env -i "$scratch/open_1_2" own
 }
 
@@ -40,7 +59,19 @@ check_c_program_builds_by_cmake() {
   "${configure[@]}" -B "$scratch/cmake" -DWANTED=2.0
   cmake --build "$scratch/cmake"
   env -i "$scratch/cmake/open_adapter" own
+  env -i "$scratch/cmake/open_adapter_1_2" own
+  readelf -d "$scratch/cmake/open_adapter_1_2" | grep -F '[libdat.so.1]'
   ! "${configure[@]}" -B "$scratch/cmake" -DWANTED=3.0
+}
+
+check_headers_and_pkg_config_tell_the_release() {
+  local release package
+  release=$("$tree/bin/datinfo" --version | cut -d' ' -f2)
+  for package in dat dat2; do
+    expect_equal "$(PKG_CONFIG_PATH=$libdir/pkgconfig pkg-config --variable=udapl_version $package)" "$release"
+    expect_equal "$(echo UDAPL_VERSION UDAPL_VERSION_{MAJOR,MINOR,PATCH} |
+      cc -E -P "-I$tree/include" -include $package/udat.h -x c - | tail -n 1)" "\"$release\" ${release//./ }"
+  done
 }
 
 # The two remedies of docs/migrating.md for a program whose RPATH names a libdat2 of its own.

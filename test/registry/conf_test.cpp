@@ -1,5 +1,11 @@
 // The syntax of dat.conf, and where the file is found.
 #include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <fstream>
+#include <iomanip>
+#include <sstream>
 
 #include "dat/conf_file.h"
 #include "test/registry/harness.h"
@@ -110,16 +116,73 @@ TEST(ConfSyntax, Utf16IsRefusedWithTheRemedy) {
   EXPECT_EQ(summaries("\xff\xfe#\0\n\0"s), Lines{"problem: the file is UTF-16; save it as UTF-8"});
 }
 
-TEST(ConfSearch, TakesTheFirstPlaceThatHoldsAFile) {
+// The parameters of each line of that name which is in force, after the index of its file.
+Lines in_force(const dat::ConfFiles& files, const std::string& name) {
+  Lines found;
+  for (size_t i = 0; i < files.size(); ++i)
+    for (const dat::ConfEntry& entry : files[i].entries)
+      if (entry.name == name) found.push_back(std::to_string(i) + ": " + entry.parameters);
+  return found;
+}
+
+TEST(ConfSearch, ReadsEachFileOnceInOrderAndThenTheShippedEntries) {
   const Scratch scratch;
   ASSERT_EQ(mkdir(scratch.path("folder").c_str(), 0700), 0);
-  const Lines paths{scratch.path("missing"), scratch.write("empty", ""), scratch.path("folder"),
-                    scratch.write("first", line("a")), scratch.write("second", line("b"))};
-  const char* places[] = {paths[0].c_str(), paths[1].c_str(), paths[2].c_str(), paths[3].c_str(),
-                          paths[4].c_str()};
-  EXPECT_EQ(dat::read_conf(nullptr, places).entries.at(0).name, "a");
-  EXPECT_EQ(dat::read_conf("", places).path, paths[3]);
-  EXPECT_EQ(dat::read_conf(places[4], places).entries.at(0).name, "b");
+  ASSERT_EQ(symlink("first", scratch.path("link").c_str()), 0);
+  const Lines paths{scratch.path("missing"), scratch.write("empty", ""),
+                    scratch.path("folder"),  scratch.write("first", line("a")),
+                    scratch.path("link"),    scratch.write("second", line("b"))};
+  std::vector<const char*> places;
+  for (const std::string& path : paths) places.push_back(path.c_str());
+  const dat::ConfFiles files = dat::read_conf("", places);
+  ASSERT_EQ(files.size(), 3U);
+  EXPECT_EQ(files[0].path, paths[3]);
+  EXPECT_EQ(in_force(files, "a"), Lines{"0: ib0 0"});
+  EXPECT_EQ(in_force(files, "b"), Lines{"1: ib0 0"});
+  EXPECT_EQ(in_force(files, "ofa-v2-soft"), Lines{"2: lo 0"});
+
+  const dat::ConfFiles overridden = dat::read_conf(places[5], places, places);
+  ASSERT_EQ(overridden.size(), 1U);
+  EXPECT_EQ(in_force(overridden, "b"), Lines{"0: ib0 0"});
+}
+
+TEST(ConfSearch, TheFirstFileThatHasANameKeepsIt) {
+  const Scratch scratch;
+  const Lines paths{
+      scratch.write("own", stub_line("both", "own") + stub_line("both", "spare")),
+      scratch.write("site", stub_line("both", "site", "u2.0 threadsafe default") +
+                                stub_line("ofa-v2-ib0", "site") + stub_line("OpenIB-cma", "site") +
+                                stub_line("ofa-v2-soft", "off", "u2.0 nonthreadsafe nondefault") +
+                                stub_line("ofa-v2-auto", "kernel", "k2.0 nonthreadsafe default") +
+                                "ofa-v2-ib1 u2.0 nonthreadsafe default l d.2.0 \"a slip\n")};
+  const char* places[] = {paths[0].c_str(), paths[1].c_str()};
+  const dat::ConfFiles files = dat::read_conf(nullptr, places);
+  EXPECT_EQ(in_force(files, "both"), (Lines{"0: own", "0: spare"}));
+  EXPECT_EQ(in_force(files, "ofa-v2-ib0"), Lines{"1: site"});
+  EXPECT_EQ(in_force(files, "OpenIB-cma"), Lines{"1: site"});
+  EXPECT_EQ(in_force(files, "ofa-v2-soft"), Lines{"1: off"});
+  EXPECT_EQ(in_force(files, "ofa-v2-auto"), (Lines{"1: kernel", "2: auto 0"}));
+  EXPECT_EQ(in_force(files, "ofa-v2-ib1"), Lines{});
+  ASSERT_EQ(files[1].shadowed.size(), 1U);
+  const dat::ShadowedEntry& hidden = files[1].shadowed[0];
+  EXPECT_EQ(hidden.entry.parameters, "site");
+  EXPECT_EQ(files[hidden.by_file].place(hidden.by_line), paths[0] + ":1");
+}
+
+TEST(ConfSearch, TheFileForDat12GivesAndShadowsOnlyEntriesOfThatVersion) {
+  const Scratch scratch;
+  const std::string for_12 = "u1.2 nonthreadsafe default";
+  const Lines paths{scratch.path("missing"),
+                    scratch.write("first", stub_line("new") + stub_line("OpenIB-cma", "own", for_12) +
+                                               stub_line("ofa-v2-ib0", "own", for_12)),
+                    scratch.write("second", stub_line("unread", "", for_12))};
+  const char* places[] = {paths[0].c_str(), paths[1].c_str(), paths[2].c_str()};
+  const dat::ConfFiles files = dat::read_conf(nullptr, {}, places);
+  ASSERT_EQ(files.size(), 2U);
+  EXPECT_EQ(files[0].origin, dat::ConfOrigin::Dat12);
+  EXPECT_EQ(in_force(files, "new"), Lines{});
+  EXPECT_EQ(in_force(files, "OpenIB-cma"), Lines{"0: own"});
+  EXPECT_EQ(in_force(files, "ofa-v2-ib0"), (Lines{"0: own", "1: ib0 0"}));
 }
 
 TEST(ConfSearch, ABadOverrideIsAnErrorWithNoFallBack) {
@@ -128,20 +191,57 @@ TEST(ConfSearch, ABadOverrideIsAnErrorWithNoFallBack) {
       {"/", "Is a directory"},
       {"/dev/zero", "larger than the limit"}};
   for (const auto& [path, message] : cases) {
-    const dat::ConfFile conf = dat::read_conf(path, {});
+    const dat::ConfFile conf = dat::read_conf(path, {}).at(0);
     EXPECT_TRUE(conf.entries.empty());
     EXPECT_MENTIONS(conf.describe(conf.problems.at(0)), message);
   }
 }
 
 TEST(ConfSearch, WithNoFileTheShippedEntriesApplyHardwareFirst) {
-  const dat::ConfFile conf = dat::read_conf(nullptr, {});
+  const dat::ConfFile conf = dat::read_conf(nullptr, {}).at(0);
   EXPECT_EQ(conf.origin, dat::ConfOrigin::BuiltIn);
   EXPECT_TRUE(conf.problems.empty());
   ASSERT_GT(conf.entries.size(), 3U);
-  EXPECT_EQ(summary(conf.entries.front()), "ofa-v2-auto|2.0|libdaplofa.so.2|auto 0");
+  EXPECT_EQ(summary(conf.entries[0]), "ofa-v2-mlx4_0-1|2.0|libdaploscm.so.2|mlx4_0 1");
+  EXPECT_EQ(summary(conf.entries[1]), "ofa-v2-mlx4_0-2|2.0|libdaploscm.so.2|mlx4_0 2");
+  EXPECT_EQ(summary(conf.entries[2]), "ofa-v2-auto|2.0|libdaplofa.so.2|auto 0");
   EXPECT_EQ(summary(conf.entries.end()[-2]), "ofa-v2-soft|2.0|libdaplsoft.so.2|lo 0");
   EXPECT_EQ(summary(conf.entries.back()), "ofa-v2-soft-tcp|2.0|libdaplsoft.so.2|lo 0 tcp");
+}
+
+// Those files are regular enough for a stream to read, which is a second opinion on the parser.
+Lines entries_by_stream(const std::string& path) {
+  Lines found;
+  std::ifstream file(path);
+  for (std::string text; getline(file, text);) {
+    std::string name, api, unused, library, parameters;
+    std::istringstream(text) >> name >> api >> unused >> unused >> library >> unused >>
+        std::quoted(parameters);
+    if (name.empty() || name[0] == '#') continue;
+    std::ostringstream entry;
+    entry << name << '|' << api.substr(1) << '|' << library << '|' << parameters;
+    found.push_back(entry.str());
+  }
+  return found;
+}
+
+Lines entries_of(const dat::ConfFile& file) {
+  Lines found(file.entries.size());
+  std::ranges::transform(file.entries, found.begin(), summary);
+  return found;
+}
+
+TEST(ConfOfAnEarlierRelease, GivesTheSameEntriesAndEachIsStillShipped) {
+  const Lines shipped = entries_of(dat::read_conf(nullptr, {}).at(0));
+  for (const auto& [path, count] :
+       {std::pair{RELEASES "/0.1.conf", 43U}, std::pair{RELEASES "/0.2.conf", 58U}}) {
+    const Lines expected = entries_by_stream(path);
+    EXPECT_EQ(expected.size(), count);
+    const char* const places[] = {path};
+    EXPECT_EQ(entries_of(dat::read_conf(path, {}).at(0)), expected);
+    EXPECT_EQ(entries_of(dat::read_conf(nullptr, places).at(0)), expected);
+    for (const std::string& entry : expected) EXPECT_EQ(std::ranges::count(shipped, entry), 1) << entry;
+  }
 }
 
 }  // namespace

@@ -46,6 +46,10 @@ std::string stub_line(const std::string& name, const std::string& parameters, co
   return name + ' ' + key + " \"" STUB_LIBRARY "\" dapl.2.0 \"" + parameters + "\" \"\"\n";
 }
 
+std::string soft_line(const std::string& name, const std::string& parameters, const std::string& api) {
+  return name + ' ' + api + " nonthreadsafe default libdaplsoft.so.2 dapl.2.0 \"" + parameters + "\" \"\"\n";
+}
+
 void with_conf(const std::string& text, const std::function<void()>& body) {
   const Scratch scratch;
   const std::string path = scratch.write("dat.conf", text);
@@ -54,7 +58,8 @@ void with_conf(const std::string& text, const std::function<void()>& body) {
   support::check_system_call(child >= 0, "fork");
   if (child == 0) {
     setenv("DAT_OVERRIDE", path.c_str(), 1);
-    for (const char* name : {"DAT_DBG_TYPE", "DAT_DBG_DEST", "DAPL_DBG_TYPE", "SLURM_STEP_NUM_NODES"})
+    for (const char* name :
+         {"DAT_DBG_TYPE", "DAT_DBG_DEST", "DAPL_DBG_TYPE", "DAPL_SOFT_NETDEV", "SLURM_STEP_NUM_NODES"})
       unsetenv(name);
     try {
       body();

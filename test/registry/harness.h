@@ -30,6 +30,10 @@ class Scratch {
 std::string stub_line(const std::string& name, const std::string& parameters = "dev 1",
                       const std::string& key = "u2.0 nonthreadsafe default");
 
+// The same for the software provider.
+std::string soft_line(const std::string& name, const std::string& parameters,
+                      const std::string& api = "u2.0");
+
 // Runs the body in a new process that has this dat.conf. Its failures are the test's.
 void with_conf(const std::string& text, const std::function<void()>& body);
 

@@ -77,7 +77,8 @@ class ShippedConf(unittest.TestCase):
 
         debian = Path(run(SOURCE / "scripts/debian-dapl").strip(), "etc/dat.conf")
         expected = [line for line in entries(debian) if not re.search("mcm|scif|mic0", line)]
-        self.assertEqual(entries(SOURCE / "dat.conf")[1:-2], expected)
+        ours = [line for line in entries(SOURCE / "dat.conf") if not re.match("ofa-v2-(auto|soft)", line)]
+        self.assertEqual(ours, expected)
 
 
 if __name__ == "__main__":

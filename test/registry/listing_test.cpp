@@ -3,7 +3,6 @@
 
 #include <numeric>
 
-#include "dat/conf_file.h"
 #include "dat/dat12_calls.h"
 #include "dat/known_providers.h"
 #include "test/registry/harness.h"
@@ -12,11 +11,6 @@
 namespace {
 
 constexpr char kFor12[] = "u1.2 nonthreadsafe default";
-
-std::string soft_line(const std::string& name, const std::string& parameters,
-                      const std::string& api = "u2.0") {
-  return name + ' ' + api + " nonthreadsafe default libdaplsoft.so.2 dapl.2.0 \"" + parameters + "\" \"\"\n";
-}
 
 std::string absent_hardware(int entries) {
   std::string conf;
@@ -53,6 +47,17 @@ TEST(ShortListing, KeepsTheEntriesThatOpenInFileOrderAndLeavesNoneOpen) {
     stub_history();
     EXPECT_EQ(listing(15).size(), 15U);
     EXPECT_EQ(stub_history(), Lines{}) << "with room for all, nothing is tried";
+  });
+}
+
+TEST(ShortListing, AsksOurProvidersWithoutOpeningAnAdapter) {
+  with_conf(soft_line("absent", "nosuch0 0") + soft_line("soft", "lo 0"), [] {
+    setenv("DAPL_DBG_TYPE", "0x20", 1);
+    const support::Capture errors(STDERR_FILENO);
+    EXPECT_EQ(listing(1), Lines{"soft"});
+    EXPECT_EQ(errors.text().find("opened soft"), std::string::npos);
+    must_open("soft");
+    EXPECT_MENTIONS(errors.text(), "opened soft");
   });
 }
 
@@ -116,20 +121,15 @@ TEST(AJobAcrossHosts, IsWhatSlurmSaysUnlessALauncherCountsRanks) {
   });
 }
 
-TEST(AnEntryThatTheJobNames, IsExplainedByDefaultWhenItFailsToOpen) {
-  with_conf(absent_hardware(2), [] {
-    const auto said_on_opening = [](const char* name) {
-      const support::Capture errors(STDERR_FILENO);
-      try_open(name);
-      return errors.text();
-    };
-    setenv("MV2_COMM_WORLD_SIZE", "2", 1);
-    EXPECT_MENTIONS(said_on_opening("ofa-v2-ib0"), "has no entry of that name");
-    setenv("MV2_DAPL_PROVIDER", "absent1", 1);
-    EXPECT_MENTIONS(said_on_opening("absent1"), "\"datinfo absent1\" gives the cause");
-    EXPECT_EQ(said_on_opening("absent0") + said_on_opening("ofa-v2-ib0"), "");
-    setenv("DAT_DBG_TYPE", "0", 1);
-    EXPECT_EQ(said_on_opening("absent1"), "");
+TEST(AJobAcrossHosts, SeesTheSoftwareEntriesOnceTheyAreMovedOffLoopback) {
+  with_conf(soft_and_twin() + stub_line("other", "lo 0"), [] {
+    setenv("SLURM_STEP_NUM_NODES", "2", 1);
+    for (const char* still_loopback : {"", "lo", "127.0.0.2"}) {
+      setenv("DAPL_SOFT_NETDEV", still_loopback, 1);
+      EXPECT_EQ(listing(8), Lines{});
+    }
+    setenv("DAPL_SOFT_NETDEV", "eth0", 1);
+    EXPECT_EQ(listing(8), (Lines{"soft", "soft-tcp"}));
   });
 }
 
@@ -161,18 +161,6 @@ TEST(Dat12Entries, OpenOnlyFor12ProgramsAndNeverLoadA12Library) {
               MUST(open_as_12("both"));
               EXPECT_EQ(stub_history(), (Lines{"init both second", "open both"}));
             });
-}
-
-TEST(Dat12Entries, AreAllThatIsTakenFromTheirOwnFile) {
-  const Scratch scratch;
-  const Lines paths{scratch.path("missing"),
-                    scratch.write("own", stub_line("new") + stub_line("old", "", kFor12))};
-  const char* places[] = {paths[0].c_str(), paths[1].c_str()};
-  const dat::ConfFile conf = dat::read_dat12_conf(nullptr, places);
-  ASSERT_EQ(conf.entries.size(), 1U);
-  EXPECT_EQ(conf.entries[0].name, "old");
-  EXPECT_EQ(conf.path, paths[1]);
-  EXPECT_EQ(dat::read_dat12_conf("an override", places).path, "");
 }
 
 }  // namespace

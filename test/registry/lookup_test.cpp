@@ -150,6 +150,16 @@ TEST(BadLines, AreReportedOnceOnStandardErrorAndTheirNeighboursOpen) {
             });
 }
 
+TEST(BadLines, AreTheCauseWhenTheirNameIsOpened) {
+  with_conf("slip u2.0 threadsafe default l d.2.0 ib0 0 \"\"\n", [] {
+    setenv("DAPL_DBG_TYPE", "1", 1);
+    const support::Capture errors(STDERR_FILENO);
+    EXPECT_REFUSED(try_open("slip").status, DAT_PROVIDER_NOT_FOUND, DAT_NAME_NOT_REGISTERED);
+    EXPECT_MENTIONS(errors.text(),
+                    std::string("cannot open slip: ") + getenv("DAT_OVERRIDE") + ":1: expected 8");
+  });
+}
+
 TEST(BadLines, DoNotFloodTheLog) {
   std::string prose;
   for (int i = 0; i < 1000; ++i) prose += "not an entry\n";

@@ -4,8 +4,9 @@ stub_provider = shared_module('stub_provider', 'stub_provider.cpp',
 test('registry',
   executable('registry_test',
     'conf_test.cpp', 'dispatch_test.cpp', 'harness.cpp', 'lifetime_test.cpp', 'listing_test.cpp',
-    'lookup_test.cpp',
-    cpp_args: '-DSTUB_LIBRARY="@0@"'.format(stub_provider.full_path()),
+    'lookup_test.cpp', 'open_failure_test.cpp',
+    cpp_args: ['-DSTUB_LIBRARY="@0@"'.format(stub_provider.full_path()),
+      '-DRELEASES="@0@"'.format(meson.current_source_dir() / 'releases')],
     dependencies: [test_support, dat_conf, dl], export_dynamic: true, override_options: test_options),
   depends: [stub_provider, libdaplsoft], protocol: 'gtest', suite: 'host', timeout: 300)
 

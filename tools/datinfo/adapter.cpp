@@ -29,8 +29,7 @@ std::string guess_cause(DAT_RETURN status) {
 
 // An adapter that was opened for DAT 1.2 takes the calls of 2.0 all the same: only libdat.so.1 translates.
 DAT_RETURN open_entry(std::string name, DAT_EVD_HANDLE* async_evd, DAT_IA_HANDLE* ia) {
-  const auto is_for_dat12 = [&](const AdapterName& entry) { return entry.name == name && entry.dat12_only; };
-  if (dat12_open_function() && std::ranges::any_of(Configuration().names(), is_for_dat12))
+  if (const auto entry = Configuration().find(name); dat12_open_function() && entry && entry->dat12_only)
     return dat12_open_function()(name.data(), 8, async_evd, ia, 1, 2, DAT_FALSE);
   return dat_ia_open(name.data(), 8, async_evd, ia);
 }
@@ -172,12 +171,21 @@ std::string Adapter::attribute(const char* name) const {
 
 void note_path(const Adapter& adapter, const Note& note) {
   note({"path", "address", address_text(adapter.limits.ia_address_ptr)});
+  for (const auto& [name, attribute] :
+       {std::pair{"chosen", "DAT_AUTO_CHOSEN"}, std::pair{"passed_over", "DAT_AUTO_PASSED_OVER"}})
+    if (const std::string value = adapter.attribute(attribute); !value.empty()) note({"path", name, value});
   if (adapter.is_software()) return;
   for (const auto& [name, attribute] :
        {std::pair{"provider", "DAT_IB_PROVIDER_NAME"}, std::pair{"device", "DAT_IB_DEVICE_NAME"},
         std::pair{"port", "DAT_IB_PORT_NUMBER"}, std::pair{"gid", "DAT_IB_GID"},
         std::pair{"mtu", "DAT_IB_TRANSPORT_MTU"}})
     if (const std::string value = adapter.attribute(attribute); !value.empty()) note({"path", name, value});
+}
+
+std::string describe_choice(const Outcome& probed) {
+  const std::string chosen = probed.value("DAT_AUTO_CHOSEN");
+  if (chosen.empty()) return {};
+  return fmt::format("auto chose {} and passed over {}", chosen, probed.value("DAT_AUTO_PASSED_OVER"));
 }
 
 void probe(const std::string& name, const Note& note) {

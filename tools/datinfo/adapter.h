@@ -43,6 +43,9 @@ class Adapter {
 // Opens the adapter, notes its attributes, and registers some memory as any real program would.
 void probe(const std::string& name, const Note& note);
 
+// Which interface a probed entry chose by itself, and which others it could have. Empty if it had no choice.
+std::string describe_choice(const Outcome& probed);
+
 // Notes the address that the adapter has chosen, and on hardware the device, port, GID and MTU.
 void note_path(const Adapter& adapter, const Note& note);
 

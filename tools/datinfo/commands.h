@@ -2,7 +2,9 @@
 #pragma once
 
 #include <chrono>
+#include <cstdint>
 #include <string>
+#include <vector>
 
 namespace datinfo {
 
@@ -12,6 +14,10 @@ struct Options {
   bool json = false;
   bool verbose = false;
   std::chrono::duration<double> timeout{20};
+  // The least locked-memory limit, in bytes, under which a host is fit for a job on RDMA hardware.
+  uint64_t locked_memory = 1 << 30;
+  // For --conf: NAME=TARGET for each name that is to lead elsewhere.
+  std::vector<std::string> points;
 
   // For a check between two hosts: one listens, and the other names it.
   bool listen = false;

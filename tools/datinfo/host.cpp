@@ -1,6 +1,8 @@
 #include "tools/datinfo/host.h"
 
+#include <fmt/format.h>
 #include <glob.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
 
 #include <algorithm>
@@ -65,6 +67,21 @@ std::optional<uint64_t> locked_memory_limit() {
   rlimit limit{};
   if (getrlimit(RLIMIT_MEMLOCK, &limit) != 0 || limit.rlim_cur == RLIM_INFINITY) return std::nullopt;
   return limit.rlim_cur;
+}
+
+std::optional<std::string> locked_memory_shortage(uint64_t needed) {
+  const std::optional<uint64_t> limit = locked_memory_limit();
+  if (!limit || *limit >= needed) return std::nullopt;
+  return fmt::format(
+      "the locked-memory limit of {} KiB is too low for a job, which is taken to need {} MiB; {}",
+      *limit >> 10, needed >> 20, kLockedMemoryRemedy);
+}
+
+// The kernel judges this mapping as it does a registration. Pages that cannot be read take no memory.
+bool may_exceed_locked_memory_limit() {
+  const size_t length = locked_memory_limit().value_or(0) + (1 << 20);
+  void* start = mmap(nullptr, length, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_LOCKED, -1, 0);
+  return start != MAP_FAILED && munmap(start, length) == 0;
 }
 
 }  // namespace datinfo

@@ -23,6 +23,12 @@ std::vector<RdmaPort> rdma_ports();
 // In bytes; none if unlimited.
 std::optional<uint64_t> locked_memory_limit();
 
+// "CAUSE; REMEDY" if the limit is below this many bytes.
+std::optional<std::string> locked_memory_shortage(uint64_t needed);
+
+// Whether the kernel lets this process lock more than its limit, as it does root outside a container.
+bool may_exceed_locked_memory_limit();
+
 inline constexpr char kLockedMemoryRemedy[] =
     "set memlock to unlimited in /etc/security/limits.conf, or LimitMEMLOCK for the job's service";
 

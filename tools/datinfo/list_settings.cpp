@@ -1,6 +1,5 @@
 // "datinfo --env".
 #include <fmt/format.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <cstdlib>
@@ -9,6 +8,7 @@
 #include "dat/conf_parser.h"
 #include "tools/datinfo/commands.h"
 #include "tools/datinfo/json.h"
+#include "tools/datinfo/variables.h"
 
 namespace datinfo {
 namespace {
@@ -17,19 +17,6 @@ using dapl::kSettings;
 using dapl::SettingRow;
 
 const char* value_of(const SettingRow& row) { return getenv(std::string(row.name).c_str()); }
-
-// Variables that look like ours but that nothing reads: usually misspelt.
-std::vector<std::string> unknown_variables() {
-  std::vector<std::string> names;
-  for (char** variable = environ; *variable; ++variable) {
-    const std::string_view assignment = *variable;
-    const std::string_view name = assignment.substr(0, assignment.find('='));
-    if ((name.starts_with("DAT_") || name.starts_with("DAPL_")) &&
-        std::ranges::find(kSettings, name, &SettingRow::name) == std::end(kSettings))
-      names.push_back(dat::printable(name));
-  }
-  return names;
-}
 
 const char* kind_name(SettingRow::Kind kind) {
   return kind == SettingRow::Kind::Number ? "number" : kind == SettingRow::Kind::Text ? "text" : "ignored";
@@ -66,8 +53,7 @@ ExitStatus list_settings(const Options& options) {
     print_document({{"settings", rows}, {"unknown", unknown_variables()}});
   } else {
     std::ranges::for_each(kSettings, print_row);
-    for (const std::string& name : unknown_variables())
-      fmt::print("warning: {} is set, but is not a setting; check its spelling\n", name);
+    for (const std::string& warning : spelling_warnings()) fmt::print("warning: {}\n", warning);
   }
   return Healthy;
 }

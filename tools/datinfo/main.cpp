@@ -32,7 +32,18 @@ int run(int argc, char** argv) {
       ->type_name("NUMBER")
       ->needs(check)
       ->check(CLI::Range(1, 64535).description(""));
-  auto* conf = app.add_flag("--conf")->description("Print a dat.conf for this host");
+  auto* conf =
+      app.add_flag("--conf")->description("Print a dat.conf: the present entries, and more for this host");
+  app.add_option("--point", options.points,
+                 "With --conf: make NAME lead to DEVICE:PORT, an interface or an entry")
+      ->type_name("NAME=TARGET")
+      ->allow_extra_args(false)
+      ->needs(conf);
+  uint64_t locked_mib = options.locked_memory >> 20;
+  app.add_option("--locked-memory", locked_mib,
+                 "What a job on RDMA hardware must be able to lock (default 1024)")
+      ->type_name("MIB")
+      ->check(CLI::Range(0, INT32_MAX).description(""));
   auto* env = app.add_flag("--env")->description("List every setting with its default and current value");
   int process = 0;
   auto* pid = app.add_option("--pid", process, "Show what a running process's connections are doing")
@@ -60,6 +71,7 @@ int run(int argc, char** argv) {
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? Healthy : BadUsage;
   }
+  options.locked_memory = locked_mib << 20;
   options.timeout = std::chrono::duration<double>(seconds);
   options.watch = std::chrono::duration<double>(watch_seconds);
   if (*pid) return show_process(process, options);

@@ -1,7 +1,6 @@
 // "datinfo" with no arguments: every entry of dat.conf, usable or why not.
 #include <fmt/format.h>
 #include <fmt/ranges.h>
-#include <unistd.h>
 
 #include <algorithm>
 
@@ -10,6 +9,7 @@
 #include "tools/datinfo/configuration.h"
 #include "tools/datinfo/host.h"
 #include "tools/datinfo/registry_library.h"
+#include "tools/datinfo/variables.h"
 #include "tools/datinfo/verdict.h"
 
 namespace datinfo {
@@ -28,7 +28,7 @@ bool lacks_hardware(const Outcome& outcome) {
          DAT_GET_SUBTYPE(outcome.status) == DAT_RESOURCE_DEVICE;
 }
 
-void judge(Survey& survey) {
+void judge(Survey& survey, const Options& options) {
   bool any_usable = false;
   bool hardware_usable = false;
   for (size_t i = 0; i < survey.adapters.size(); ++i) {
@@ -42,11 +42,10 @@ void judge(Survey& survey) {
   if (!any_usable || hardware_unused)
     survey.warnings.push_back(fmt::format("no entry {}; \"datinfo --conf\" writes a dat.conf for this host",
                                           any_usable ? "reaches this host's RDMA hardware" : "is usable"));
-  constexpr uint64_t kEnoughForMpi = 1 << 30;
-  if (const auto limit = locked_memory_limit();
-      hardware_usable && limit && *limit < kEnoughForMpi && geteuid() != 0)
-    survey.warnings.push_back(fmt::format("the locked-memory limit of {} KiB is low for MPI; {}",
-                                          *limit >> 10, kLockedMemoryRemedy));
+  if (const auto shortage = locked_memory_shortage(options.locked_memory);
+      hardware_usable && shortage && !may_exceed_locked_memory_limit())
+    survey.warnings.push_back(*shortage);
+  for (const std::string& warning : spelling_warnings()) survey.warnings.push_back(warning);
 }
 
 Survey take_survey(const Options& options) {
@@ -54,8 +53,15 @@ Survey take_survey(const Options& options) {
   std::vector<std::string> names(survey.adapters.size());
   std::ranges::transform(survey.adapters, names.begin(), &AdapterName::name);
   survey.outcomes = run_trials(names, probe, options.timeout);
-  judge(survey);
+  judge(survey, options);
   return survey;
+}
+
+// The path of the first file of one of these origins, or null.
+Json first_path(const Survey& survey, std::initializer_list<dat::ConfOrigin> origins) {
+  for (const dat::ConfFile& file : survey.files)
+    if (std::ranges::find(origins, file.origin) != origins.end()) return file.path;
+  return {};
 }
 
 void print_json(const Survey& survey) {
@@ -72,28 +78,37 @@ void print_json(const Survey& survey) {
     entries.push_back(verdict_json(survey.adapters[i].name, outcome));
     entries.back()["address"] = outcome.facts.empty() ? Json() : Json(outcome.value("address"));
     entries.back()["dat12_only"] = survey.adapters[i].dat12_only;
+    entries.back()["source"] = survey.place_json(survey.adapters[i].file, survey.adapters[i].line);
+    if (const std::string chosen = outcome.value("DAT_AUTO_CHOSEN"); !chosen.empty())
+      entries.back().update({{"chosen", chosen}, {"passed_over", outcome.value("DAT_AUTO_PASSED_OVER")}});
   }
-  const bool built_in = survey.conf.origin == dat::ConfOrigin::BuiltIn;
-  print_document({{"conf", built_in ? Json() : Json(survey.conf.path)},
-                  {"dat12_conf", survey.dat12_conf.path.empty() ? Json() : Json(survey.dat12_conf.path)},
+  Json files = Json::array();
+  Json shadowed = Json::array();
+  for (size_t i = 0; i < survey.files.size(); ++i) {
+    if (survey.files[i].origin != dat::ConfOrigin::BuiltIn) files.push_back(survey.files[i].path);
+    for (const dat::ShadowedEntry& hidden : survey.files[i].shadowed)
+      shadowed.push_back({{"name", hidden.entry.name},
+                          {"source", survey.place_json(i, hidden.entry.line)},
+                          {"by", survey.place_json(hidden.by_file, hidden.by_line)}});
+  }
+  print_document({{"conf", first_path(survey, {dat::ConfOrigin::Override, dat::ConfOrigin::Search})},
+                  {"dat12_conf", first_path(survey, {dat::ConfOrigin::Dat12})},
+                  {"files", files},
                   {"library", registry_path()},
                   {"rdma_ports", ports},
                   {"entries", entries},
+                  {"shadowed", shadowed},
                   {"warnings", survey.warnings},
                   {"exit_status", survey.status}});
 }
 
 void print_host(const Survey& survey) {
-  fmt::print("Configuration: {}{}\n", survey.conf.path,
-             survey.conf.origin == dat::ConfOrigin::Override ? " (from DAT_OVERRIDE)" : "");
-  if (!survey.dat12_conf.path.empty()) fmt::print("For DAT 1.2:   {}\n", survey.dat12_conf.path);
   fmt::print("Library:       {}\n", registry_path());
   if (survey.ports.empty()) fmt::print("RDMA ports:    none\n");
   for (const RdmaPort& port : survey.ports)
     fmt::print("RDMA port:     {} {}, {}, {}, interface {}\n", port.device, port.number, port.link_layer,
                port.state,
                port.interfaces.empty() ? "none" : fmt::to_string(fmt::join(port.interfaces, " ")));
-  fmt::print("\n");
 }
 
 std::string label(const std::vector<std::string>& names) {
@@ -102,10 +117,11 @@ std::string label(const std::vector<std::string>& names) {
 }
 
 // Unless verbose, entries for absent hardware share one line, and so do entries that fail for the same cause.
-void print_entries(const Survey& survey, bool verbose) {
+void print_entries(const Survey& survey, size_t file, bool verbose) {
   std::vector<std::pair<std::vector<std::string>, const Outcome*>> rows;
   std::vector<std::string> absent;
   for (size_t i = 0; i < survey.adapters.size(); ++i) {
+    if (survey.adapters[i].file != file) continue;
     const Outcome& outcome = survey.outcomes[i];
     const bool folds = !verbose && !outcome.succeeded();
     const auto same =
@@ -126,6 +142,8 @@ void print_entries(const Survey& survey, bool verbose) {
       fmt::print("usable{}, address {}\n",
                  outcome->value("dapl_version_major") == "1" ? " by DAT 1.2 programs" : "",
                  outcome->value("address"));
+      if (const std::string choice = describe_choice(*outcome); !choice.empty())
+        fmt::print("    {}\n", choice);
     } else {
       print_cause(*outcome);
     }
@@ -136,6 +154,37 @@ void print_entries(const Survey& survey, bool verbose) {
                width);
 }
 
+bool means_the_same(const dat::ConfEntry& a, const dat::ConfEntry& b) {
+  return a.enabled() == b.enabled() && a.major == b.major && a.library == b.library &&
+         a.parameters == b.parameters;
+}
+
+// Unless verbose, those that say the same as the entry in force share one line.
+void print_shadowed(const Survey& survey, const dat::ConfFile& file, bool verbose) {
+  std::vector<std::string> repeated;
+  for (const dat::ShadowedEntry& hidden : file.shadowed) {
+    const dat::ConfFile& winner = survey.files[hidden.by_file];
+    const auto in_force = std::ranges::find(winner.entries, hidden.by_line, &dat::ConfEntry::line);
+    if (!verbose && in_force != winner.entries.end() && means_the_same(*in_force, hidden.entry)) {
+      repeated.push_back(hidden.entry.name);
+    } else {
+      fmt::print("shadowed: {} (line {}, \"{}\"), by {}\n", dat::printable(hidden.entry.name),
+                 hidden.entry.line, dat::printable(hidden.entry.parameters), winner.place(hidden.by_line));
+    }
+  }
+  if (!repeated.empty()) fmt::print("shadowed: {}, by entries that say the same\n", label(repeated));
+}
+
+void print_file(const Survey& survey, size_t index, bool verbose) {
+  const dat::ConfFile& file = survey.files[index];
+  fmt::print("\nConfiguration: {}{}\n", file.path,
+             file.origin == dat::ConfOrigin::Override ? " (from DAT_OVERRIDE)"
+             : file.origin == dat::ConfOrigin::Dat12  ? " (for DAT 1.2)"
+                                                      : "");
+  print_entries(survey, index, verbose);
+  print_shadowed(survey, file, verbose);
+}
+
 }  // namespace
 
 ExitStatus survey_entries(const Options& options) {
@@ -144,7 +193,7 @@ ExitStatus survey_entries(const Options& options) {
     print_json(survey);
   } else {
     print_host(survey);
-    print_entries(survey, options.verbose);
+    for (size_t i = 0; i < survey.files.size(); ++i) print_file(survey, i, options.verbose);
     for (const std::string& warning : survey.warnings) fmt::print("warning: {}\n", warning);
   }
   return survey.status;

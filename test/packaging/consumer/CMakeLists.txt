@@ -3,3 +3,8 @@ project(consumer C)
 find_package(dat2 ${WANTED} REQUIRED)
 add_executable(open_adapter ../open_adapter.c)
 target_link_libraries(open_adapter dat2::dat2)
+
+find_package(dat 1.2 REQUIRED)
+add_executable(open_adapter_1_2 ../open_adapter.c)
+target_compile_definitions(open_adapter_1_2 PRIVATE FOR_DAT_1_2)
+target_link_libraries(open_adapter_1_2 dat::dat)
