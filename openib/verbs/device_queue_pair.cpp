@@ -57,8 +57,6 @@ Arrival arrival_of(const ibv_wc& completion, const Port& port) {
 }
 
 unsigned standing_flags(const Port& port, bool datagram) {
-  // siw lets a send or a write complete before an earlier read, unless it is fenced.
-  if (port.driver().soft_iwarp) return IBV_SEND_SIGNALED | IBV_SEND_FENCE;
   return port.is_iwarp() || datagram || !port.driver().names_failed_request ? IBV_SEND_SIGNALED : 0;
 }
 

@@ -47,8 +47,18 @@ class ThrottledQueue {
     return limit_ == 0;
   }
 
-  // A request that `waits_for_all` is issued only when the device holds no other. False if memory has run
-  // out.
+  // Keeps later requests in the backlog until those in the device have completed. The last must be signalled.
+  void pause() noexcept {
+    paused_ = true;
+    adjust_limit();
+  }
+  void resume_if_empty() noexcept {
+    if (in_device_ == 0) paused_ = false;
+    adjust_limit();
+  }
+
+  // A request that `waits_for_all` is issued only when every signalled one has completed. False if memory has
+  // run out.
   [[gnu::noinline]] bool hold(const WorkRequest& request, Dependencies dependencies = {},
                               bool waits_for_all = false) noexcept {
     if (stopped_) return true;
@@ -67,9 +77,12 @@ class ThrottledQueue {
 
   // `issue` hands a request to the device, and returns an errno. So does this, or ESTALE if a request's
   // dependency has gone; the queue has then stopped, since nothing may overtake that request.
+  // `unsignalled` counts the requests behind the last signalled one, and `issue` keeps it up to date.
   template <class Issue>
-  int issue_backlog(Issue issue) noexcept {
-    while (has_backlog() && in_device_ < (backlog_.front().waits_for_all ? 1 : depth_)) {
+  int issue_backlog(Issue issue, const uint32_t& unsignalled = 0) noexcept {
+    resume_if_empty();
+    while (has_backlog() && !paused_ &&
+           in_device_ < (backlog_.front().waits_for_all ? unsignalled + 1 : depth_)) {
       if (const int error = issue_held(backlog_.front(), issue)) {
         stop();
         return error;
@@ -109,12 +122,13 @@ class ThrottledQueue {
     return issue(held.request);
   }
 
-  void adjust_limit() noexcept { limit_ = stopped_ || has_backlog() ? 0 : depth_; }
+  void adjust_limit() noexcept { limit_ = stopped_ || paused_ || has_backlog() ? 0 : depth_; }
 
   uint32_t in_device_ = 0;
   uint32_t limit_ = 0;  // the depth, or 0 while new requests must not go straight to the device
   uint32_t depth_ = 0;
   bool stopped_ = false;
+  bool paused_ = false;
   std::list<Held> backlog_;
 };
 

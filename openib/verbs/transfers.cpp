@@ -72,6 +72,9 @@ inline int DeviceQueuePair::issue(ibv_send_wr& request) const noexcept {
 // of a type 2 window is ours to update.
 int DeviceQueuePair::issue_any(ibv_send_wr& request) noexcept {
   count_in(request, WorkId(request.wr_id).kind());
+  // siw lets a later request complete before a read. Its own fence is no remedy: while it holds a request
+  // back it answers none of the peer's reads, so two ends that both read would wait for each other.
+  if (request.opcode == IBV_WR_RDMA_READ && setting_.port.driver().soft_iwarp) requests_.pause();
   if (request.opcode != IBV_WR_BIND_MW) return issue(request);
   ibv_mw* window = request.bind_mw.mw;
   if (window->type == IBV_MW_TYPE_1) {
@@ -112,16 +115,18 @@ int DeviceQueuePair::issue_any(ibv_send_wr& request) noexcept {
                                                           Dependencies dependencies) noexcept {
   const Port& port = setting_.port;
   const bool fenced = (flags & DAT_COMPLETION_BARRIER_FENCE_FLAG) != 0 && allowed != kDatagramFlags;
+  // On some devices the backlog is the fence. cxgb4 fences only sends, and siw refuses to fence a read. After
+  // a retry, soft-RoCE's fence waits for the reads behind it too, and so for ever.
+  const bool waits_for_all = fenced && (port.is_iwarp() || port.driver().soft_roce);
   if (fenced) {
     // An earlier read may not yet have filled the buffer, so it must not be copied now.
     request_.send_flags &= ~IBV_SEND_INLINE;
-    // cxgb4 fences only sends, and siw refuses to fence a read, so on iWARP the backlog is the fence.
-    if (!port.is_iwarp()) request_.send_flags |= IBV_SEND_FENCE;
+    if (!waits_for_all) request_.send_flags |= IBV_SEND_FENCE;
   }
 
   request_.wr_id = WorkId(nullptr, kind).value();
-  const bool waits_for_all = fenced && port.is_iwarp();
-  if (!requests_.has_room() || (waits_for_all && requests_.in_device() != 0))
+  requests_.resume_if_empty();
+  if (!requests_.has_room() || (waits_for_all && requests_.in_device() != unsignalled_))
     return held(requests_.hold(request_, dependencies, waits_for_all));
   const int result = issue_any(request_);
   return result_of_post(result == 0 ? 0 : withdraw(request_, result));
@@ -203,7 +208,13 @@ DAT_RETURN DeviceQueuePair::post(const Request& request) noexcept {
       break;
     }
   }
-  return submit(request.flags, request.length, allowed, dependencies);
+  uint32_t flags = request.flags;
+  if (allowed == kReadFlags) {
+    // A fence in the backlog must see every read complete, and on siw a read must pass through issue_any().
+    if (setting_.port.driver().soft_roce) flags &= ~DAT_COMPLETION_SUPPRESS_FLAG;
+    if (setting_.port.driver().soft_iwarp) flags |= DAT_COMPLETION_BARRIER_FENCE_FLAG;
+  }
+  return submit(flags, request.length, allowed, dependencies);
 }
 
 // ---- Backlogs and refusals ----
@@ -217,10 +228,12 @@ DAT_RETURN DeviceQueuePair::post(const Request& request) noexcept {
   const auto backlogs = [this] { return std::pair(requests_.has_backlog(), receives_.has_backlog()); };
   const auto before = backlogs();
   // A refusal that the consumer need not hear of still ends the backlog.
-  int error = requests_.issue_backlog([this](ibv_send_wr& request) {
-    const int result = issue_any(request);
-    return result == 0 ? 0 : std::max(withdraw(request, result), 1);
-  });
+  int error = requests_.issue_backlog(
+      [this](ibv_send_wr& request) {
+        const int result = issue_any(request);
+        return result == 0 ? 0 : std::max(withdraw(request, result), 1);
+      },
+      unsignalled_);
   if (error == 0) {
     error = receives_.issue_backlog([this](ibv_recv_wr& request) {
       const int result = issue(request);
