@@ -117,10 +117,11 @@ inline constexpr SettingRow kSettings[] = {
     SettingRow::ignored("DAPL_NETWORK_TRESHOLD", "ucm", "The defaults do not depend on the size of the job"),
 
     // The software provider
-    SettingRow::number("DAPL_SOFT_CROSS_COPY", "soft", 1, 0, 1,
-        "0 forbids process_vm_readv on this process's connections; the rings then carry everything"),
+    SettingRow::text("DAPL_SOFT_NETDEV", "soft",
+        "Moves the software entries that are on loopback to this interface, address or subnet, or to auto, for a job across hosts"),
     SettingRow::number("DAPL_SOFT_SILENCE_S", "soft", 30, 1, 86400,
         "Seconds after which a TCP peer that answers nothing is reported as lost"),
+    SettingRow::ignored("DAPL_SOFT_CROSS_COPY", "soft", "Nothing is copied across processes"),
 };
 // clang-format on
 

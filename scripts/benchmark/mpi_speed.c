@@ -13,6 +13,7 @@ static char* outgoing;
 static char* incoming;
 static MPI_Win window;
 static MPI_Group other_rank;
+static double computing; /* seconds in each round, which the measure leaves out */
 
 static void ping_pong(int size, int round) {
   for (int turn = 0; turn < 2; turn++) {
@@ -61,18 +62,57 @@ static void get_epochs(int size, int round) {
   }
 }
 
+static void compute(double seconds) {
+  for (const double end = MPI_Wtime() + seconds; MPI_Wtime() < end;) continue;
+}
+
+/* One step of a solver: it starts a halo exchange, computes, finishes the exchange, and sums a residual. */
+static void solver_step(int size, int round, int tests) {
+  MPI_Request requests[4];
+  memset(outgoing, round, 2 * (size_t)size);
+  for (size_t i = 0; i < 2; i++)
+    MPI_Irecv(incoming + i * size, size, MPI_BYTE, !rank, 3 + (int)i, MPI_COMM_WORLD, &requests[i]);
+  for (size_t i = 0; i < 2; i++)
+    MPI_Isend(outgoing + i * size, size, MPI_BYTE, !rank, 3 + (int)i, MPI_COMM_WORLD, &requests[2 + i]);
+  compute(computing / (tests + 1));
+  for (int i = 0; i < tests; i++) {
+    int done = 0;
+    MPI_Test(&requests[0], &done, MPI_STATUS_IGNORE);
+    compute(computing / (tests + 1));
+  }
+  MPI_Waitall(4, requests, MPI_STATUSES_IGNORE);
+  for (int i = 0; i < 2 * size; i += kCacheLine) {
+    if (incoming[i] != (char)round) MPI_Abort(MPI_COMM_WORLD, EXIT_FAILURE);
+  }
+  double residual = round;
+  double sum = 0;
+  MPI_Allreduce(&residual, &sum, 1, MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD);
+}
+
+static void halo(int size, int round) { solver_step(size, round, 0); }
+static void halo_with_test(int size, int round) { solver_step(size, round, 1); }
+
 struct Measure {
   const char* name;
   void (*round)(int size, int round);
   int size;
   int rounds;   /* in a batch */
   int messages; /* in a round */
+  int computing_us;
 };
 
 static const struct Measure kMeasures[] = {
-    {"latency-8", ping_pong, 8, 2000, 2},         {"latency-4k", ping_pong, 4 << 10, 1000, 2},
-    {"latency-64k", ping_pong, 64 << 10, 200, 2}, {"latency-1m", ping_pong, kLargest, 30, 2},
-    {"burst-8", burst, 8, 100, kBurst},           {"get-epoch", get_epochs, 8, 50, 2},
+    {"latency-8", ping_pong, 8, 2000, 2, 0},
+    {"latency-4k", ping_pong, 4 << 10, 1000, 2, 0},
+    {"latency-64k", ping_pong, 64 << 10, 200, 2, 0},
+    {"latency-1m", ping_pong, kLargest, 30, 2, 0},
+    {"burst-8", burst, 8, 100, kBurst, 0},
+    {"halo-1k-100us", halo, 1 << 10, 200, 1, 100},
+    {"halo-32k-100us", halo, 32 << 10, 200, 1, 100},
+    {"halo-1k-1ms", halo, 1 << 10, 40, 1, 1000},
+    {"halo-32k-1ms", halo, 32 << 10, 40, 1, 1000},
+    {"halo-test-1k-1ms", halo_with_test, 1 << 10, 40, 1, 1000},
+    {"get-epoch", get_epochs, 8, 50, 2, 0},
 };
 
 static int ascending(const void* first, const void* second) {
@@ -84,6 +124,7 @@ static int ascending(const void* first, const void* second) {
 /* The median of the batches. */
 static double microseconds_of(const struct Measure* measure) {
   double seconds[kBatches];
+  computing = measure->computing_us / 1e6;
   for (int batch = 0; batch < kBatches; batch++) {
     MPI_Barrier(MPI_COMM_WORLD);
     const double start = MPI_Wtime();
@@ -91,7 +132,7 @@ static double microseconds_of(const struct Measure* measure) {
     seconds[batch] = MPI_Wtime() - start;
   }
   qsort(seconds, kBatches, sizeof *seconds, ascending);
-  return seconds[kBatches / 2] / measure->rounds / measure->messages * 1e6;
+  return (seconds[kBatches / 2] / measure->rounds - computing) / measure->messages * 1e6;
 }
 
 static void run(const struct Measure* measure) {

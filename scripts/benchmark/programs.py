@@ -38,10 +38,6 @@ class Machine:
             raise BenchError(f"{self.build / name} is missing; build the project with its tests")
         return str(self.build / name)
 
-    def on_library(self, copy_refused: bool) -> list[str]:
-        """What a command begins with to run on this build."""
-        return ([self.built("test/cost/refuse-process-copy")] if copy_refused else []) + [self.built("run")]
-
     @functools.cached_property
     def peer_prefix(self) -> pathlib.Path:
         fetch = ["bash", "-c", '. "$0" && conda_packages ucx=1.22 openmpi=5 libfabric=2']
@@ -74,12 +70,11 @@ class Datperf:
     adapter: str
     arguments: str
     one_cpu: bool = False
-    copy_refused: bool = False
 
     def run(self, machine: Machine) -> dict[str, float]:
         cpus = f"{machine.client_cpu},{machine.client_cpu if self.one_cpu else machine.server_cpu}"
         rows = json.loads(_output([
-            *machine.on_library(self.copy_refused), machine.built("tools/datperf/datperf"), self.adapter,
+            machine.built("run"), machine.built("tools/datperf/datperf"), self.adapter,
             "--json", "--cpus", cpus, *self.arguments.split()]))
         # The idle test has a row for each state, of which the worse counts.
         figures = {key: max(row[key] for row in rows) for key in rows[0]}
@@ -92,14 +87,14 @@ class Datperf:
 class Mvapich2:
     adapter: str
     measures: tuple[str, ...]
-    copy_refused: bool = False
 
     def run(self, machine: Machine) -> dict[str, float]:
         assert machine.mvapich2
         program = _compile_mpi_speed(machine, machine.mvapich2, "mvapich2")
-        settings = ["MV2_ENABLE_AFFINITY=0", f"MV2_DAPL_PROVIDER={self.adapter or SHARED_MEMORY}",
+        settings = ["MV2_ENABLE_AFFINITY=0", "MV2_DEFAULT_MAX_SEND_WQE=256",
+                    f"MV2_DAPL_PROVIDER={self.adapter or SHARED_MEMORY}",
                     f"MV2_USE_SHARED_MEM={int(self.adapter == OWN_CHANNEL)}"]
-        return _mpi_figures([*machine.on_library(self.copy_refused), "env", *settings,
+        return _mpi_figures([machine.built("run"), "env", *settings,
                              str(machine.mvapich2 / "bin/mpiexec"),
                              *machine.two_ranks([program, *self.measures])])
 
@@ -171,7 +166,7 @@ def _ucx_settings(adapter: str) -> list[str]:
 @functools.cache
 def _compile_mpi_speed(machine: Machine, prefix: pathlib.Path, name: str) -> str:
     program = str(machine.build / f"mpi_speed-{name}")
-    _output([*machine.on_library(False), "env", "OMPI_CC=cc", str(prefix / "bin/mpicc"), "-O2",
+    _output([machine.built("run"), "env", "OMPI_CC=cc", str(prefix / "bin/mpicc"), "-O2",
              str(HERE / "mpi_speed.c"), "-o", program])
     return program
 

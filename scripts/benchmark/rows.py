@@ -2,6 +2,7 @@
 
 import dataclasses
 import statistics
+from collections.abc import Mapping
 
 from .programs import (OWN_CHANNEL, SECONDS_EACH, SHARED_MEMORY, TCP, Datperf, Libfabric, Limits, Mvapich2,
                        OpenMpi, Quantity, Ucx)
@@ -35,17 +36,9 @@ class Row:
     reference: Quantity | None = None
     goal: float | None = None
     unit: str = "µs"
-    without_copy: Quantity | None = None  # `ours` again, with cross-process copy refused
 
     def quantities(self) -> list[Quantity]:
-        return [quantity for quantity in (self.ours, self.reference, self.without_copy) if quantity]
-
-
-def _both_ways(row: Row) -> Row:
-    program = row.ours.program
-    assert isinstance(program, (Datperf, Mvapich2))
-    refused = dataclasses.replace(program, copy_refused=True)
-    return dataclasses.replace(row, without_copy=Quantity(refused, row.ours.key))
+        return [quantity for quantity in (self.ours, self.reference) if quantity]
 
 
 def latency(adapter: str, size: int, more: str = "-o send", one_cpu: bool = False) -> Quantity:
@@ -92,20 +85,20 @@ def _one_cpu_row(name: str, adapter: str) -> Row:
 def _dat_on_shared_memory() -> list[Row]:
     shm = SHARED_MEMORY
     threads = Datperf(shm, f"--threads 2 -s 8 --time {SECONDS_EACH}")
-    return [_both_ways(row) for row in (
+    return [
         Row("shm-latency-8", "8-byte send", latency(shm, 8), *_ucx(shm, "tag_lat", 8), 1.0),
         _libfabric_row("shm-libfabric", shm),
         Row("shm-write", "40-byte write, found by a loop that watches and dequeues",
-            latency(shm, 40, "-o write --watch dequeuing"), *_ucx(shm, "ucp_put_lat", 40), 1.25),
+            latency(shm, 40, "-o write --watch dequeuing"), *_ucx(shm, "ucp_put_lat", 40), 1.4),
         Row("shm-latency-4k", "4 KiB send", latency(shm, 4 * KIB), *_ucx(shm, "tag_lat", 4 * KIB), 0.9),
         Row("shm-rate", "stream of 8-byte sends, each completed",
-            stream(shm, 8, "--data untouched --signal-every 1"), *_ucx(shm, "tag_bw", 8), 1.0),
+            stream(shm, 8, "--data untouched --signal-every 1"), *_ucx(shm, "tag_bw", 8), 1.2),
         Row("shm-bandwidth", "stream of 1 MiB sends", stream(shm, MIB), *_ucx(shm, "tag_bw", MIB), 1.0),
         Row("shm-bandwidth-touched", "the same, each written before and read after", stream(shm, MIB, "")),
         Row("shm-threads", "8-byte send, two threads on one adapter", Quantity(threads, "one_adapter_us"),
             "an adapter each", Quantity(threads, "adapter_each_us"), 1.15),
         _watcher_row("shm-watcher", shm),
-        _one_cpu_row("shm-one-cpu", shm))]
+        _one_cpu_row("shm-one-cpu", shm)]
 
 
 def _dat_on_tcp() -> list[Row]:
@@ -116,7 +109,7 @@ def _dat_on_tcp() -> list[Row]:
             _one_cpu_row("tcp-one-cpu", TCP)]
 
 
-def _mpi_rows(prefix: str, adapter: str, goals: dict[str, float]) -> list[Row]:
+def _mpi_rows(prefix: str, adapter: str, goals: Mapping[str, float | None]) -> list[Row]:
     measures = tuple(goals)
     peer = OpenMpi(TCP if adapter == TCP else SHARED_MEMORY, measures)
     return [Row(f"{prefix}{measure}", f"`{measure}`", Quantity(Mvapich2(adapter, measures), measure),
@@ -151,11 +144,15 @@ def _crowd_row(prefix: str, adapter: str) -> Row:
 
 def of_software(connections: int, with_mpi: bool) -> dict[str, list[Row]]:
     """By the title of their table."""
-    goals = {"latency-8": 1.5, "latency-4k": 1.8, "latency-64k": 1.1, "latency-1m": 0.9, "burst-8": 5,
-             "get-epoch": 8}
+    goals = {"latency-8": 1.8, "latency-4k": 1.9, "latency-64k": 1.1, "latency-1m": 0.85, "burst-8": 2.7,
+             "halo-1k-100us": 1.7, "halo-1k-1ms": 3.0, "halo-32k-100us": 0.9, "halo-32k-1ms": 0.9,
+             "halo-test-1k-1ms": None, "get-epoch": 7}
+    tcp_goals = {"latency-8": 1.15, "latency-64k": 0.9, "latency-1m": 0.35, "burst-8": 1.2,
+                 "halo-1k-100us": 1.2, "halo-1k-1ms": 1.3, "halo-32k-100us": 1.7, "halo-32k-1ms": 1.7,
+                 "halo-test-1k-1ms": None, "get-epoch": 2.0}
     mpi = {
-        "MVAPICH2 on shared memory": [_both_ways(row) for row in _mpi_rows("mpi-shm-", SHARED_MEMORY, goals)],
-        "MVAPICH2 on TCP": _mpi_rows("mpi-tcp-", TCP, {"latency-8": 1.15, "burst-8": 1.5, "get-epoch": 1.5}),
+        "MVAPICH2 on shared memory": _mpi_rows("mpi-shm-", SHARED_MEMORY, goals),
+        "MVAPICH2 on TCP": _mpi_rows("mpi-tcp-", TCP, tcp_goals),
         "MVAPICH2 on its own shared memory, without uDAPL":
             [dataclasses.replace(row, goal=None) for row in _mpi_rows("mpi-own-", OWN_CHANNEL, goals)],
     }
@@ -172,7 +169,6 @@ def of_software(connections: int, with_mpi: bool) -> dict[str, list[Row]]:
 LIMITS = [Row("limit-" + key, measure, Quantity(Limits(), key)) for key, measure in (
     ("cache_line_us", "a cache line between the two CPUs, one way"),
     ("memcpy_us", "`memcpy`, 1 MiB"),
-    ("process_read_us", "`process_vm_readv`, 1 MiB"),
     ("polled_socket_us", "8 bytes one way, polled loopback sockets"))]
 
 
@@ -182,19 +178,19 @@ def _show(value: float, unit: str) -> str:
 
 def _cells(row: Row, medians: Medians, with_goals: bool) -> dict[str, str]:
     cells = {"Measure": row.measure, "Result": _show(medians[row.ours], row.unit)}
-    judged = [medians[row.ours]]
+    judged = medians[row.ours]
     if row.reference:
-        judged = [medians.ratio(ours, row.reference) for ours in (row.ours, row.without_copy) if ours]
+        judged = medians.ratio(row.ours, row.reference)
         cells["Beside"] = f"{row.beside}: {_show(medians[row.reference], row.unit)}"
-        cells.update(zip(("Ratio", "Without copy"), (f"{ratio:.2f}" for ratio in judged)))
+        cells["Ratio"] = f"{judged:.2f}"
     if with_goals and row.goal:
-        cells["Goal"] = f"{row.goal}" + ("" if max(judged) <= row.goal else " **missed**")
+        cells["Goal"] = f"{row.goal}" + ("" if judged <= row.goal else " **missed**")
     return cells
 
 
 def table(rows: list[Row], medians: Medians, with_goals: bool) -> str:
     lines = [_cells(row, medians, with_goals) for row in rows]
-    headings = [heading for heading in ("Measure", "Result", "Beside", "Ratio", "Without copy", "Goal")
+    headings = [heading for heading in ("Measure", "Result", "Beside", "Ratio", "Goal")
                 if any(heading in cells for cells in lines)]
     body = [[cells.get(heading, "") for heading in headings] for cells in lines]
     return "\n".join(f"| {' | '.join(cells)} |" for cells in [headings, ["---"] * len(headings), *body])

@@ -7,16 +7,16 @@ namespace dapl::soft {
 // The side that connects. It tries the Unix socket first, and TCP if this user has no listener on that.
 class ActiveConnection final : public SoftConnection {
  public:
-  ActiveConnection(AdapterState& adapter, const Address& peer, const LocalEnd& local, PrivateData data);
+  ActiveConnection(ManagerState& manager, const Address& peer, const LocalEnd& local, PrivateData data);
 
   std::string stage() const override;
 
  private:
-  enum class State { Dialling, Requested, Confirming };
+  enum class State { Connecting, Requested, Confirming };
 
-  void dial();
-  bool dial_locally();
-  void dial_tcp();
+  void connect();
+  bool connect_unix();
+  void connect_tcp();
   void finish_tcp_connect();
   void note_request_sent();
   void connect_failed(int error) noexcept;
@@ -24,14 +24,14 @@ class ActiveConnection final : public SoftConnection {
 
   void proceed() override;
   void try_again() override;
-  void greeted(const Greeting& greeting) override;
+  void received(const CmMessage& message) override;
   void closed_by_peer() override;
   void abandon(Ending ending, const char* cause) noexcept override;
 
-  State state_ = State::Dialling;
+  State state_ = State::Connecting;
   std::vector<std::byte> data_;  // ours, and from the accept on the peer's
-  Clock::time_point dialled_;
-  bool request_was_late_ = false;  // so the listener may have taken us for a silent caller
+  Clock::time_point started_;
+  bool request_was_late_ = false;  // so the listener may have taken us for a client that sends nothing
 };
 
 }  // namespace dapl::soft

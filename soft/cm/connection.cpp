@@ -1,14 +1,17 @@
 #include "soft/cm/connection.h"
 
+#include <cerrno>
+
 #include "dapl/base/log.h"
-#include "soft/cm/local_socket.h"
+#include "dapl/net/network_fault.h"
 
 namespace dapl::soft {
 
-SoftConnection::SoftConnection(AdapterState& adapter)
-    : adapter_(adapter),
-      watch_(adapter.loop, [this] { guarded(&SoftConnection::proceed); }),
-      retry_(adapter.loop, [this] { guarded(&SoftConnection::try_again); }) {
+SoftConnection::SoftConnection(ManagerState& manager)
+    : manager_(manager),
+      adapter_(manager.adapter),
+      watch_(adapter_.loop, [this] { guarded(&SoftConnection::proceed); }),
+      retry_(adapter_.loop, [this] { guarded(&SoftConnection::try_again); }) {
   backlog_entry_.try_again = [this] { guarded(&SoftConnection::try_again); };
 }
 
@@ -26,18 +29,22 @@ void SoftConnection::closed_by_peer() {
 
 void SoftConnection::proceed() {
   switch (reader_.read(socket_)) {
-    case GreetingReader::Result::Incomplete: return;
-    case GreetingReader::Result::Complete: return greeted(reader_.greeting());
-    case GreetingReader::Result::Closed: return closed_by_peer();
-    case GreetingReader::Result::Foreign:
+    case CmMessageReader::Result::Incomplete: return;
+    case CmMessageReader::Result::Complete: return received(reader_.message());
+    case CmMessageReader::Result::Closed: return closed_by_peer();
+    case CmMessageReader::Result::Failed:
+      return abandon(
+          Ending::Unreachable,
+          connection_fault(reader_.error(), adapter_.entry.address, adapter_.silence_limit).data());
+    case CmMessageReader::Result::Foreign:
       return abandon(
           Ending::NonPeerRejected,
           "the peer is not the software provider; use the same provider and qualifier on both sides");
-    case GreetingReader::Result::OtherVersion:
+    case CmMessageReader::Result::OtherVersion:
       return met_other_version(
           formatted("the peer speaks version %u of the software provider's protocol and this library "
                     "version %u; install the same release on both sides",
-                    reader_.greeting().version, Greeting::kVersion)
+                    reader_.message().version, CmMessage::kVersion)
               .data());
   }
 }
@@ -47,75 +54,72 @@ void SoftConnection::adopt(const LocalEnd& local) {
   events_ = &local.events;
 }
 
-Greeting SoftConnection::introduction(Greeting::Kind kind, PrivateData data) const {
-  Greeting greeting = Greeting::of(kind, data);
-  greeting.address = adapter_.address;
-  if (local_) greeting.invitation = adapter_.read_invitation(queue_pair_->zone());
-  return greeting;
-}
-
-void SoftConnection::note_introduction(const Greeting& greeting) {
-  peer_revision_ = greeting.revision;
-  invitation_ = greeting.invitation;
+CmMessage SoftConnection::introduction(CmMessage::Kind kind, PrivateData data) const {
+  CmMessage message = CmMessage::of(kind, data);
+  message.address = adapter_.entry.address;
+  message.process = this_process();
+  return message;
 }
 
 std::vector<Descriptor> SoftConnection::take_files(size_t count) {
   std::vector<Descriptor> files = reader_.take_files();
-  if (files.size() != count) {
-    throw Error(failure(DAT_INSUFFICIENT_RESOURCES), "the peer sent no shared memory");
-  }
+  // The kernel drops the descriptors that this process has no room for.
+  if (files.size() != count) throw system_error("taking the peer's shared memory", EMFILE);
   return files;
 }
 
-void SoftConnection::prepare_rings(RingChannel::Role role, Mapping memory, const Descriptor& peer_pollers) {
-  rings_ = std::make_unique<RingChannel>(adapter_.loop, queue_pair_->lane(), role, std::move(memory),
-                                         adapter_.pollers.map_peer(peer_pollers));
-  peer_process_ = trusted_peer(socket_).value_or(0);
-  if (!adapter_.cross_copy || invitation_.key_table == 0) {
-    copy_refusal_ = "one side has DAPL_SOFT_CROSS_COPY=0";
-  } else if (static_cast<uint32_t>(peer_process_) != invitation_.process) {
-    copy_refusal_ = "the peer is in another PID namespace";
-  } else if (!rings_->try_reading(peer_process_, invitation_)) {
-    copy_refusal_ = "the system refuses process_vm_readv";
-  }
+SoftConnection::Sent SoftConnection::send_with_rings(CmMessage message, std::initializer_list<int> files) {
+  message.rings = 1;
+  const int error = send_message(socket_, message, files);
+  if (error == ETOOMANYREFS && manager_.descriptor_backlog.add(backlog_entry_)) return Sent::Later;
+  if (error == EPIPE || error == ECONNRESET) return Sent::PeerHasGone;
+  if (error != 0) throw system_error("sendmsg", error);
+  manager_.descriptor_backlog.note_success();
+  return Sent::Yes;
+}
+
+void SoftConnection::give_up_rings(const std::exception& error) noexcept {
+  rings_.reset();
+  warn_of_tcp(cause_of(error).data());
+}
+
+void SoftConnection::warn_of_tcp(const char* cause) const noexcept {
+  log(Log::Warning, "a connection within this host goes without shared memory, and is slower: %s", cause);
 }
 
 // The core hears first, so that nothing completes on an endpoint that is still connecting.
 void SoftConnection::establish(PrivateData data) {
   watch_.stop();
-  std::unique_ptr<TcpChannel> tcp;
-  if (local_) {
-    rings_->take_socket(std::move(socket_));
-  } else {
-    tcp = std::make_unique<TcpChannel>(queue_pair_->lane(), std::move(socket_), peer_revision_ == 0,
-                                       adapter_.silence_limit);
-  }
-  const Diagnosis path = note_path();
+  const bool has_rings = rings_.has_value();
+  SoftQueuePair::Channel channel = queue_pair_->make_channel(std::move(rings_), std::move(socket_));
+  const Diagnosis path = note_path(has_rings);
   events_->established(data);
-  queue_pair_->connect(std::move(rings_), std::move(tcp), path, *events_);
+  queue_pair_->connect(std::move(channel), path, *events_);
 }
 
-Diagnosis SoftConnection::note_path() const {
-  Diagnosis path{.path = "shared memory with cross-process copy", .peer_process = peer_process_};
-  if (!local_) {
-    path.path = "TCP";
-    path.no_better_path = adapter_.tcp_only                    ? "the entry in dat.conf says tcp"
-                          : !peer_.same_host(adapter_.address) ? "the peer has another host's address"
-                          : peer_revision_ == 0                ? "the peer is of release 0.1"
-                                                : "the peer's entry says tcp, or it is another user's";
-  } else if (copy_refusal_ != nullptr) {
-    path.path = "shared memory, rings only";
-    path.no_better_path = copy_refusal_;
+Diagnosis SoftConnection::note_path(bool has_rings) const {
+  Diagnosis path{.path = has_rings ? "shared memory" : local_ ? "TCP framing on a Unix socket" : "TCP"};
+  if (has_rings) {
+    ++adapter_.counters[DCNT_IA_PATH_RINGS];
+    log(Log::Connection, "path to %s: %s", peer_.text().data(), path.path);
+    return path;
   }
-  ++adapter_.counters[!local_                    ? DCNT_IA_PATH_TCP
-                      : copy_refusal_ != nullptr ? DCNT_IA_PATH_RINGS
-                                                 : DCNT_IA_PATH_CROSS_COPY];
-  log(Log::Connection, *path.no_better_path != '\0' ? "path to %s: %s (%s)" : "path to %s: %s",
-      peer_.text().data(), path.path, path.no_better_path);
+  if (adapter_.entry.tcp_only) {
+    path.no_better_path = "the entry in dat.conf says tcp";
+  } else if (!local_ && !peer_.same_host(adapter_.entry.address)) {
+    path.no_better_path = "the peer has another host's address";
+  } else if (local_ || !adapter_.pollers) {
+    path.no_better_path = "shared memory could not be set up; the log of one end says why";
+    if (!local_) warn_of_tcp(adapter_.no_pollers.data());
+  } else {
+    path.no_better_path = "the peer's entry says tcp, or it is another user's, or has no shared memory";
+  }
+  ++adapter_.counters[DCNT_IA_PATH_TCP];
+  log(Log::Connection, "path to %s: %s (%s)", peer_.text().data(), path.path, path.no_better_path);
   return path;
 }
 
-void SoftConnection::hang_up() noexcept {
+void SoftConnection::close_socket() noexcept {
   watch_.stop();
   retry_.stop();
   backlog_entry_.unlink();

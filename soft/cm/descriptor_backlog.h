@@ -17,15 +17,15 @@ class DescriptorBacklog {
 
   explicit DescriptorBacklog(const Loop& loop) : timer_(loop, [this] { retry(); }) {}
 
-  void add(Entry& entry) noexcept;
+  // False if the kernel has refused for so long that the handshake should do without descriptors.
+  bool add(Entry& entry) noexcept;
+  void note_success() noexcept { back_off_ = {}; }
 
  private:
   void retry() noexcept;
-  void warn() noexcept;
 
   List<Entry> entries_;
   BackOff back_off_;
-  bool warned_ = false;
   Timer timer_;
 };
 

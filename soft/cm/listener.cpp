@@ -3,44 +3,34 @@
 #include "soft/cm/local_socket.h"
 
 namespace dapl::soft {
-namespace {
 
-constexpr std::chrono::minutes kBetweenComplaints{1};
-
-}  // namespace
-
-SoftListener::SoftListener(AdapterState& adapter, const Address& address, Descriptor tcp,
+SoftListener::SoftListener(ManagerState& manager, uint16_t port, std::vector<Descriptor> tcp,
                            ListenerEvents& events)
-    : adapter_(adapter),
-      port_(address.port()),
+    : manager_(manager),
+      port_(port),
       events_(events),
-      callers_(adapter.loop, adapter.silence_limit) {
-  callers_.listen_on(std::move(tcp), [this](Descriptor socket) { admit(std::move(socket), false); });
-  if (Descriptor local = adapter.tcp_only ? Descriptor() : listen_locally(address)) {
-    callers_.listen_on(std::move(local), [this](Descriptor socket) {
-      if (trusted_peer(socket)) admit(std::move(socket), true);
-    });
-  }
+      pending_(manager.adapter.loop, manager.adapter.silence_limit) {
+  for (Descriptor& listener : tcp)
+    pending_.listen_on(std::move(listener), [this](Descriptor socket) { admit(std::move(socket), false); });
+  if (!manager.adapter.pollers) return;
+  if (Descriptor local = listen_locally(manager.opener, manager.adapter.entry.address.with_port(port)))
+    pending_.listen_on(std::move(local), [this](Descriptor socket) { admit(std::move(socket), true); });
 }
 
 void SoftListener::admit(Descriptor socket, bool local) {
   RequestEvents& listener = *this;
-  callers_.add(std::make_unique<PassiveConnection>(adapter_, listener, std::move(socket), local, port_));
+  pending_.add(std::make_unique<PassiveConnection>(manager_, listener, std::move(socket), local, port_));
 }
 
 void SoftListener::arrived(PassiveConnection& connection, PrivateData data) noexcept {
-  const Address peer = connection.peer().with_port(0);
-  events_.requested({.connection = callers_.remove(connection), .peer = peer, .data = data});
+  const Address peer = with_mark(connection.peer().with_port(0), manager_.host_mark);
+  events_.requested({.connection = pending_.remove(connection), .peer = peer, .data = data});
 }
 
 void SoftListener::turned_away(PassiveConnection& connection, const char* cause, bool serious) noexcept {
-  const std::unique_ptr<PassiveConnection> dropped = callers_.remove(connection);
-  const Clock::time_point now = Clock::now();
-  if (!serious || now < quiet_until_)
-    return log(Log::Connection, "dropped a caller from %s: %s", dropped->peer().text().data(), cause);
-  quiet_until_ = now + kBetweenComplaints;
-  log(Log::Error, "dropped a caller from %s: %s (said at most once a minute)", dropped->peer().text().data(),
-      cause);
+  const std::unique_ptr<PassiveConnection> dropped = pending_.remove(connection);
+  log(serious ? Log::Error : Log::Connection, "dropped a connection from %s: %s",
+      dropped->peer().text().data(), cause);
 }
 
 }  // namespace dapl::soft

@@ -13,13 +13,10 @@
 namespace dapl::soft {
 namespace {
 
-// Raise it with any change to SharedConnection, Poller or KeyEntry, or to how they are used.
-constexpr unsigned kSharedMemoryLayout = 2;
-
 struct LocalName {
-  explicit LocalName(const Address& address) {
-    const int size = std::snprintf(&name.sun_path[1], sizeof name.sun_path - 1, "dapl-soft-%u/%u/%s/%u",
-                                   kSharedMemoryLayout, geteuid(), address.text().data(), address.port());
+  LocalName(uid_t user, const Address& address) {
+    const int size = std::snprintf(&name.sun_path[1], sizeof name.sun_path - 1, "dapl-soft/%u/%s/%u", user,
+                                   address.text().data(), address.port());
     length = offsetof(sockaddr_un, sun_path) + 1 + size;
   }
   const sockaddr* get() const { return reinterpret_cast<const sockaddr*>(&name); }
@@ -37,29 +34,20 @@ Descriptor local_socket() {
 
 }  // namespace
 
-Descriptor listen_locally(const Address& address) {
-  const LocalName name(address);
+Descriptor listen_locally(uid_t user, const Address& address) {
+  const LocalName name(user, address);
   Descriptor socket = local_socket();
   if (!socket || bind(socket.get(), name.get(), name.length) != 0 || listen(socket.get(), INT_MAX) != 0)
     return {};
   return socket;
 }
 
-LocalConnect connect_locally(const Address& address) {
-  const LocalName name(address);
+LocalConnect connect_locally(uid_t user, const Address& address) {
+  const LocalName name(user, address);
   Descriptor socket = local_socket();
   if (!socket) return {};
   if (connect(socket.get(), name.get(), name.length) != 0) return {.busy = errno == EAGAIN};
-  if (!trusted_peer(socket)) return {};
   return {.socket = std::move(socket)};
-}
-
-std::optional<pid_t> trusted_peer(const Descriptor& socket) {
-  ucred peer{};
-  socklen_t size = sizeof peer;
-  if (getsockopt(socket.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size) != 0 || peer.uid != geteuid())
-    return {};
-  return peer.pid;
 }
 
 }  // namespace dapl::soft

@@ -6,25 +6,30 @@
 namespace dapl::soft {
 
 SoftManager::SoftManager(AdapterState& adapter)
-    : adapter_(adapter),
+    : state_(adapter),
       info_{.provider_name = "SOFT",
-            .address = adapter.address,
+            .address = with_mark(adapter.entry.address, state_.host_mark),
             .handshake_only = true,
             .connect_data_limit = kMaxPrivateData,
             .accept_data_limit = kMaxPrivateData,
             .reject_data_limit = kMaxPrivateData} {}
 
 std::unique_ptr<Listener> SoftManager::listen(DAT_CONN_QUAL qualifier, ListenerEvents& events) {
-  const Address address = adapter_.address.with_port(port_for_qualifier(qualifier));
+  const uint16_t port = port_for_qualifier(qualifier);
   // Port 0 would mean any port, which no peer could find.
-  Descriptor tcp = address.port() != 0 ? listen_tcp(address) : Descriptor();
-  if (!tcp) return nullptr;
-  return std::make_unique<SoftListener>(adapter_, address, std::move(tcp), events);
+  if (port == 0) return nullptr;
+  std::vector<Descriptor> tcp = state_.adapter.interface.listen(port);
+  if (tcp.empty()) return nullptr;
+  return std::make_unique<SoftListener>(state_, port, std::move(tcp), events);
+}
+
+Address SoftManager::parse_address(const sockaddr& address) const {
+  return with_mark(Address::from(address), mark_of(address));
 }
 
 std::unique_ptr<Connection> SoftManager::connect(const Address& peer, DAT_CONN_QUAL qualifier,
                                                  const LocalEnd& local, PrivateData data) {
-  return std::make_unique<ActiveConnection>(adapter_, peer.with_port(port_for_qualifier(qualifier)), local,
+  return std::make_unique<ActiveConnection>(state_, peer.with_port(port_for_qualifier(qualifier)), local,
                                             data);
 }
 

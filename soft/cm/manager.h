@@ -1,6 +1,6 @@
 #pragma once
 
-#include "soft/adapter_state.h"
+#include "soft/cm/manager_state.h"
 
 namespace dapl::soft {
 
@@ -12,11 +12,12 @@ class SoftManager final : public ConnectionManager {
   const ManagerInfo& info() const override { return info_; }
   void start() override {}
   std::unique_ptr<Listener> listen(DAT_CONN_QUAL qualifier, ListenerEvents& events) override;
+  Address parse_address(const sockaddr& address) const override;
   std::unique_ptr<Connection> connect(const Address& peer, DAT_CONN_QUAL qualifier, const LocalEnd& local,
                                       PrivateData data) override;
 
  private:
-  AdapterState& adapter_;
+  ManagerState state_;
   ManagerInfo info_;
 };
 

@@ -10,7 +10,7 @@ class PassiveConnection;
 class RequestEvents {
  public:
   virtual void arrived(PassiveConnection& connection, PrivateData data) noexcept = 0;
-  // It is not `serious` if the caller only went away, or was never meant for us.
+  // It is not `serious` if the client only went away, or was never meant for us.
   virtual void turned_away(PassiveConnection& connection, const char* cause, bool serious) noexcept = 0;
 
  protected:
@@ -21,7 +21,7 @@ class RequestEvents {
 // the socket tells when the peer or its host has gone.
 class PassiveConnection final : public SoftConnection, public IncomingConnection, public ListHook<> {
  public:
-  PassiveConnection(AdapterState& adapter, RequestEvents& listener, Descriptor socket, bool local,
+  PassiveConnection(ManagerState& manager, RequestEvents& listener, Descriptor socket, bool local,
                     uint16_t port);
 
   Clock::time_point since() const { return since_; }
@@ -33,17 +33,18 @@ class PassiveConnection final : public SoftConnection, public IncomingConnection
  private:
   enum class State { Arriving, Requested, Accepting, Accepted, Gone };
 
+  void take_request(const CmMessage& request);
   void send_accept();
+  Sent offer_rings(const CmMessage& accept);
   void try_again() override { send_accept(); }
-  void greeted(const Greeting& greeting) override;
+  void received(const CmMessage& message) override;
   void abandon(Ending ending, const char* cause) noexcept override;
   void met_other_version(const char* cause) noexcept override;
 
   RequestEvents& listener_;  // only while Arriving
   State state_ = State::Arriving;
   const Clock::time_point since_ = Clock::now();
-  std::vector<std::byte> data_;    // of the accept
-  std::optional<Mapping> memory_;  // while Accepted
+  std::vector<std::byte> data_;  // of the accept
 };
 
 }  // namespace dapl::soft

@@ -104,6 +104,12 @@ void KeyTable::await_users() noexcept {
   }
 }
 
+void KeyTable::revoke(uint32_t key) noexcept {
+  if (key == 0) return;
+  remove(key);
+  await_users();
+}
+
 // Invalidating takes the rights first and then the queue pair, so they are read again last.
 bool KeyTable::window_permits(const DAT_LMR_TRIPLET& range, const Accessor& accessor) const noexcept {
   const uint32_t queue_pair = load(slot(range.lmr_context).queue_pair);

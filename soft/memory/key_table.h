@@ -12,7 +12,6 @@
 
 namespace dapl::soft {
 
-// A peer that reads across processes reads these too, so the layout is part of the protocol.
 struct alignas(8) KeyEntry {
   uint64_t address;
   uint64_t length;
@@ -33,8 +32,6 @@ struct alignas(8) KeyEntry {
     return offset <= length && range.segment_length <= length - offset;
   }
 };
-
-static_assert(sizeof(KeyEntry) == 40);
 
 // The queue pair that an access goes through.
 struct Accessor {
@@ -82,8 +79,11 @@ class KeyTable {
       add_user(user);
     }
   }
-  // These two under the control lock. The first waits for lanes, so hold none.
+  // These three are for the holder of the control lock. The first two wait for lanes, so hold none.
+  // On return no transfer is using a key that had been removed before the call.
   void await_users() noexcept;
+  // Removes a key, and awaits the users.
+  void revoke(uint32_t key) noexcept;
   void remove_user(KeyUser& user) noexcept;
 
   // An empty range needs no key, as on InfiniBand.
@@ -103,8 +103,6 @@ class KeyTable {
     }
     return true;
   }
-
-  const KeyEntry* entries() const { return slots_.as<KeyEntry>(); }
 
  private:
   KeyEntry& slot(uint32_t key) const { return slots_.as<KeyEntry>()[key % kSlots]; }

@@ -8,6 +8,7 @@
 #include <cerrno>
 
 #include "dapl/base/error.h"
+#include "dapl/base/kernel_file.h"
 #include "dapl/base/write_signals.h"
 
 namespace dapl::soft {
@@ -35,10 +36,13 @@ Mapping Mapping::shared(const Descriptor& file, size_t size) {
   return {size, MAP_SHARED, file.get()};
 }
 
-Descriptor sealed_memory(size_t size) {
+bool overcommit_is_strict() { return KernelFile("/proc/sys/vm/overcommit_memory").text().starts_with('2'); }
+
+Descriptor sealed_memory(size_t size, bool reserved) {
   Descriptor file(memfd_create("dapl-soft", MFD_CLOEXEC | MFD_ALLOW_SEALING), "memfd_create");
   const NoWriteSignals no_signals;
   checked(ftruncate(file.get(), static_cast<off_t>(size)), "ftruncate");
+  if (reserved) checked(fallocate(file.get(), 0, 0, static_cast<off_t>(size)), "fallocate");
   checked(fcntl(file.get(), F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL), "fcntl");
   return file;
 }

@@ -29,7 +29,11 @@ class Mapping {
   size_t size_;
 };
 
+// With strict overcommit the kernel accounts for a shared page when it is first touched, and raises SIGBUS if
+// it cannot. Shared memory must then be reserved when it is made, and never be given back.
+bool overcommit_is_strict();
+
 // A file of fixed size with no name in any file system.
-Descriptor sealed_memory(size_t size);
+Descriptor sealed_memory(size_t size, bool reserved);
 
 }  // namespace dapl::soft

@@ -61,16 +61,16 @@ void check_accessible(uintptr_t address, size_t length, Privileges privileges) {
 
 }  // namespace
 
-Region::Region(AdapterState& adapter, uint32_t zone, void* address, size_t length, Privileges privileges)
-    : adapter_(adapter) {
+Region::Region(KeyTable& keys, uint32_t zone, void* address, size_t length, Privileges privileges)
+    : keys_(keys) {
   const auto start = reinterpret_cast<uintptr_t>(address);
   check_accessible(start, length, privileges);
-  key_ = adapter.keys.add(
+  key_ = keys.add(
       {.address = start, .length = length, .zone = zone, .rights = privileges | KeyTable::kLocalRead});
   if (key_ == 0) throw Error(failure(DAT_INSUFFICIENT_RESOURCES, DAT_RESOURCE_MEMORY_REGION));
 }
 
-Region::~Region() { adapter_.revoke(key_); }
+Region::~Region() { keys_.revoke(key_); }
 
 uint32_t Window::prepare(const Binding& binding, uint32_t queue_pair) noexcept {
   KeyEntry entry{.zone = zone_, .previous = key_};
@@ -80,7 +80,7 @@ uint32_t Window::prepare(const Binding& binding, uint32_t queue_pair) noexcept {
     entry.region = binding.region->local_key();
     entry.queue_pair = scope_ == WindowScope::Endpoint ? queue_pair : 0;
   }
-  const uint32_t key = adapter_.keys.add(entry);
+  const uint32_t key = keys_.add(entry);
   if (key != 0) key_ = key;
   return key;
 }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "dapl/seam/device.h"
-#include "soft/adapter_state.h"
+#include "soft/memory/key_table.h"
 
 namespace dapl::soft {
 
@@ -17,30 +17,27 @@ class Domain final : public ProtectionDomain {
 
 class Region final : public MemoryRegion {
  public:
-  Region(AdapterState& adapter, uint32_t zone, void* address, size_t length, Privileges privileges);
+  Region(KeyTable& keys, uint32_t zone, void* address, size_t length, Privileges privileges);
   ~Region() override;
 
   uint32_t local_key() const override { return key_; }
   uint32_t remote_key() const override { return key_; }
 
  private:
-  AdapterState& adapter_;
+  KeyTable& keys_;
   uint32_t key_;
 };
 
 class Window final : public MemoryWindow {
  public:
-  Window(AdapterState& adapter, uint32_t zone, WindowScope scope)
-      : adapter_(adapter), zone_(zone), scope_(scope) {}
-  // After a failed bind this runs on the event thread, which must not wait for lanes.
-  ~Window() override { adapter_.keys.remove(key_); }
-  void destroy() override { adapter_.revoke(std::exchange(key_, 0)); }
+  Window(KeyTable& keys, uint32_t zone, WindowScope scope) : keys_(keys), zone_(zone), scope_(scope) {}
+  ~Window() override { keys_.revoke(key_); }
 
   // The key that KeyTable::activate puts into effect; 0 if there is none to be had.
   uint32_t prepare(const Binding& binding, uint32_t queue_pair) noexcept;
 
  private:
-  AdapterState& adapter_;
+  KeyTable& keys_;
   uint32_t zone_;
   WindowScope scope_;
   uint32_t key_ = 0;  // the newest

@@ -1,20 +1,19 @@
 // The operation protocol, the same on both channels: a sequence of frames, each a header and `size` bytes.
 //
-// A requester keeps each request until the responder has carried it out. Reads and atomics ("fetches") end
-// with their reply; the others are counted in `acknowledged`, which rides on every frame. A requester that
-// cannot wait for the next frame to come its way sets kAckRequest, and the responder then sends one.
+// A requester keeps each request until the responder has carried it out. Reads and atomics (rd_atomic, as in
+// verbs) end with their reply; the others are counted in `acknowledged`, which rides on every frame.
 //
-// A responder that cannot take a request yet (it has no receive, or earlier fetches have to be answered
-// first) says NotReady and discards requests, so that replies and acknowledgements behind them still pass and
-// nothing is buffered. When it is ready it says Resume, and the requester starts again from the refused
-// request, which it marks kResent.
+// A responder that cannot take a request yet, because it has no receive or no room for earlier replies, sends
+// RnrNak (receiver not ready) and discards requests. So input never waits: replies and acknowledgements
+// behind the request still pass, and nothing is buffered. When the responder is ready it sends Resume, and
+// the requester starts again from the refused request, which it marks kResent.
 #pragma once
 
 #include <cstdint>
 
 namespace dapl::soft {
 
-// These values travel over TCP to every release.
+// A change to anything in this file needs a new CmMessage::kVersion.
 enum class FrameType : uint8_t {
   // The first frame of a request.
   Send = 1,
@@ -27,17 +26,17 @@ enum class FrameType : uint8_t {
   // The rest of a request's payload.
   More,
   // From the responder.
-  Reply,  // part of the answer to the oldest fetch
+  Reply,  // part of the answer to the oldest read or atomic
   Acknowledge,
-  NotReady,
+  RnrNak,
   Resume,      // `value` requests are welcome
   Fault = 15,  // the oldest request failed with status `value`, and the connection is over
 };
 
 struct Frame {
-  static constexpr uint8_t kSolicited = 1;
   static constexpr uint8_t kResent = 2;
-  static constexpr uint8_t kAckRequest = 16;
+  static constexpr uint8_t kAckRequest = 16;  // answer with any frame
+  static constexpr uint8_t kFinal = 32;       // the sender closes the connection on purpose
 
   FrameType type;
   uint8_t flags;
@@ -56,19 +55,19 @@ struct Operands {
   uint64_t swap;
 };
 
-// Where `acknowledged` starts, unless the peer is of release 0.1, which starts at 0. It is just below the
-// wrap, so that a fault in wrapping shows in every test and not after a week.
+// Where `acknowledged` starts. It is just below the wrap, so that a fault in wrapping shows in every test and
+// not after a week.
 inline constexpr uint32_t kFirstCount = 0U - 8;
 
-// A responder keeps this many fetches that it has yet to answer.
-inline constexpr uint32_t kMaxFetches = 16;
+// A responder keeps this many reads and atomics that it has yet to answer.
+inline constexpr uint32_t kMaxRdAtomics = 16;
 inline constexpr uint32_t kMaxTransfer = 1U << 31;
 
 constexpr bool is_request(FrameType type) { return type >= FrameType::Send && type <= FrameType::More; }
 constexpr bool is_atomic(FrameType type) {
   return type == FrameType::FetchAndAdd || type == FrameType::CompareAndSwap;
 }
-constexpr bool is_fetch(FrameType type) { return type == FrameType::Read || is_atomic(type); }
+constexpr bool is_rd_atomic(FrameType type) { return type == FrameType::Read || is_atomic(type); }
 constexpr bool is_write(FrameType type) {
   return type == FrameType::Write || type == FrameType::WriteWithImmediate;
 }

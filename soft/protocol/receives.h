@@ -2,7 +2,6 @@
 #pragma once
 
 #include "dapl/base/error.h"
-#include "dapl/base/intrusive_list.h"
 #include "soft/protocol/fifo.h"
 
 namespace dapl::soft {
@@ -31,34 +30,26 @@ class ReceiveQueue : public Fifo<Receive> {
   }
 };
 
-// A queue pair that cannot take a message for want of a shared receive.
-class StarvedQueuePair : public ListHook<StarvedQueuePair> {
- public:
-  virtual void receive_posted() noexcept = 0;
-
- protected:
-  ~StarvedQueuePair() = default;
-};
-
-// A shared receive queue. Guarded by its lane, which is also that of every queue pair that uses it.
-class SharedReceives final : public SharedQueue {
+// The receives of a shared queue, as responders take them. Guarded by its lane, which is also that of every
+// queue pair that uses it.
+class SharedReceives : public SharedQueue {
  public:
   SharedReceives(uint32_t zone, uint32_t depth, uint32_t segments, const Lane& lane,
                  SharedQueueEvents& events)
       : lane_(lane), queue_(depth, segments), zone_(zone), segments_(segments), events_(events) {}
 
-  DAT_RETURN post(Segments segments, SharedReceive* receive) noexcept override;
+  DAT_RETURN post(Segments segments, SharedReceive* receive) noexcept override {
+    return queue_.post(segments, receive);
+  }
   void resize(uint32_t depth) override;
   void set_limit(uint32_t limit) override;
 
-  uint32_t size() const { return queue_.size(); }
+  bool empty() const { return queue_.empty(); }
   uint32_t zone() const { return zone_; }
   uint32_t segments() const { return segments_; }
 
   // Hands over the oldest receive, if there is one.
   bool lend(ReceiveQueue& borrower) noexcept;
-  // `queue_pair` hears of the next post.
-  void await(StarvedQueuePair& queue_pair) noexcept;
 
  private:
   const Lane& lane_;
@@ -67,7 +58,6 @@ class SharedReceives final : public SharedQueue {
   uint32_t segments_;
   uint32_t limit_ = 0;
   SharedQueueEvents& events_;
-  List<StarvedQueuePair, StarvedQueuePair> starved_;
 };
 
 }  // namespace dapl::soft

@@ -3,8 +3,9 @@
 namespace dapl::soft {
 namespace {
 
-// The kernel may stall on the peer's page faults while we hold the lane, so each direct read is short.
-constexpr uint32_t kDirectReadStep = 256U << 10;
+// A request that follows a read is refused, and sent again, if the reply has not left the responder by then.
+// So it follows only replies that a channel can take at once. Behind longer ones a round trip matters little.
+constexpr uint32_t kMostReplyBytesFollowed = 64U << 10;
 
 FrameType frame_type(Request::Opcode opcode) {
   switch (opcode) {
@@ -29,7 +30,6 @@ void Requester::add(const Request& request) {
                    request.remote_key, request.remote_address});
   Work& work = queue_[queue_.size() - 1];
   work.operands = {request.operand, request.swap};
-  if (work.type == FrameType::Read && work.length != 0) work.method = Method::DirectRead;
 }
 
 void Requester::add_bind(uint32_t key, Privileges rights) {
@@ -43,76 +43,50 @@ void Requester::add_bind(uint32_t key, Privileges rights) {
 inline bool Requester::accessible(Work& work) const {
   if (work.is_inline) return true;
   const Privileges wanted =
-      is_fetch(work.type) ? Privileges{DAT_MEM_PRIV_LOCAL_WRITE_FLAG} : KeyTable::kLocalRead;
+      is_rd_atomic(work.type) ? Privileges{DAT_MEM_PRIV_LOCAL_WRITE_FLAG} : KeyTable::kLocalRead;
   return context_.permits(work.segments(), work.length, context_.accessor, wanted);
 }
 
-// The responder keeps the order in any case. Without pipelining we send only what it can take at once, which
-// is also all that release 0.1 accepts.
-inline bool Requester::may_follow_fetches(const Work& work) const {
-  return !work.fenced() && (pipelined_ || (work.type == FrameType::Read && fetches_ < kMaxFetches));
+inline bool Requester::may_follow_rd_atomics(const Work& work) const {
+  if (work.fenced()) return false;
+  return is_rd_atomic(work.type) ? rd_atomics_ < kMaxRdAtomics : reply_bytes_ <= kMostReplyBytesFollowed;
 }
 
 Requester::Next Requester::classify(Work& work) {
-  if (work.method == Method::DirectRead && (reader_ == nullptr || in_flight_ != 0 || flow_ != Flow::Open)) {
-    work.method = Method::Frames;
-    offset_ = 0;
-  }
   if (work.method != Method::Frames || !accessible(work))
-    return in_flight_ == 0 ? Next::LocalStep : Next::Nothing;
-  return in_flight_ < window_ && (fetches_ == 0 || may_follow_fetches(work)) ? Next::Frame : Next::Nothing;
+    return in_flight_ == 0 && work.method != Method::BindUnderWay ? Next::LocalStep : Next::Nothing;
+  const bool may_go = in_flight_ < window_ && (rd_atomics_ == 0 || may_follow_rd_atomics(work));
+  return may_go ? Next::Frame : Next::Nothing;
 }
 
-uint32_t Requester::take_local_step() {
+// A bind, or the failure of a request whose memory is not accessible.
+void Requester::take_local_step() {
   assert(in_flight_ == 0);
   Work& work = queue_.front();
-  if (!accessible(work)) {
+  if (work.method != Method::Bind) {
     fail_oldest(DAT_DTO_ERR_LOCAL_PROTECTION);
-  } else if (work.method == Method::Bind) {
-    context_.keys.activate(work.key, work.operands.operand);
-    complete();
-  } else {
-    return read_directly(work);
+    return;
   }
-  return 0;
+  context_.keys.activate(work.key, work.operands.operand);
+  work.method = Method::BindUnderWay;
+  context_.owner.key_removed();
 }
 
-// The kernel does not promise to store a byte once or in order, so the tail comes through a buffer of ours.
-uint32_t Requester::read_directly(Work& work) {
-  const uint32_t tail_size = std::min(work.length, kTailSize);
-  const uint32_t size = std::min(work.length - tail_size - offset_, kDirectReadStep);
-  const bool last = offset_ + size + tail_size == work.length;
-  std::array<std::byte, kTailSize> tail{};
-  Slice local;
-  local.assign(work.segments(), offset_, size);
-  if (last) local.append(tail.data(), tail_size);
-
-  if (!reader_->read({work.address, work.length, work.key}, offset_, local.pieces())) {
-    work.method = Method::Frames;
-    offset_ = 0;
-    return 0;
-  }
-  bytes_moved_ += size;
-  offset_ = last ? 0 : offset_ + size;
-  if (last) {
-    store_tail(work.segments(), work.length, tail.data());
-    complete();
-  }
-  return size;
+void Requester::finish_bind() {
+  assert(queue_.front().method == Method::BindUnderWay);
+  complete();
 }
 
-bool Requester::compose(Frame& frame, uint32_t max_payload) const {
+void Requester::compose(Frame& frame, uint32_t max_payload) const {
   const Work& work = queue_[in_flight_];
-  const uint32_t left = work.payload_length() - offset_;
+  const bool has_immediate = work.type == FrameType::WriteWithImmediate;
   frame = {.type = offset_ == 0 ? work.type : FrameType::More,
-           .flags = frame_flags(work.flags),
-           .size = std::min(left, max_payload),
+           .flags = flow_ == Flow::Resending ? Frame::kResent : uint8_t{0},
+           .size = std::min(work.payload_length() - offset_, max_payload),
            .length = work.length,
            .key = work.key,
-           .value = static_cast<uint32_t>(work.operands.operand),
+           .value = has_immediate ? static_cast<uint32_t>(work.operands.operand) : 0,
            .address = work.address};
-  if (flow_ == Flow::Resending) frame.flags |= Frame::kResent;
-  return frame.size == left;
 }
 
 bool Requester::payload(const Frame& frame, Slice& slice) {
@@ -139,11 +113,14 @@ void Requester::sent(const Frame& frame) {
   if (offset_ < work.payload_length()) return;
   offset_ = 0;
   ++in_flight_;
-  if (is_fetch(work.type)) ++fetches_;
+  if (!is_rd_atomic(work.type)) return;
+  ++rd_atomics_;
+  reply_bytes_ += work.length;
 }
 
 void Requester::rewind() {
-  in_flight_ = fetches_ = offset_ = 0;
+  in_flight_ = rd_atomics_ = offset_ = 0;
+  reply_bytes_ = 0;
   rewind_due_ = false;
 }
 
@@ -161,14 +138,24 @@ bool Requester::fail_oldest(Status status) {
 bool Requester::retire_up_to(uint32_t count) {
   // What a channel has published can be newer than the frames that follow.
   if (static_cast<int32_t>(count - acknowledged_) < 0) return true;
-  if (count - acknowledged_ > in_flight_ - fetches_) return context_.bad_frame();
+  if (count - acknowledged_ > in_flight_ - rd_atomics_) return context_.bad_frame();
   for (; acknowledged_ != count; ++acknowledged_) {
-    if (fetches_ != 0 && is_fetch(queue_.front().type)) return context_.bad_frame();
+    if (rd_atomics_ != 0 && is_rd_atomic(queue_.front().type)) return context_.bad_frame();
     --in_flight_;
     ++window_;
     complete();
   }
   return true;
+}
+
+bool Requester::acknowledge_ahead(uint32_t count) {
+  const uint32_t before = acknowledged_;
+  if (rd_atomics_ != 0 && static_cast<int32_t>(count - before) > 0) {
+    uint32_t ahead = 0;
+    while (ahead != count - before && !is_rd_atomic(queue_[ahead].type)) ++ahead;
+    count = before + ahead;
+  }
+  return acknowledge(count) && acknowledged_ != before;
 }
 
 bool Requester::notice(const Frame& frame) {
@@ -191,7 +178,7 @@ bool Requester::notice(const Frame& frame) {
 }
 
 bool Requester::begin_reply(const Frame& frame) {
-  if (in_flight_ == 0 || !is_fetch(queue_.front().type) || rewind_due_) return context_.bad_frame();
+  if (in_flight_ == 0 || !is_rd_atomic(queue_.front().type) || rewind_due_) return context_.bad_frame();
   Work& work = queue_.front();
   if (!std::exchange(replying_, true)) reply_.begin(work.segments(), work.length);
   return frame.size <= reply_.left() || fail_oldest(DAT_DTO_ERR_BAD_RESPONSE);
@@ -204,7 +191,8 @@ bool Requester::land_reply(FrameChannel& channel, uint32_t& left, uint32_t most)
   bytes_moved_ += landed;
   if (reply_.left() == 0) {
     replying_ = false;
-    --fetches_;
+    --rd_atomics_;
+    reply_bytes_ -= queue_.front().length;
     --in_flight_;
     ++window_;
     complete();

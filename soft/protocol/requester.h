@@ -25,27 +25,23 @@ class Requester {
 
   Requester(Context& context, uint32_t depth, uint32_t segments);
 
-  void set_pipelined(bool pipelined) { pipelined_ = pipelined; }
-  void count_from(uint32_t first) { acknowledged_ = first; }
-  // Reads that begin from now on try `reader` first. Null: they go by frames.
-  void read_with(DirectReader* reader) { reader_ = reader; }
-
   // Posting. The queue must not be full.
   bool full() const { return queue_.full(); }
   void add(const PlainRequest& request);
   void add(const Request& request);
   void add_bind(uint32_t key, Privileges rights);
+  // See TransportOwner::key_removed().
+  void finish_bind();
 
-  // The short way for a plain send or write: its frame goes first, and it is added while that travels.
+  // The fast path for a plain send or write: its frame goes first, and it is added while that travels.
   bool may_send_first(const PlainRequest& request) const {
-    return in_flight_ == queue_.size() && in_flight_ < window_ && fetches_ == 0 && flow_ == Flow::Open &&
+    return in_flight_ == queue_.size() && in_flight_ < window_ && rd_atomics_ == 0 && flow_ == Flow::Open &&
            request.segments.size() == 1 &&
            (is_inline(request) ||
             context_.permits(request.segments[0], context_.accessor, KeyTable::kLocalRead));
   }
   static Frame whole_frame(const PlainRequest& request) {
     return {.type = request.type,
-            .flags = frame_flags(request.flags),
             .size = request.length,
             .length = request.length,
             .key = request.key,
@@ -54,18 +50,16 @@ class Requester {
   void add_sent(const PlainRequest& request) {
     add(request);
     ++in_flight_;
-    bytes_moved_ += request.length;
   }
 
   uint32_t acknowledged() const { return acknowledged_; }
   uint32_t in_flight() const { return in_flight_; }
-  uint32_t fetches() const { return fetches_; }
   // Some request in flight ends with an acknowledgement, not a reply.
-  bool awaits_acknowledgement() const { return in_flight_ != fetches_; }
+  bool awaits_ack() const { return in_flight_ != rd_atomics_; }
   // While refused, it waits for the peer's Resume and nothing else.
   bool has_unsent() const { return in_flight_ != queue_.size() && flow_ != Flow::Refused; }
   bool refused() const { return flow_ == Flow::Refused; }
-  // Of payload sent and of replies landed.
+  // Of payload sent and of replies landed, but for the fast path.
   uint64_t bytes_moved() const { return bytes_moved_; }
 
   // Output. Work that needs no frame waits until nothing is in flight, so that it overtakes nothing.
@@ -75,23 +69,23 @@ class Requester {
       rewind();
     return has_unsent() ? classify(queue_[in_flight_]) : Next::Nothing;
   }
-  // Returns the bytes it moved.
-  uint32_t take_local_step();
-  // True if this is the last frame of its request.
-  bool compose(Frame& frame, uint32_t max_payload) const;
+  void take_local_step();
+  void compose(Frame& frame, uint32_t max_payload) const;
   bool payload(const Frame& frame, Slice& slice);
   void sent(const Frame& frame);
 
   // Input. Each returns false if the queue pair has failed.
   bool acknowledge(uint32_t count) { return count == acknowledged_ || retire_up_to(count); }
+  // For a count that may have overtaken replies, which still complete first. True if anything completed.
+  bool acknowledge_ahead(uint32_t count);
   bool notice(const Frame& frame);
   bool begin_reply(const Frame& frame);
   // Lands up to `most` of what has come of the frame's payload, and takes that from `left`.
   bool land_reply(FrameChannel& channel, uint32_t& left, uint32_t most);
 
  private:
-  enum class Method : uint8_t { Frames, DirectRead, Bind };
-  // Refused lasts from NotReady to Resume, and Resending from then until the next frame has gone.
+  enum class Method : uint8_t { Frames, Bind, BindUnderWay };
+  // Refused lasts from RnrNak to Resume, and Resending from then until the next frame has gone.
   enum class Flow : uint8_t { Open, Refused, Resending };
 
   struct Work : WithTrailer<Work> {
@@ -112,17 +106,13 @@ class Requester {
 
   // A fenced request may be about to send what an earlier read has yet to bring.
   static bool is_inline(const PlainRequest& request) {
-    return request.length <= kMaxInline && !is_fetch(request.type) &&
+    return request.length <= kMaxInline && !is_rd_atomic(request.type) &&
            (request.flags & DAT_COMPLETION_BARRIER_FENCE_FLAG) == 0;
-  }
-  static uint8_t frame_flags(uint32_t flags) {
-    return (flags & DAT_COMPLETION_SOLICITED_WAIT_FLAG) != 0 ? Frame::kSolicited : 0;
   }
 
   Next classify(Work& work);
-  bool may_follow_fetches(const Work& work) const;
+  bool may_follow_rd_atomics(const Work& work) const;
   bool accessible(Work& work) const;
-  uint32_t read_directly(Work& work);
   void rewind();
   bool retire_up_to(uint32_t count);
   void complete();
@@ -130,13 +120,12 @@ class Requester {
 
   Context& context_;
   Fifo<Work> queue_;
-  DirectReader* reader_ = nullptr;
-  bool pipelined_ = false;
 
   uint32_t in_flight_ = 0;
-  uint32_t fetches_ = 0;  // among those
-  uint32_t offset_ = 0;   // how far the request after them has come
-  uint32_t acknowledged_ = 0;
+  uint32_t rd_atomics_ = 0;  // among those
+  uint32_t offset_ = 0;      // how far the request after them has come
+  uint32_t acknowledged_ = kFirstCount;
+  uint64_t reply_bytes_ = 0;  // that the reads and atomics in flight have asked for
   uint64_t bytes_moved_ = 0;
 
   // After a refusal only as much is sent as the peer welcomes, and then a little more with each success.
@@ -145,7 +134,7 @@ class Requester {
   bool rewind_due_ = false;  // a refusal takes effect once the frame that is half written has gone
 
   bool replying_ = false;
-  Landing reply_;
+  Placement reply_;
 };
 
 inline void Requester::add(const PlainRequest& request) {
@@ -157,7 +146,6 @@ inline void Requester::add(const PlainRequest& request) {
   work.length = request.length;
   work.key = request.key;
   work.address = request.address;
-  work.operands.operand = 0;
   if (work.is_inline) {
     auto* to = static_cast<std::byte*>(work.trailer());
     for (const DAT_LMR_TRIPLET& segment : request.segments) {

@@ -31,19 +31,20 @@ void Responder::return_borrowed() {
 }
 
 inline bool Responder::well_formed(const Frame& frame) const {
-  if (frame.type == FrameType::More) return frame.size != 0 && frame.size <= landing_.left();
-  if (landing_.left() != 0 || frame.length > kMaxTransfer) return false;
+  if (frame.type == FrameType::More) return frame.size != 0 && frame.size <= placement_.left();
+  if (placement_.left() != 0 || frame.length > kMaxTransfer) return false;
   if (frame.type == FrameType::Read) return frame.size == 0;
   if (is_atomic(frame.type)) return frame.size == sizeof(Operands) && frame.length == sizeof(uint64_t);
   return frame.size <= frame.length;
 }
 
-Responder::Obstacle Responder::obstacle(const Frame& frame) const {
+Responder::StallReason Responder::stall_reason(const Frame& frame) const {
   const bool heeded =
       state_ == State::Accepting || (state_ == State::Resumed && (frame.flags & Frame::kResent) != 0);
-  if (!heeded || !is_request(frame.type) || frame.type == FrameType::More) return Obstacle::None;
-  if (is_fetch(frame.type) ? fetches_.full() : !fetches_.empty()) return Obstacle::Replies;
-  return takes_receive(frame.type) && receives_available() == 0 ? Obstacle::NoReceive : Obstacle::None;
+  if (!heeded || !is_request(frame.type) || frame.type == FrameType::More) return StallReason::None;
+  if (is_rd_atomic(frame.type) ? rd_atomics_.full() : !rd_atomics_.empty()) return StallReason::Replies;
+  const bool has_none = receives_.empty() && (shared_ == nullptr || shared_->empty());
+  return takes_receive(frame.type) && has_none ? StallReason::NoReceive : StallReason::None;
 }
 
 inline bool Responder::begin(const Frame& frame) {
@@ -53,11 +54,11 @@ inline bool Responder::begin(const Frame& frame) {
   if (is_send(frame.type)) [[likely]] {
     const Segments segments = receives_.front().segments();
     if (frame.length > capacity_of(segments)) return fail_receive(DAT_DTO_ERR_LOCAL_LENGTH);
-    landing_.begin(segments, frame.length);
+    placement_.begin(segments, frame.length);
   } else if (is_write(frame.type)) {
-    landing_.begin({&target_, 1}, frame.length);
+    placement_.begin({&target_, 1}, frame.length);
   } else {
-    landing_.begin({&operands_segment_, 1}, frame.size);
+    placement_.begin({&operands_segment_, 1}, frame.size);
   }
   return true;
 }
@@ -72,9 +73,10 @@ Responder::Admission Responder::admit(const Frame& frame) {
     return Admission::Failed;
   }
   if (frame.type == FrameType::More) return Admission::Land;
-  if (obstacle(frame) != Obstacle::None) {
+  if (const StallReason reason = stall_reason(frame); reason != StallReason::None) {
     state_ = State::MustRefuse;
-    refused_needs_receive_ = takes_receive(frame.type);
+    lacks_receive_ = reason == StallReason::NoReceive;
+    if (lacks_receive_ && shared_ != nullptr) context_.owner.needs_shared_receive();
     return Admission::Discard;
   }
   return begin(frame) ? Admission::Land : Admission::Failed;
@@ -110,8 +112,8 @@ inline bool Responder::deliver() {
 }
 
 inline bool Responder::finish() {
-  if (is_fetch(request_.type)) {
-    fetches_.push() = {target_, operands_, request_.type};
+  if (is_rd_atomic(request_.type)) {
+    rd_atomics_.push() = {target_, operands_, request_.type};
     return true;
   }
   if (takes_receive(request_.type) && !deliver()) return false;
@@ -121,64 +123,64 @@ inline bool Responder::finish() {
 
 bool Responder::land(FrameChannel& channel, uint32_t& left, uint32_t most) {
   if (!may_land()) return false;
-  left -= landing_.take(channel, std::min(left, most));
-  return landing_.left() != 0 || finish();
+  left -= placement_.take(channel, std::min(left, most));
+  return placement_.left() != 0 || finish();
 }
 
-bool Responder::execute_atomic(Fetch& fetch) {
-  if (fetch.source.virtual_address % sizeof(uint64_t) != 0) {
+bool Responder::execute_atomic(RdAtomic& request) {
+  if (request.source.virtual_address % sizeof(uint64_t) != 0) {
     return context_.refuse(DAT_DTO_ERR_REMOTE_RESPONDER, "refused the peer's atomic: not aligned to 8 bytes");
   }
-  if (!context_.permits(fetch.source, context_.accessor, DAT_IB_MEM_PRIV_REMOTE_ATOMIC)) {
+  if (!context_.permits(request.source, context_.accessor, DAT_IB_MEM_PRIV_REMOTE_ATOMIC)) {
     return context_.refuse(DAT_DTO_ERR_REMOTE_ACCESS, kAtomicRefused);
   }
-  auto* word = reinterpret_cast<uint64_t*>(fetch.source.virtual_address);
-  auto& [operand, swap] = fetch.operands;
-  operand = fetch.type == FrameType::FetchAndAdd ? __sync_fetch_and_add(word, operand)
-                                                 : __sync_val_compare_and_swap(word, operand, swap);
-  fetch.type = FrameType::Reply;
+  auto* word = reinterpret_cast<uint64_t*>(request.source.virtual_address);
+  auto& [operand, swap] = request.operands;
+  operand = request.type == FrameType::FetchAndAdd ? __sync_fetch_and_add(word, operand)
+                                                   : __sync_val_compare_and_swap(word, operand, swap);
+  request.type = FrameType::Reply;
   return true;
 }
 
 bool Responder::fail_receive(Status status) {
   context_.failed = true;
-  context_.verdict = DAT_DTO_ERR_REMOTE_RESPONDER;
+  context_.error_status = DAT_DTO_ERR_REMOTE_RESPONDER;
   report({.status = status});
   return false;
 }
 
 void Responder::compose(Frame& frame, uint32_t max_payload) const {
-  if (!fetches_.empty()) {
-    const uint32_t length = fetches_.front().source.segment_length;
+  if (!rd_atomics_.empty()) {
+    const uint32_t length = rd_atomics_.front().source.segment_length;
     frame = {.type = FrameType::Reply, .size = std::min(length - replied_, max_payload), .length = length};
   } else if (state_ == State::MustRefuse) {
-    frame = {.type = FrameType::NotReady};
+    frame = {.type = FrameType::RnrNak};
   } else {
-    frame = {.type = FrameType::Resume, .value = refused_needs_receive_ ? receives_available() : kMaxFetches};
+    frame = {.type = FrameType::Resume, .value = std::max(receives_.size(), 1U)};
   }
 }
 
 bool Responder::payload(const Frame& frame, Slice& slice) {
   if (frame.type != FrameType::Reply) return true;
-  Fetch& fetch = fetches_.front();
-  if (fetch.type != FrameType::Read) {
-    slice.assign(&fetch.operands.operand, frame.size);
-    return fetch.type == FrameType::Reply || execute_atomic(fetch);
+  RdAtomic& request = rd_atomics_.front();
+  if (request.type != FrameType::Read) {
+    slice.assign(&request.operands.operand, frame.size);
+    return request.type == FrameType::Reply || execute_atomic(request);
   }
-  slice.assign({&fetch.source, 1}, replied_, frame.size);
-  return context_.permits(fetch.source, context_.accessor, DAT_MEM_PRIV_REMOTE_READ_FLAG) ||
+  slice.assign({&request.source, 1}, replied_, frame.size);
+  return context_.permits(request.source, context_.accessor, DAT_MEM_PRIV_REMOTE_READ_FLAG) ||
          context_.refuse(DAT_DTO_ERR_REMOTE_ACCESS, kReadRefused);
 }
 
 void Responder::sent(const Frame& frame) {
   if (frame.type != FrameType::Reply) {
-    state_ = frame.type == FrameType::NotReady ? State::Refused : State::Resumed;
+    state_ = frame.type == FrameType::RnrNak ? State::Refused : State::Resumed;
     return;
   }
   replied_ += frame.size;
-  if (replied_ < fetches_.front().source.segment_length) return;
+  if (replied_ < rd_atomics_.front().source.segment_length) return;
   replied_ = 0;
-  fetches_.pop();
+  rd_atomics_.pop();
 }
 
 }  // namespace dapl::soft

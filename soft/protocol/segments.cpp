@@ -15,12 +15,7 @@ uint32_t store_widest(std::byte* to, const std::byte* from, uint32_t size) {
   return store_word<uint8_t>(to, from);
 }
 
-}  // namespace
-
-void store_in_order(std::byte* to, const std::byte* from, uint32_t size) {
-  for (uint32_t stored = 0; stored < size;) stored += store_widest(to + stored, from + stored, size - stored);
-}
-
+// Stores the last bytes of a transfer of `length` bytes.
 void store_tail(Segments segments, uint32_t length, const std::byte* tail) {
   const uint32_t size = std::min(length, kTailSize);
   Slice places;
@@ -31,12 +26,18 @@ void store_tail(Segments segments, uint32_t length, const std::byte* tail) {
   }
 }
 
-inline std::span<std::byte> Landing::room() {
+}  // namespace
+
+void store_in_order(std::byte* to, const std::byte* from, uint32_t size) {
+  for (uint32_t stored = 0; stored < size;) stored += store_widest(to + stored, from + stored, size - stored);
+}
+
+inline std::span<std::byte> Placement::room() {
   for (; offset_ == segment_->segment_length; ++segment_) offset_ = 0;
   return {start_of(*segment_) + offset_, segment_->segment_length - offset_};
 }
 
-uint32_t Landing::take(FrameChannel& channel, uint32_t size) {
+uint32_t Placement::take(FrameChannel& channel, uint32_t size) {
   uint32_t taken = 0;
   while (taken < size) {
     uint32_t count = 0;

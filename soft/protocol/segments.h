@@ -84,21 +84,16 @@ class Slice {
     count_ = 1;
   }
 
-  void append(void* start, uint32_t size) { pieces_[count_++] = {start, size}; }
-
   Pieces pieces() const { return {pieces_.data(), count_}; }
 
  private:
   size_t count_ = 0;
-  std::array<iovec, kMaxSegments + 1> pieces_;
+  std::array<iovec, kMaxSegments> pieces_;
 };
-
-// Stores the last bytes of a transfer of `length` bytes, as store_in_order does.
-void store_tail(Segments segments, uint32_t length, const std::byte* tail);
 
 // One transfer on its way from a channel into memory. The body goes straight to its place; the tail is held
 // back until all has come, and then stored once.
-class Landing {
+class Placement {
  public:
   // `segments` must hold `length` bytes, and stay in place until the transfer has landed.
   void begin(Segments segments, uint32_t length) {

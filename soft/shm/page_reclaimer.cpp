@@ -24,7 +24,7 @@ void PageReclaimer::watch() noexcept {
 
 void PageReclaimer::check() noexcept {
   if (writer_.position().bytes != written_at_check_) return watch();
-  writer_.read_receipt();
+  writer_.read_index();
   for (const std::span<std::byte> range : writer_.vacant_bytes()) free_whole_pages(range);
   // What the reader has yet to take stays until the next traffic.
   written_at_reclaim_ = writer_.taken().bytes;

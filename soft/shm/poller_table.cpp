@@ -8,8 +8,8 @@
 
 namespace dapl::soft {
 
-PollerTable::PollerTable()
-    : file_(sealed_memory(sizeof(Pollers))), mapping_(Mapping::shared(file_, sizeof(Pollers))) {}
+PollerTable::PollerTable(bool reserved)
+    : file_(sealed_memory(sizeof(Pollers), reserved)), mapping_(Mapping::shared(file_, sizeof(Pollers))) {}
 
 std::shared_ptr<Mapping> PollerTable::map_peer(const Descriptor& file) {
   struct stat status {};

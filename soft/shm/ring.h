@@ -64,11 +64,11 @@ struct Ring {
 
   // Written by the reader after each batch. The writer looks only when it has to, so that the line mostly
   // stays in the reader's cache.
-  struct alignas(kSharedLine) Receipt {
+  struct alignas(kSharedLine) ConsumerIndex {
     SharedWord slots;
     SharedWord bytes;
     SharedWord acknowledged;
-    SharedWord verdict;  // on the writer's oldest request, if that ended the connection
+    SharedWord error_status;  // of the writer's oldest request, if that ended the connection
   };
 
   // Shortly before the wrap, as kFirstCount is. A mark of 0 must not be due before its slot has been used.
@@ -76,12 +76,12 @@ struct Ring {
 
   // In fresh memory, before either side uses it.
   void prepare() {
-    receipt.slots = kStart.slots;
-    receipt.bytes = kStart.bytes;
-    receipt.acknowledged = kFirstCount;
+    index.slots = kStart.slots;
+    index.bytes = kStart.bytes;
+    index.acknowledged = kFirstCount;
   }
 
-  Receipt receipt;
+  ConsumerIndex index;
   alignas(kSharedLine) std::array<Slot, kSlots> slots;
   std::array<std::byte, kDataSize> data;
 };
@@ -99,19 +99,18 @@ class RingWriter {
  public:
   explicit RingWriter(Ring& ring) : ring_(ring) {}
 
-  // False if there is no room. Ends with a full fence. The last free slot is kept for a bare request for an
-  // acknowledgement, which is how a writer that is out of room asks to be woken.
+  // False if there is no room. The last free slot is kept for a request for an acknowledgement, which is how
+  // a writer that is out of room asks to be woken.
   bool write(const Frame& frame, Pieces payload) {
     const bool in_slot = frame.size <= Ring::kSlotPayload && frame.size == frame.length && frame.value == 0;
     Ring::Position after{position_.slots + 1, position_.bytes};
     const uint32_t offset = in_slot ? 0 : after.pass(frame.size);
     if (!fits(after, Ring::kSlots - 1)) [[unlikely]] {
-      read_receipt();
-      const bool asks = frame.type == FrameType::Acknowledge && frame.flags == Frame::kAckRequest;
-      if (!fits(after, asks ? Ring::kSlots : Ring::kSlots - 1)) return false;
+      read_index();
+      if (!fits(after, frame.flags == Frame::kAckRequest ? Ring::kSlots : Ring::kSlots - 1)) return false;
     }
 
-    Ring::Slot& slot = ring_.slots[position_.slots % Ring::kSlots];
+    Ring::Slot& slot = next_slot();
     std::byte* to = in_slot ? slot.payload.data() : &ring_.data[offset];
     for (const iovec& piece : payload) {
       if (piece.iov_len < BulkCopier::kLeastSize) [[likely]] {
@@ -125,15 +124,17 @@ class RingWriter {
       const Ring::Sizes sizes{frame.size, frame.length, frame.value};
       std::memcpy(slot.payload.data(), &sizes, sizeof sizes);
     }
-    slot.type = frame.type;
-    slot.flags = frame.flags;
-    slot.size = in_slot ? frame.size : Ring::Slot::kInByteRing;
-    slot.acknowledged = frame.acknowledged;
-    slot.key = frame.key;
-    slot.address = frame.address;
-    sanitizer_order::release();
-    slot.mark = after.slots;
-    position_ = after;
+    position_.bytes = after.bytes;
+    commit(slot, frame, in_slot ? frame.size : Ring::Slot::kInByteRing);
+    return true;
+  }
+
+  // The fast path, for a whole transfer of up to kSlotPayload bytes. False if no slot is known to be free.
+  bool write_small(const Frame& frame, const std::byte* payload) {
+    if (position_.slots - taken_.slots >= Ring::kSlots - 1) return false;
+    Ring::Slot& slot = next_slot();
+    copy_bytes(slot.payload.data(), payload, frame.size);
+    commit(slot, frame, frame.size);
     return true;
   }
 
@@ -142,17 +143,20 @@ class RingWriter {
   }
 
   const Ring::Position& position() const { return position_; }
-  // As of the last read_receipt().
+  // As of the last read_index().
   const Ring::Position& taken() const { return taken_; }
+  bool all_taken() const { return taken_.slots == position_.slots; }
   // Returns the reader's acknowledgement, which covers at least the frames taken.
-  uint32_t read_receipt() {
-    taken_ = {ring_.receipt.slots.load(std::memory_order_acquire),
-              ring_.receipt.bytes.load(std::memory_order_acquire)};
-    const uint32_t acknowledged = ring_.receipt.acknowledged.load(std::memory_order_acquire);
-    sanitizer_order::acquire();
-    return acknowledged;
+  uint32_t read_index() {
+    taken_ = {ring_.index.slots, ring_.index.bytes};
+    return acknowledged();
   }
-  uint32_t verdict() const { return ring_.receipt.verdict; }
+  uint32_t acknowledged() const {
+    const uint32_t count = ring_.index.acknowledged;
+    sanitizer_order::acquire();
+    return count;
+  }
+  uint32_t error_status() const { return ring_.index.error_status; }
 
   // The part of the byte ring where the reader has no business, which may wrap.
   std::array<std::span<std::byte>, 2> vacant_bytes() const {
@@ -165,6 +169,18 @@ class RingWriter {
   }
 
  private:
+  Ring::Slot& next_slot() const { return ring_.slots[position_.slots % Ring::kSlots]; }
+  void commit(Ring::Slot& slot, const Frame& frame, uint16_t size) {
+    const uint32_t mark = ++position_.slots;
+    slot.type = frame.type;
+    slot.flags = frame.flags;
+    slot.size = size;
+    slot.acknowledged = frame.acknowledged;
+    slot.key = frame.key;
+    slot.address = frame.address;
+    sanitizer_order::release();
+    slot.mark.store(mark, std::memory_order_release);
+  }
   bool fits(const Ring::Position& after, uint32_t slots) const {
     return after.slots - taken_.slots <= slots && after.bytes - taken_.bytes <= Ring::kDataSize;
   }
@@ -177,63 +193,79 @@ class RingWriter {
 
 class RingReader {
  public:
-  explicit RingReader(Ring& ring) : ring_(ring) {}
+  explicit RingReader(Ring& ring) : slot_(&ring.slots[Ring::kStart.slots % Ring::kSlots]), ring_(ring) {}
 
-  bool ready() const { return slot().mark == position_.slots + 1; }
+  bool ready() const { return slot_->mark == next_mark_; }
+
+  // Once ready(). Shows the next frame and returns its payload, if that is in the slot; else null.
+  const std::byte* peek_small(Frame& frame) const {
+    sanitizer_order::acquire();
+    const uint32_t size = __atomic_load_n(&slot_->size, __ATOMIC_RELAXED);
+    frame = {.type = slot_->type,
+             .flags = slot_->flags,
+             .acknowledged = slot_->acknowledged,
+             .size = size,
+             .length = size,
+             .key = slot_->key,
+             .address = slot_->address};
+    std::atomic_signal_fence(std::memory_order_seq_cst);  // the compiler must not read the slot again
+    return size <= Ring::kSlotPayload ? slot_->payload.data() : nullptr;
+  }
+  void skip_slot() { slot_ = &ring_.slots[next_mark_++ % Ring::kSlots]; }
 
   // Once ready(). Returns the payload, which stays until it is given back; null if the size is impossible.
   const std::byte* take(Frame& frame) {
-    sanitizer_order::acquire();
-    const Ring::Slot& current = slot();
-    before_last_ = position_;
-    const uint32_t size = __atomic_load_n(&current.size, __ATOMIC_RELAXED);
-    frame = {.type = current.type,
-             .flags = current.flags,
-             .acknowledged = current.acknowledged,
-             .size = size,
-             .length = size,
-             .key = current.key,
-             .address = current.address};
-    ++position_.slots;
-    if (size <= Ring::kSlotPayload) [[likely]] {
-      std::atomic_signal_fence(std::memory_order_seq_cst);  // the compiler must not read the slot again
-      return current.payload.data();
-    }
+    before_last_ = position();
+    const Ring::Slot& slot = *slot_;
+    const std::byte* const small = peek_small(frame);
+    skip_slot();
+    if (small != nullptr) return small;
     Ring::Sizes sizes{};
-    std::memcpy(&sizes, current.payload.data(), sizeof sizes);
+    std::memcpy(&sizes, slot.payload.data(), sizeof sizes);
     std::atomic_signal_fence(std::memory_order_seq_cst);
     frame.size = sizes.size;
     frame.length = sizes.length;
     frame.value = sizes.value;
     if (frame.size > Ring::kMaxPayload) return nullptr;
+    Ring::Position after = position();
     // The processor's own prefetching takes too long to start for a payload of a few kilobytes.
-    const std::byte* const payload = &ring_.data[position_.pass(frame.size)];
+    const std::byte* const payload = &ring_.data[after.pass(frame.size)];
+    bytes_ = after.bytes;
     for (uint32_t i = 0; i < std::min(frame.size, kPrefetched); i += Ring::kSlotSize)
       __builtin_prefetch(payload + i);
     return payload;
   }
 
-  uint32_t bytes_kept() const { return position_.bytes - given_back_; }
+  uint32_t bytes_kept() const { return bytes_ - given_back_; }
   // Gives back the room of the frames taken, but for the last one if it is `pending`.
   void give_back(bool pending) {
-    const Ring::Position& position = pending ? before_last_ : position_;
-    given_back_ = position.bytes;
-    ring_.receipt.bytes.store(position.bytes, std::memory_order_release);
-    ring_.receipt.slots.store(position.slots, std::memory_order_release);
+    const Ring::Position free_up_to = pending ? before_last_ : position();
+    given_back_ = free_up_to.bytes;
+    ring_.index.bytes.store(free_up_to.bytes, std::memory_order_release);
+    ring_.index.slots.store(free_up_to.slots, std::memory_order_release);
   }
+  // The same after frames that were all small, and finished with.
+  void give_back_slots() { ring_.index.slots.store(next_mark_ - 1, std::memory_order_release); }
+  // Makes the index visible before any later load of ours. Two writers that are both out of room each give
+  // room back and then look for room, and one of them must find it.
+  void fence_index() { ring_.index.slots += 0; }
+  // Takes the index's cache line back from a writer that has looked at it, before a frame has to wait for it.
+  void prefetch_index() const { prefetch_for_writing(&ring_.index); }
   void acknowledge(uint32_t count) {
     sanitizer_order::release();
-    ring_.receipt.acknowledged.store(count, std::memory_order_release);
+    ring_.index.acknowledged.store(count, std::memory_order_release);
   }
-  void pass_verdict(uint32_t status) { ring_.receipt.verdict = status; }
+  void set_error_status(uint32_t status) { ring_.index.error_status = status; }
 
  private:
   static constexpr uint32_t kPrefetched = 4096;
 
-  const Ring::Slot& slot() const { return ring_.slots[position_.slots % Ring::kSlots]; }
+  Ring::Position position() const { return {next_mark_ - 1, bytes_}; }
 
+  const Ring::Slot* slot_;
+  uint32_t next_mark_ = Ring::kStart.slots + 1;
+  uint32_t bytes_ = Ring::kStart.bytes;
   Ring& ring_;
-  Ring::Position position_ = Ring::kStart;
   Ring::Position before_last_ = Ring::kStart;
   uint32_t given_back_ = Ring::kStart.bytes;
 };

@@ -9,36 +9,34 @@
 namespace dapl::soft {
 namespace {
 
-constexpr FrameChannel::Traits kRingTraits{.max_payload = Ring::kMaxPayload, .first_count = kFirstCount};
-
-// In a one-way run of frames the writer claims its slots ahead, so that it does not wait for each in turn.
-constexpr uint32_t kOneWayRun = 4;
-constexpr uint32_t kSlotsClaimedAhead = 4;
-
 constexpr std::chrono::milliseconds kWakeUpRetryDelay{1};
+constexpr uint32_t kPollerMask = std::tuple_size_v<PollerTable::Pollers> - 1;
 
-size_t own_index(RingChannel::Role role) { return role == RingChannel::Role::Active ? 0 : 1; }
+// Stands for the Pollers of a peer whose table we lack.
+Poller never_polling;
+
+SharedConnection& shared_part(const RingChannel::Memory& memory) {
+  return *memory.connection.as<SharedConnection>();
+}
+size_t own_index(const RingChannel::Memory& memory) {
+  return memory.role == RingChannel::Role::Active ? 0 : 1;
+}
 
 }  // namespace
 
-RingChannel::RingChannel(Loop& loop, const Lane& lane, Role role, Mapping memory,
-                         std::shared_ptr<Mapping> peer_pollers)
-    : FrameChannel(kRingTraits),
+RingChannel::RingChannel(Loop& loop, const Lane& lane, Memory memory, Descriptor socket)
+    : FrameChannel(Ring::kMaxPayload),
+      reader_(shared_part(memory).rings[1 - own_index(memory)]),
+      writer_(shared_part(memory).rings[own_index(memory)]),
+      ours_(shared_part(memory).sides[own_index(memory)]),
+      theirs_(shared_part(memory).sides[1 - own_index(memory)]),
+      peer_pollers_(memory.peer_pollers ? memory.peer_pollers->as<Poller>() : &never_polling),
+      peer_poller_mask_(memory.peer_pollers ? kPollerMask : 0),
       memory_(std::move(memory)),
-      ours_(memory_.as<SharedConnection>()->sides[own_index(role)]),
-      theirs_(memory_.as<SharedConnection>()->sides[1 - own_index(role)]),
-      peer_pollers_(peer_pollers->as<PollerTable::Pollers>()),
-      writer_(memory_.as<SharedConnection>()->rings[own_index(role)]),
-      reader_(memory_.as<SharedConnection>()->rings[1 - own_index(role)]),
       reclaimer_(lane, writer_),
-      peer_table_(std::move(peer_pollers)),
+      socket_(std::move(socket)),
       watch_(loop, lane, [this] { socket_ready(); }),
       wake_again_(lane, [this] { send_wake_up(); }) {}
-
-bool RingChannel::try_reading(pid_t peer, const ReadInvitation& invitation) {
-  if (!direct_reader_.emplace(peer, invitation, theirs_.closed).probe()) direct_reader_.reset();
-  return direct_reader_.has_value();
-}
 
 void RingChannel::start(std::function<void()> woken) {
   woken_ = std::move(woken);
@@ -46,7 +44,6 @@ void RingChannel::start(std::function<void()> woken) {
 }
 
 void RingChannel::stop() noexcept {
-  ours_.closed = 1;
   watch_.stop();
   wake_again_.stop();
   reclaimer_.stop();
@@ -63,19 +60,8 @@ void RingChannel::socket_ready() noexcept {
   woken_();
 }
 
-// Both sides store, fence and then load, so either we see the peer's frame here or it sees us parked.
-bool RingChannel::park(uint32_t number) noexcept {
-  if (ours_.parked != number + 1) ours_.parked = number + 1;
-  return !has_input();
-}
-
-// The same again: either the peer sees the mark as its session ends, or we see that the session has ended.
-[[gnu::noinline]] void RingChannel::unpark_peer() noexcept {
-  const uint32_t parked = theirs_.parked.exchange(0);
-  if (parked == 0) return;
-  Poller& poller = peer_poller();
-  poller.mark(parked - 1);
-  if (poller.session == 0) wake_peer();
+[[gnu::noinline]] void RingChannel::set_peers_ready_bit() noexcept {
+  if (const uint32_t idle = theirs_.idle.exchange(0); idle != 0) peer_poller().set_ready(idle - 1);
 }
 
 // After any failure but a shortage of memory, the peer has wake-ups enough waiting, or has gone.
@@ -90,7 +76,6 @@ bool RingChannel::next(Frame& frame) noexcept {
   // In a long transfer the writer is waiting for this room.
   if (reader_.bytes_kept() >= Ring::kMaxPayload) reader_.give_back(false);
   set_at_hand(reader_.take(frame));
-  if (is_request(frame.type)) run_written_ /= 2;
   if (at_hand() != nullptr) [[likely]] {
     return true;
   }
@@ -99,11 +84,11 @@ bool RingChannel::next(Frame& frame) noexcept {
 }
 
 bool RingChannel::next_at_end(Frame& frame) noexcept {
-  if (!last_word_) {
-    set_end(kClosedByPeer);
+  if (!final_ack_) {
+    set_end(theirs_.closed != 0 ? kDisconnected : kVanished);
     return false;
   }
-  frame = *std::exchange(last_word_, std::nullopt);
+  frame = *std::exchange(final_ack_, std::nullopt);
   return true;
 }
 
@@ -113,33 +98,32 @@ size_t RingChannel::read(std::byte* to, size_t size) noexcept {
   return size;
 }
 
-void RingChannel::publish(uint32_t acknowledged, bool frame_pending) noexcept {
-  reader_.acknowledge(acknowledged);
-  reader_.give_back(frame_pending);
+size_t RingChannel::write(const Frame& frame, Pieces payload, size_t /*from*/) noexcept {
+  if (!writer_.write(frame, payload)) return 0;
+  announce();
+  if (frame.size > Ring::kSlotPayload && !memory_.reserved) reclaimer_.note_write();
+  // A peer that sleeps can wake up while the rest of a long transfer is being copied.
+  if (frame.size == Ring::kMaxPayload && !peer_is_polling()) wake_peer();
+  return sizeof frame + frame.size;
 }
 
-size_t RingChannel::write(const Frame& frame, Pieces payload, size_t /*from*/, bool /*last*/) noexcept {
-  if (!writer_.write(frame, payload)) return 0;
-  if (theirs_.parked != 0) [[unlikely]] {
-    unpark_peer();
-  }
-  run_written_ = std::min(run_written_ + 1, 4 * kOneWayRun);
-  if (run_written_ >= kOneWayRun) writer_.prefetch_slot(kSlotsClaimedAhead);
-  if (frame.size > Ring::kSlotPayload) reclaimer_.note_write();
-  return sizeof frame + frame.size;
+[[gnu::noinline]] bool RingChannel::write_whole_large(Frame frame, const std::byte* payload) noexcept {
+  const iovec piece{const_cast<std::byte*>(payload), frame.size};
+  return frame.size <= Ring::kMaxPayload && write(frame, {&piece, 1}, 0) != 0;
 }
 
 void RingChannel::begin_closing() noexcept {
   if (std::exchange(closing_, true)) return;
-  const uint32_t verdict = writer_.verdict();
-  last_word_ = {.type = verdict != DAT_DTO_SUCCESS ? FrameType::Fault : FrameType::Acknowledge,
-                .acknowledged = writer_.read_receipt(),
-                .value = verdict};
+  const uint32_t status = writer_.error_status();
+  final_ack_ = {.type = status != DAT_DTO_SUCCESS ? FrameType::Fault : FrameType::Acknowledge,
+                .acknowledged = writer_.read_index(),
+                .value = status};
 }
 
-void RingChannel::write_last(const Frame& frame) noexcept {
+void RingChannel::write_final(const Frame& frame) noexcept {
   reader_.acknowledge(frame.acknowledged);
-  reader_.pass_verdict(frame.value);
+  reader_.set_error_status(frame.value);
+  ours_.closed = 1;
 }
 
 }  // namespace dapl::soft

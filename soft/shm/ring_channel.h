@@ -1,24 +1,24 @@
 #pragma once
 
 #include <functional>
+#include <memory>
 #include <optional>
 
 #include "dapl/loop/loop.h"
-#include "soft/shm/cross_process_reader.h"
 #include "soft/shm/page_reclaimer.h"
 #include "soft/shm/ring.h"
 
 namespace dapl::soft {
 
-// The memory that the two ends of a connection share. Index 0 belongs to the active side.
+// The memory that the two ends of a connection share. Index 0 belongs to the active side. A change to it, to
+// Ring or to Poller needs a new CmMessage::kVersion.
 struct SharedConnection {
   // Seldom written, so the peer mostly finds it in its own cache.
   struct alignas(kSharedLine) Side {
-    SharedWord poller;   // its number in the side's PollerTable
-    SharedWord parked;   // the ring's number there plus one, while nobody looks at it; cleared by the peer
-    SharedWord stalled;  // the side has more to write, and counts on its consumer's polls to do so
-    SharedWord waking;   // a wake-up is on its way to the side, which clears this before it looks
-    SharedWord closed;
+    SharedWord poller;  // its number in the side's PollerTable
+    SharedWord idle;    // the ring's number there plus one, while no poll looks at it; cleared by the peer
+    SharedWord waking;  // a wake-up is on its way to the side, which clears this before it looks
+    SharedWord closed;  // on purpose
   };
 
   std::array<Side, 2> sides;
@@ -29,70 +29,83 @@ struct SharedConnection {
 class RingChannel final : public FrameChannel {
  public:
   enum class Role { Active, Passive };
+  struct Memory {
+    Role role;
+    Mapping connection;
+    std::shared_ptr<Mapping> peer_pollers;  // null if it could not be mapped: the peer is then always woken
+    bool reserved = false;                  // see sealed_memory()
+  };
 
-  RingChannel(Loop& loop, const Lane& lane, Role role, Mapping memory, std::shared_ptr<Mapping> peer_pollers);
+  RingChannel(Loop& loop, const Lane& lane, Memory memory, Descriptor socket);
 
-  // Before start(). False if the system does not allow it.
-  bool try_reading(pid_t peer, const ReadInvitation& invitation);
-  void take_socket(Descriptor socket) noexcept { socket_ = std::move(socket); }
   // `woken` is called for each wake-up, and when the peer has gone.
   void start(std::function<void()> woken);
   void stop() noexcept override;
 
   bool next(Frame& frame) noexcept override;
   size_t read(std::byte* to, size_t size) noexcept override;
-  void publish(uint32_t acknowledged, bool frame_pending) noexcept override;
-  size_t write(const Frame& frame, Pieces payload, size_t from, bool last) noexcept override;
+  size_t write(const Frame& frame, Pieces payload, size_t from) noexcept override;
   void begin_closing() noexcept override;
-  void write_last(const Frame& frame) noexcept override;
+  void write_final(const Frame& frame) noexcept override;
 
-  DirectReader* direct_reader() noexcept { return direct_reader_ ? &*direct_reader_ : nullptr; }
+  // For Transport's fast paths.
+  bool has_frame() const { return reader_.ready(); }
+  const std::byte* peek_small(Frame& frame) const { return reader_.peek_small(frame); }
+  void skip_small() { reader_.skip_slot(); }
+  bool write_whole(const Frame& frame, const std::byte* payload) noexcept {
+    if (frame.size > Ring::kSlotPayload) return write_whole_large(frame, payload);
+    if (!writer_.write_small(frame, payload)) return false;
+    announce();
+    return true;
+  }
 
   // Our side.
+  RingReader& reader() { return reader_; }
   bool has_input() const { return reader_.ready() || closing_; }
   void set_poller(uint32_t number) { ours_.poller = number; }
-  // From now on the peer's next frame marks ring `number` in our Poller, and wakes us unless that has a
-  // session. False if there is input already.
-  bool park(uint32_t number) noexcept;
-  bool parked() const { return ours_.parked != 0; }
-  bool stalled() const { return stalled_; }
-  void set_stalled(bool stalled) {
-    if (std::exchange(stalled_, stalled) != stalled) ours_.stalled = stalled ? 1 : 0;
-  }
+  // From now on the peer's next frame sets ready bit `number` in our Poller.
+  void set_idle(uint32_t number) { ours_.idle = number + 1; }
+  bool is_idle() const { return ours_.idle != 0; }
 
   // The peer's side.
-  Poller& peer_poller() const { return (*peer_pollers_)[theirs_.poller % peer_pollers_->size()]; }
-  bool peer_stalled() const { return theirs_.stalled != 0; }
-  bool peer_is_waking() const { return theirs_.waking != 0; }
-  void wake_peer() noexcept {
-    if (!peer_is_waking() && theirs_.waking.exchange(1) == 0) send_wake_up();
-  }
   RingWriter& writer() { return writer_; }
+  const RingWriter& writer() const { return writer_; }
+  Poller& peer_poller() const { return peer_pollers_[theirs_.poller & peer_poller_mask_]; }
+  bool peer_is_polling() const { return peer_poller().polling != 0; }
+  bool peer_is_waking() const { return theirs_.waking != 0; }
+  // The exchange is also a fence. So either the peer's handler has yet to clear the word, and sees our frames
+  // after that, or we see that it has and send another wake-up.
+  void wake_peer() noexcept {
+    if (theirs_.waking.exchange(1) == 0) send_wake_up();
+  }
 
  private:
+  void announce() noexcept {
+    if (theirs_.idle != 0) [[unlikely]] {
+      set_peers_ready_bit();
+    }
+  }
+  void set_peers_ready_bit() noexcept;
+  bool write_whole_large(Frame frame, const std::byte* payload) noexcept;
   void socket_ready() noexcept;
   bool next_at_end(Frame& frame) noexcept;
-  void unpark_peer() noexcept;
   void send_wake_up() noexcept;
 
-  Mapping memory_;
+  RingReader reader_;
+  RingWriter writer_;
   SharedConnection::Side& ours_;
   SharedConnection::Side& theirs_;
-  PollerTable::Pollers* peer_pollers_;
-  RingWriter writer_;
-  RingReader reader_;
-  uint32_t run_written_ = 0;  // frames, halved by each request that comes the other way
-  bool stalled_ = false;
+  Poller* peer_pollers_;
+  uint32_t peer_poller_mask_;
   bool closing_ = false;
-  PageReclaimer reclaimer_;
 
-  std::shared_ptr<Mapping> peer_table_;
+  Memory memory_;
+  PageReclaimer reclaimer_;
   Descriptor socket_;
   std::function<void()> woken_;
   Watch watch_;
   Timer wake_again_;
-  std::optional<Frame> last_word_;  // the peer's, given after the frames in its ring
-  std::optional<CrossProcessReader> direct_reader_;
+  std::optional<Frame> final_ack_;  // the peer's, given after the frames in its ring
 };
 
 }  // namespace dapl::soft

@@ -11,6 +11,8 @@
 namespace dapl::soft {
 namespace {
 
+constexpr int kRtoMaxMs = 44;  // TCP_RTO_MAX_MS, from Linux 6.15
+
 int tcp_option(const Descriptor& socket, int option) {
   int value = 1;
   socklen_t size = sizeof value;
@@ -33,6 +35,9 @@ SilenceCheck::SilenceCheck(const Lane& lane, const Descriptor& socket, std::chro
   set_socket_option(socket, IPPROTO_TCP, TCP_KEEPCNT,
                     std::max(probing_time / tcp_option(socket, TCP_KEEPINTVL), 1));
   set_socket_option(socket, IPPROTO_TCP, TCP_USER_TIMEOUT, 0);
+  // A kernel that lacks this option lets the probes of a full socket drift two minutes apart.
+  const int longest_pause = std::clamp(static_cast<int>(limit_.count() / kChecksPerLimit), 1000, 120'000);
+  setsockopt(socket.get(), IPPROTO_TCP, kRtoMaxMs, &longest_pause, sizeof longest_pause);
 }
 
 // A full socket is probed ever more seldom, so the age of the last answer says nothing by itself. And a
@@ -45,7 +50,7 @@ void SilenceCheck::check() noexcept {
   if (std::exchange(unanswered_, unanswered) && unanswered &&
       std::chrono::milliseconds(info.tcpi_last_ack_recv) >= limit_)
     return lost_();
-  if (unconfirmed_output(socket_) != 0) note_output();
+  start();
 }
 
 }  // namespace dapl::soft

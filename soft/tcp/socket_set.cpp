@@ -11,8 +11,7 @@ namespace dapl::soft {
 namespace {
 
 Watch::Interest interest_of(uint32_t events) {
-  if ((events & EPOLLOUT) == 0) return Watch::Interest::Read;
-  return (events & EPOLLIN) != 0 ? Watch::Interest::ReadWrite : Watch::Interest::Write;
+  return (events & EPOLLOUT) != 0 ? Watch::Interest::ReadWrite : Watch::Interest::Read;
 }
 
 }  // namespace
@@ -69,8 +68,6 @@ void SocketSet::change(Entry& entry, uint32_t events) noexcept {
   entry.events_ = events;
   if (epoll_) {
     control(EPOLL_CTL_MOD, entry);
-  } else if (events == 0) {
-    watch_.stop();
   } else {
     watch_.change(interest_of(events));
   }
@@ -81,10 +78,10 @@ bool SocketSet::watch() noexcept try {
   const Entry& only = entries_.front();
   if (epoll_) {
     watch_.start(epoll_.get());
-  } else if (only.events_ != 0) {
+  } else {
     watch_.start(only.socket_, interest_of(only.events_));
   }
-  return watch_.running();
+  return true;
 } catch (const std::exception&) {
   return false;
 }

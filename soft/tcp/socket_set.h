@@ -17,6 +17,8 @@ namespace dapl::soft {
 // Guarded by the lane.
 class SocketSet {
  public:
+  static constexpr size_t kMostReady = 32;  // for each find_ready()
+
   // A socket's place in a set.
   class Entry : public ListHook<Entry> {
     friend class SocketSet;
@@ -35,12 +37,13 @@ class SocketSet {
   // Takes all of `other`'s sockets, or throws and takes none.
   void absorb(SocketSet& other);
   void remove(Entry& entry) noexcept;
-  void set_interest(Entry& entry, bool input, bool room) noexcept {
-    const uint32_t events = (input ? uint32_t{EPOLLIN} : 0) | (room ? uint32_t{EPOLLOUT} : 0);
+  // A socket with input is always ready. This says whether room for output makes it ready too.
+  void want_room(Entry& entry, bool room) noexcept {
+    const uint32_t events = uint32_t{EPOLLIN} | (room ? uint32_t{EPOLLOUT} : 0);
     if (events != entry.events_) change(entry, events);
   }
 
-  // False if the kernel or the allocator refuses, or if no socket is waiting for anything.
+  // False if the kernel or the allocator refuses.
   bool watch() noexcept;
   void stop_watching() noexcept { watch_.stop(); }
   bool watched() const noexcept { return watch_.running(); }
@@ -49,7 +52,7 @@ class SocketSet {
   template <class Visit>
   void find_ready(Visit visit) noexcept {
     if (!epoll_) return visit(entries_.front());
-    std::array<epoll_event, 32> events;
+    std::array<epoll_event, kMostReady> events;
     for (const epoll_event& event : ready(events)) visit(*static_cast<Entry*>(event.data.ptr));
   }
 

@@ -1,6 +1,5 @@
 #include "soft/tcp/tcp_channel.h"
 
-#include <netinet/tcp.h>
 #include <sched.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
@@ -17,31 +16,41 @@ namespace {
 constexpr uint32_t kMaxTcpPayload = 256U << 10;
 constexpr size_t kSmallestDirectRead = 8U << 10;
 constexpr size_t kLargestGathered = 512;
+constexpr size_t kMostDiscarded = 64U << 20;
 constexpr int kIncomingCpu = 49;  // SO_INCOMING_CPU, which glibc 2.17 does not name
 
 bool would_block() { return errno == EAGAIN || errno == EINTR; }
 
-bool leads_to_own_address(const Descriptor& socket) {
-  Address own;
-  Address peer;
-  socklen_t own_size = sizeof own;
-  socklen_t peer_size = sizeof peer;
-  return getsockname(socket.get(), &own.any, &own_size) == 0 &&
-         getpeername(socket.get(), &peer.any, &peer_size) == 0 && own.text() == peer.text();
+Address name_of_socket(const Descriptor& socket, int (*ask)(int, sockaddr*, socklen_t*)) {
+  Address address;
+  socklen_t size = sizeof address;
+  ask(socket.get(), &address.any, &size);
+  return address;
 }
 
 }  // namespace
 
-TcpChannel::TcpChannel(const Lane& lane, Descriptor socket, bool first_release,
-                       std::chrono::seconds silence_limit)
-    : FrameChannel({.max_payload = kMaxTcpPayload,
-                    .pipelined = !first_release,
-                    .always_acknowledge = first_release,
-                    .first_count = first_release ? 0 : kFirstCount}),
-      socket_(std::move(socket)),
-      peer_is_local_(leads_to_own_address(socket_)),
-      buffers_(new Buffers),
-      silence_check_(lane, socket_, silence_limit, [this] { fail_output(ETIMEDOUT); }) {}
+TcpChannel::TcpChannel(const Lane& lane, Descriptor socket, std::chrono::seconds silence_limit)
+    : FrameChannel(kMaxTcpPayload), socket_(std::move(socket)), buffers_(new Buffers) {
+  const Address own = name_of_socket(socket_, getsockname);
+  if (own.family() == AF_UNIX) return;
+  peer_is_local_ = own.same_host(name_of_socket(socket_, getpeername));
+  silence_check_.emplace(lane, socket_, silence_limit, [this] { fail_output(ETIMEDOUT); });
+}
+
+// To close a TCP socket with input unread resets it, and drops the output that has yet to leave.
+TcpChannel::~TcpChannel() {
+  if (silence_check_)
+    syscall(SYS_recvfrom, socket_.get(), nullptr, kMostDiscarded, MSG_TRUNC, nullptr, nullptr);
+}
+
+void TcpChannel::start() noexcept {
+  if (silence_check_) silence_check_->start();
+}
+
+void TcpChannel::stop() noexcept {
+  if (silence_check_) silence_check_->stop();
+}
 
 bool TcpChannel::peer_shares_processor() const noexcept {
   int processor = -1;
@@ -58,20 +67,17 @@ bool TcpChannel::has_input() const {
 void TcpChannel::note_end(int error) noexcept {
   if (error == 0) error = send_error_;
   // A peer that closes with input unread resets the connection.
-  if (error == 0 || error == ECONNRESET || error == EPIPE) {
-    set_end(kClosedByPeer);
-  } else if (error == ETIMEDOUT || error == EHOSTUNREACH || error == ENETUNREACH) {
-    set_end(
-        {Ending::Broken, "the peer has been silent for DAPL_SOFT_SILENCE_S; check its host and the network"});
-  } else {
-    set_end(
-        {Ending::Broken, "the TCP connection failed; check the network, and that the buffers are mapped"});
-  }
+  const bool closed = error == 0 || error == ECONNRESET || error == EPIPE;
+  if (had_final_frame_) return set_end(kDisconnected);
+  if (!closed) return set_end({Ending::Broken, nullptr, error});
+  if (payload_left_ == 0 && buffered() == 0) return set_end(kVanished);
+  // A peer cannot send its final frame in the middle of another.
+  set_end({Ending::Vanished, "the peer exited, or disconnected in the middle of a transfer"});
 }
 
 // Reads into `direct` and then into the buffer. Returns how much went to the first.
 size_t TcpChannel::fill(std::byte* direct, size_t direct_size) noexcept {
-  if (!(readable_ || closing_) || end().cause != nullptr) return 0;
+  if (!(readable_ || closing_) || end()) return 0;
   std::byte* const buffer = buffers_->input.data();
   if (buffered() != 0) std::memmove(buffer, buffer + taken_, buffered());
   filled_ -= std::exchange(taken_, 0);
@@ -99,6 +105,7 @@ bool TcpChannel::next(Frame& frame) noexcept {
   std::memcpy(&frame, &buffers_->input[taken_], sizeof frame);
   taken_ += sizeof frame;
   payload_left_ = frame.size;
+  had_final_frame_ = (frame.flags & Frame::kFinal) != 0;
   set_at_hand(buffered() >= payload_left_ ? buffers_->input.data() + taken_ : nullptr);
   return true;
 }
@@ -115,8 +122,6 @@ size_t TcpChannel::read(std::byte* to, size_t size) noexcept {
   return count;
 }
 
-void TcpChannel::begin_closing() noexcept { closing_ = true; }
-
 // What the peer sent before it went is still to be read. This makes sure that the input ends.
 void TcpChannel::fail_output(int error) noexcept {
   if (send_error_ != 0) return;
@@ -127,7 +132,7 @@ void TcpChannel::fail_output(int error) noexcept {
 // Takes the result of a send, and returns how many bytes beyond the gathered ones are done with.
 size_t TcpChannel::note_sent(long count, size_t wanted) noexcept {
   if (count < 0 && !would_block()) fail_output(errno);
-  silence_check_.note_output();
+  if (silence_check_) silence_check_->note_output();
   const size_t sent = send_error_ != 0 ? wanted : std::max(count, 0L);
   blocked_ = sent != wanted;
   const size_t gathered = std::min(sent, gathered_);
@@ -171,60 +176,27 @@ size_t TcpChannel::send_large(const Frame& frame, Pieces payload, size_t from) n
   const size_t size = sizeof frame + frame.size;
   sanitizer_order::release();
   const long count = syscall(SYS_sendmsg, socket_.get(), &message, MSG_NOSIGNAL);
-  from += note_sent(count, gathered_ + size - from);
-  in_frame_ = from != 0 && from != size;
-  return from;
+  return from + note_sent(count, gathered_ + size - from);
 }
 
-size_t TcpChannel::write(const Frame& frame, Pieces payload, size_t from, bool last) noexcept {
+size_t TcpChannel::write(const Frame& frame, Pieces payload, size_t from) noexcept {
   const size_t size = sizeof frame + frame.size;
-  if (frame.size > kLargestGathered) {
-    from = send_large(frame, payload, from);
-  } else if (gathered_ + size <= kGathered || send_gathered(0) + size <= kGathered) {
-    gather(frame, payload);
-    from = size;
-  }
-  if (from != 0) {
-    published_ = frame.acknowledged;
-    kernel_holds_output_ = false;
-  }
-  if (last) push();
-  return from;
+  if (frame.size > kLargestGathered) return send_large(frame, payload, from);
+  if (gathered_ + size > kGathered && send_gathered(0) + size > kGathered) return 0;
+  gather(frame, payload);
+  return size;
 }
 
-bool TcpChannel::push() noexcept {
-  if (gathered_ != 0) send_gathered(0);
-  if (corked_ && !kernel_holds_output_) set_corked(false);
-  return gathered_ == 0;
+bool TcpChannel::push() noexcept { return gathered_ == 0 || send_gathered(0) == 0; }
+
+void TcpChannel::write_final(const Frame& frame) noexcept {
+  write(frame, {}, 0);
+  push();
 }
 
-void TcpChannel::write_last(const Frame& frame) noexcept {
-  write(frame, {}, 0, true);
-  set_batching(false);  // a close with input unread discards what the kernel keeps
-}
-
-bool TcpChannel::set_option(int option, bool on) noexcept {
-  const int value = on ? 1 : 0;
-  return setsockopt(socket_.get(), IPPROTO_TCP, option, &value, sizeof value) == 0;
-}
-
-void TcpChannel::set_batching(bool batching) noexcept {
-  if (batching != batching_ && set_option(TCP_NODELAY, !batching)) batching_ = batching;
-}
-
-void TcpChannel::set_corked(bool corked) noexcept {
-  if (corked) set_batching(false);  // the cork would also hold the requests of a batch
-  if (set_option(TCP_CORK, corked)) corked_ = corked;
-}
-
-// The kernel keeps this until the next frame goes or the socket closes, which costs far less than a packet.
-// It would also send it as soon as more input arrives, so in one-way traffic the socket is corked.
-void TcpChannel::publish(uint32_t acknowledged, bool /*frame_pending*/) noexcept {
-  if (published_ == acknowledged || gathered_ != 0 || in_frame_) return;
-  if (std::exchange(kernel_holds_output_, true) && !corked_) set_corked(true);
-  published_ = acknowledged;
-  const uint8_t flags = batching_ ? Frame::kAckRequest : 0;
-  gather({.type = FrameType::Acknowledge, .flags = flags, .acknowledged = acknowledged}, {});
+void TcpChannel::write_ack_lazily(uint32_t acknowledged) noexcept {
+  if (gathered_ != 0) return;
+  gather({.type = FrameType::Acknowledge, .acknowledged = acknowledged}, {});
   send_gathered(MSG_MORE);
 }
 

@@ -7,7 +7,6 @@
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
-#include <sys/uio.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -62,12 +61,6 @@ class Partner {
     waitpid(pid_, nullptr, 0);
   }
 
-  // The child has the same addresses as we do.
-  void read(void* data, size_t size) const {
-    const iovec range{data, size};
-    if (process_vm_readv(pid_, &range, 1, &range, 1, 0) < 0) throw_errno("process_vm_readv");
-  }
-
  private:
   pid_t pid_;
 };
@@ -98,12 +91,6 @@ double memcpy_us() {
   std::vector<char> to(kLarge, 2);
   void* (*volatile copy)(void*, const void*, size_t) = std::memcpy;  // Not to be optimised away.
   return median_us(3, [&] { copy(to.data(), from.data(), kLarge); });
-}
-
-double process_read_us(unsigned cpu) {
-  std::vector<char> data(kLarge, 1);
-  const Partner partner(cpu, pause);
-  return median_us(3, [&] { partner.read(data.data(), kLarge); });
 }
 
 class LoopbackPair {
@@ -165,11 +152,11 @@ int main(int argc, char** argv) try {
   const unsigned own = std::stoul(argv[1]);
   const unsigned other = std::stoul(argv[2]);
   datperf::pin_to_cpu(own);
-  fmt::print(R"({{"cache_line_us": {}, "memcpy_us": {}, "process_read_us": {}, "polled_socket_us": {}, )"
+  fmt::print(R"({{"cache_line_us": {}, "memcpy_us": {}, "polled_socket_us": {}, )"
              R"("blocking_socket_us": {}, "one_cpu_socket_us": {}}})"
              "\n",
-             cache_line_us(other), memcpy_us(), process_read_us(other), socket_us(other, MSG_DONTWAIT),
-             socket_us(other, 0), socket_us(own, 0));
+             cache_line_us(other), memcpy_us(), socket_us(other, MSG_DONTWAIT), socket_us(other, 0),
+             socket_us(own, 0));
   return 0;
 } catch (const std::exception& error) {
   std::fprintf(stderr, "machine-limits: %s\n", error.what());

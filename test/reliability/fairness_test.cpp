@@ -96,7 +96,7 @@ CHILD_ROLE(floods_with_writes) {
 
 TEST_P(Fairness, ToConnectsWhileAPeerFloodsAConsumerThatMakesNoCall) {
   const support::Side side(host);
-  const support::Child peer("floods_with_writes", adapter_name(), {"DAPL_SOFT_CROSS_COPY=0"});
+  const support::Child peer("floods_with_writes", adapter_name());
   peer.tell(listener.contact);
   side.ep.accept(listener.evd.expect_request());
   side.connection.expect(DAT_CONNECTION_EVENT_ESTABLISHED);

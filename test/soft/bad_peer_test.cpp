@@ -11,10 +11,10 @@ namespace soft_test {
 namespace {
 
 using namespace support;
+using dapl::soft::CmMessage;
+using dapl::soft::CmMessageReader;
 using dapl::soft::Frame;
 using dapl::soft::FrameType;
-using dapl::soft::Greeting;
-using dapl::soft::GreetingReader;
 
 constexpr uint32_t kSize = 16;
 constexpr std::string_view kBytes = "sixteen bytes...";
@@ -39,7 +39,7 @@ class BadFrames : public testing::TestWithParam<Medium> {
     const Side victim(host);
     TestPeer peer(GetParam(), victim);
     for (const Frame& frame : frames) peer.send(frame, kBytes.substr(0, frame.size));
-    EXPECT_EQ(peer.verdict(), status);
+    EXPECT_EQ(peer.error_status(), status);
     expect_only_this_ended(victim);
   }
   void expect_access_refused(const Frame& frame) { expect_refusal(DAT_DTO_ERR_REMOTE_ACCESS, {frame}); }
@@ -66,8 +66,8 @@ TEST_P(BadFrames, AGoodWriteLands) {
   const Side victim(host);
   TestPeer peer(GetParam(), victim);
   Frame frame = aimed_at(region.remote(kRegistered - kSize));
-  frame.flags = Frame::kAckRequest;
   peer.send(frame, kBytes);
+  peer.send({.type = FrameType::Acknowledge, .flags = Frame::kAckRequest});
   EXPECT_EQ(peer.next_frame().acknowledged, 1U);
   EXPECT_EQ(victim.ep.state(), DAT_EP_STATE_CONNECTED);
   // The last word is what orders the rest for this thread. ThreadSanitizer does not see through the socket.
@@ -171,7 +171,7 @@ TEST_P(BadFrames, AnswersToNothing) {
   expect_malformed({.type = FrameType::Acknowledge, .acknowledged = 1});
   expect_malformed({.type = FrameType::Reply, .size = kSize});
   expect_malformed({.type = FrameType::More, .size = kSize});
-  expect_malformed({.type = FrameType::NotReady});
+  expect_malformed({.type = FrameType::RnrNak});
   expect_malformed({.type = FrameType::Resume});
 }
 
@@ -213,7 +213,7 @@ TEST_P(BadFrames, ARegionFreedInMidTransferIsLeftAlone) {
   region.free();
   memory.clear();
   peer.send({.type = FrameType::More, .size = kSize}, kBytes);
-  EXPECT_EQ(peer.verdict(), DAT_DTO_ERR_REMOTE_ACCESS);
+  EXPECT_EQ(peer.error_status(), DAT_DTO_ERR_REMOTE_ACCESS);
   expect_only_this_ended(victim);
 }
 
@@ -221,63 +221,66 @@ void expect_both_versions(const Capture& errors) {
   const auto says = [&](uint32_t version) {
     return errors.text().find("version " + std::to_string(version)) != std::string::npos;
   };
-  EXPECT_TRUE(eventually([&] { return says(Greeting::kVersion) && says(Greeting::kVersion + 1); }))
+  EXPECT_TRUE(eventually([&] { return says(CmMessage::kVersion) && says(CmMessage::kVersion + 1); }))
       << errors.text();
 }
 
 TEST_P(BadFrames, ARequestOfAnotherVersionIsRefused) {
   const Listener listener(host.ia);
   const TestPeer peer(GetParam(), listener.contact);
-  peer.greet({.version = Greeting::kVersion + 1, .kind = Greeting::Kind::Request});
-  GreetingReader reader;
-  ASSERT_EQ(peer.hear_greeting(reader), GreetingReader::Result::Complete);
-  EXPECT_EQ(reader.greeting().kind, Greeting::Kind::Refuse);
+  peer.send_cm({.version = CmMessage::kVersion + 1, .kind = CmMessage::Kind::Request});
+  CmMessageReader reader;
+  ASSERT_EQ(peer.receive_message(reader), CmMessageReader::Result::Complete);
+  EXPECT_EQ(reader.message().kind, CmMessage::Kind::Refuse);
   expect_both_versions(errors);
   listener.evd.expect_quiet();
 }
 
-TEST_P(BadFrames, ABadGreetingReachesNoConsumer) {
+TEST_P(BadFrames, ABadCmMessageReachesNoConsumer) {
   const Listener listener(host.ia);
-  for (const Greeting& greeting :
-       {Greeting{.magic = 0, .kind = Greeting::Kind::Request}, Greeting{.kind = Greeting::Kind::Ready},
-        Greeting{.kind = Greeting::Kind::Request, .data_size = 257}}) {
+  for (const CmMessage& message :
+       {CmMessage{.magic = 0, .kind = CmMessage::Kind::Request}, CmMessage{.kind = CmMessage::Kind::Ready},
+        CmMessage{.kind = CmMessage::Kind::Request, .data_size = 257}}) {
     const TestPeer peer(GetParam(), listener.contact);
-    peer.greet(greeting);
-    GreetingReader reader;
-    EXPECT_EQ(peer.hear_greeting(reader), GreetingReader::Result::Closed);
+    peer.send_cm(message);
+    CmMessageReader reader;
+    EXPECT_EQ(peer.receive_message(reader), CmMessageReader::Result::Closed);
   }
   listener.evd.expect_quiet();
 }
 
-TEST(BadGreetings, AListenerOfAnotherVersionIsNamed) {
+TEST(BadCmMessages, AListenerOfAnotherVersionIsNamed) {
   const Capture errors(STDERR_FILENO);
   Contact contact;
-  const dapl::Descriptor listener = listen_on_loopback(contact);
+  const dapl::Descriptor listener = listen_on("lo", contact);
   const Host host("ofa-v2-soft");
   const Side side(host);
   side.ep.connect(contact);
   await_input(listener);
   const dapl::Descriptor socket(accept(listener.get(), nullptr, nullptr), "accept");
   await_input(socket);
-  dapl::soft::send_greeting(socket, {.version = Greeting::kVersion + 1, .kind = Greeting::Kind::Refuse});
+  dapl::soft::send_message(socket, {.version = CmMessage::kVersion + 1, .kind = CmMessage::Kind::Refuse});
   side.connection.expect(DAT_CONNECTION_EVENT_NON_PEER_REJECTED);
   expect_both_versions(errors);
 }
 
-TEST(BadGreetings, MemoryThatCouldShrinkIsRefused) {
+TEST(BadCmMessages, MemoryThatCouldShrinkIsNotUsed) {
   const Capture errors(STDERR_FILENO);
   const Host host("ofa-v2-soft");
   const Listener listener(host.ia);
   const dapl::Descriptor unsealed(memfd_create("unsealed", MFD_CLOEXEC), "memfd_create");
   ASSERT_EQ(ftruncate(unsealed.get(), sizeof(dapl::soft::PollerTable::Pollers)), 0);
-  const dapl::Descriptor too_small = dapl::soft::sealed_memory(4096);
+  const dapl::Descriptor too_small = dapl::soft::sealed_memory(4096, false);
   for (const int memory : {unsealed.get(), too_small.get()}) {
     const Side side(host);
     const TestPeer peer(Medium::Rings, listener.contact);
-    peer.greet({.kind = Greeting::Kind::Request, .address = dapl::local_address("lo")});
+    peer.send_cm({.kind = CmMessage::Kind::Request, .address = dapl::local_address("lo")});
     side.ep.accept(listener.evd.expect_request());
-    peer.greet({.kind = Greeting::Kind::Ready}, {memory});
-    side.connection.expect(DAT_CONNECTION_EVENT_ACCEPT_COMPLETION_ERROR);
+    peer.send_cm({.kind = CmMessage::Kind::Ready, .rings = 1}, {memory});
+    side.connection.expect(DAT_CONNECTION_EVENT_ESTABLISHED);
+    // A post looks at the peer's table, and would now fault if that were mapped.
+    ASSERT_EQ(ftruncate(unsealed.get(), 0), 0);
+    side.ep.write(side.buffer.local(0, 8), {0x1000, 8, 1}, 1);
   }
   EXPECT_NE(errors.text().find("not sealed"), std::string::npos) << errors.text();
 }

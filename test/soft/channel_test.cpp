@@ -19,13 +19,14 @@ using dapl::soft::Frame;
 using dapl::soft::FrameType;
 
 // Counts wrap, so one that is 2^31 requests old would read as an acknowledgement of the future.
-TEST(RingChannels, KeepTheirLastWordAsNewAsTheirFrames) {
+TEST(RingChannels, KeepTheirPublishedAckAsNewAsTheirFrames) {
   const support::Host host("ofa-v2-soft");
   const support::Side side(host);
   TestPeer peer(Medium::Rings, side);
-  peer.send({.type = FrameType::Write, .flags = Frame::kAckRequest});
+  peer.send({.type = FrameType::Write});
+  peer.send({.type = FrameType::Acknowledge, .flags = Frame::kAckRequest});
   EXPECT_EQ(peer.next_frame().acknowledged, 1U);
-  EXPECT_EQ(peer.last_word(), 1U);
+  EXPECT_EQ(peer.published_ack(), 1U);
 }
 
 TEST(RingChannels, RepeatAWakeUpThatFoundNoMemory) {
@@ -70,6 +71,21 @@ TEST(RingChannels, GiveTheirPagesBackWhenIdleAndThenWorkAsBefore) {
     EXPECT_GT(busiest, 400U);
     const size_t pages = 12 * sysconf(_SC_PAGESIZE) / 1024;
     EXPECT_TRUE(support::eventually([&] { return resident_shared_kib() <= pages; })) << resident_shared_kib();
+  }
+}
+
+// The kernel would raise SIGBUS for a page that it cannot account for when it is first touched.
+TEST(RingChannels, ReserveTheirPagesOnlyUnderStrictOvercommit) {
+  if (!can_make_namespaces()) GTEST_SKIP() << "this system does not let us make namespaces";
+  for (const char mode : {'0', '2'}) {
+    std::optional<support::Host> host;
+    support::Worker([&] {
+      pretend_overcommit_mode_in_this_thread(mode);
+      host.emplace("ofa-v2-soft");
+    }).join();
+    const support::Side side(host.value());
+    const TestPeer peer(Medium::Rings, side);
+    EXPECT_EQ(peer.reserved_bytes() >= sizeof(dapl::soft::SharedConnection), mode == '2');
   }
 }
 

@@ -15,10 +15,10 @@ namespace soft_test {
 namespace {
 
 using namespace support;
-using dapl::soft::Greeting;
-using dapl::soft::GreetingReader;
+using dapl::soft::CmMessage;
+using dapl::soft::CmMessageReader;
 
-TEST(Callers, ThatSayNothingDoNotShutTheListener) {
+TEST(Clients, ThatSayNothingDoNotShutTheListener) {
   raise_descriptor_limit();
   const ScopedVariable never_dropped_for_age("DAPL_SOFT_SILENCE_S", "3600");
   const Host host("ofa-v2-soft-tcp");
@@ -32,35 +32,37 @@ TEST(Callers, ThatSayNothingDoNotShutTheListener) {
   transfer(active, passive);
 }
 
-TEST(Callers, OfAnotherVersionAreNamedOnce) {
+TEST(Clients, OfAnotherVersionDoNotFillTheLog) {
   const Capture errors(STDERR_FILENO);
   const Host host("ofa-v2-soft");
   const Listener listener(host.ia);
   for (int i = 0; i < 50; ++i) {
     const TestPeer peer(Medium::Tcp, listener.contact);
-    peer.greet({.version = Greeting::kVersion + 1, .kind = Greeting::Kind::Request});
-    GreetingReader reader;
-    ASSERT_EQ(peer.hear_greeting(reader), GreetingReader::Result::Complete);
-    ASSERT_EQ(peer.hear_greeting(reader), GreetingReader::Result::Closed);
+    peer.send_cm({.version = CmMessage::kVersion + 1, .kind = CmMessage::Kind::Request});
+    CmMessageReader reader;
+    ASSERT_EQ(peer.receive_message(reader), CmMessageReader::Result::Complete);
+    ASSERT_EQ(peer.receive_message(reader), CmMessageReader::Result::Closed);
   }
-  EXPECT_EQ(std::ranges::count(errors.text(), '\n'), 1) << errors.text();
+  // The log folds repeats into a count, at most once a second.
+  EXPECT_LT(std::ranges::count(errors.text(), '\n'), 25) << errors.text();
+  EXPECT_NE(errors.text().find("install the same release"), std::string::npos) << errors.text();
 }
 
 // The kernel limits each user's descriptors in transit, and a request may wait long for a stopped listener.
-TEST(Callers, PassNoDescriptorWithTheirRequest) {
+TEST(Clients, PassNoDescriptorWithTheirRequest) {
   Contact contact;
-  const dapl::Descriptor tcp = listen_on_loopback(contact);
-  const dapl::Descriptor listener =
-      dapl::soft::listen_locally(dapl::Address::from(*contact.address.get()).with_port(contact.qualifier));
+  const dapl::Descriptor tcp = listen_on("lo", contact);
+  const dapl::Descriptor listener = dapl::soft::listen_locally(
+      geteuid(), dapl::Address::from(*contact.address.get()).with_port(contact.qualifier));
   const Host host("ofa-v2-soft");
   const Side side(host);
   side.ep.connect(contact);
   await_input(listener);
   const dapl::Descriptor socket(accept(listener.get(), nullptr, nullptr), "accept");
   await_input(socket);
-  GreetingReader reader;
-  ASSERT_EQ(reader.read(socket), GreetingReader::Result::Complete);
-  EXPECT_EQ(reader.greeting().kind, Greeting::Kind::Request);
+  CmMessageReader reader;
+  ASSERT_EQ(reader.read(socket), CmMessageReader::Result::Complete);
+  EXPECT_EQ(reader.message().kind, CmMessage::Kind::Request);
   EXPECT_TRUE(reader.take_files().empty());
 }
 
@@ -79,12 +81,12 @@ TEST(Suspension, ForLongerThanTheSilenceLimitLosesNothing) {
   const Listener listener(host.ia);
   const Side acceptor(host);
   const TestPeer slow(Medium::Tcp, listener.contact);
-  slow.greet(Greeting::of(Greeting::Kind::Request));
+  slow.send_cm(CmMessage::of(CmMessage::Kind::Request));
   acceptor.ep.accept(listener.evd.expect_request());
 
   pause_for(3'000'000);
   stopped.resume();
-  slow.greet(Greeting::of(Greeting::Kind::Ready));
+  slow.send_cm(CmMessage::of(CmMessage::Kind::Ready));
   acceptor.connection.expect(DAT_CONNECTION_EVENT_ESTABLISHED);
   for (int i = 0; i < kWrites; ++i) writer.requests.expect_completion(i);
   EXPECT_TRUE(stopped.holds(1, 0, RemotePeer::kBufferSize));

@@ -19,21 +19,9 @@ using namespace support;
 struct Path {
   const char* name;
   const char* adapter;
-  std::string setting;  // for the child; one side is enough
 };
 
-// With with-release, also a child on the provider of release 0.1.
-std::vector<Path> paths() {
-  std::vector<Path> all{{"CrossCopy", "ofa-v2-soft", "DAPL_SOFT_CROSS_COPY=1"},
-                        {"Rings", "ofa-v2-soft", "DAPL_SOFT_CROSS_COPY=0"},
-                        {"Tcp", "ofa-v2-soft-tcp", "DAPL_SOFT_CROSS_COPY=1"}};
-  if (const char* folder = std::getenv("SOFT_TEST_RELEASE")) {
-    const char* others = std::getenv("LD_LIBRARY_PATH");
-    all.push_back({"Release", "ofa-v2-soft",
-                   std::string("LD_LIBRARY_PATH=") + folder + ":" + (others != nullptr ? others : "")});
-  }
-  return all;
-}
+std::vector<Path> paths() { return {{"Rings", "ofa-v2-soft"}, {"Tcp", "ofa-v2-soft-tcp"}}; }
 
 void PrintTo(const Path& path, std::ostream* out) { *out << path.name; }
 
@@ -178,7 +166,7 @@ CHILD_ROLE(duplex) {
 }
 
 TEST_P(Load, AGibibyteEachWayWithReadsAndLateReceives) {
-  Child child("duplex", GetParam().adapter, {GetParam().setting});
+  Child child("duplex", GetParam().adapter);
   const Host host(GetParam().adapter);
   Duplex duplex(host, 1, 2);
   const Listener listener(host.ia);
@@ -195,14 +183,11 @@ TEST_P(Load, AGibibyteEachWayWithReadsAndLateReceives) {
 TEST_P(Load, NothingOvertakesARead) {
   constexpr size_t kEach = RemotePeer::kBufferSize;
   constexpr unsigned kRounds = 12;
-  const RemotePeer peer(GetParam().adapter, {GetParam().setting});
+  const RemotePeer peer(GetParam().adapter);
   const Host host(GetParam().adapter);
   const Side side(host, {.buffer_size = kRounds * kEach, .depth = 2 * kRounds});
   const Buffer results(host.zone, kRounds * kEach);
   peer.connect_from(side);
-  if (const char* folder = std::getenv("SOFT_TEST_RELEASE"); std::string(GetParam().name) == "Release") {
-    ASSERT_NE(read_file("/proc/" + std::to_string(peer.pid()) + "/maps").find(folder), std::string::npos);
-  }
   for (unsigned i = 0; i < kRounds; ++i) {
     side.buffer.fill(i + 1, i * kEach, kEach);
     if (i % 2 == 0) peer.receive(0, kEach, i);
@@ -268,7 +253,7 @@ CHILD_ROLE(flag_clearer) {
 }
 
 TEST_P(Load, AFlagThatItsReaderClearsStaysClear) {
-  Child child("flag_clearer", GetParam().adapter, {GetParam().setting});
+  Child child("flag_clearer", GetParam().adapter);
   const Host host(GetParam().adapter);
   const Side side(host, {.buffer_size = 8192});
   const Listener listener(host.ia);
@@ -276,8 +261,7 @@ TEST_P(Load, AFlagThatItsReaderClearsStaysClear) {
   side.ep.accept(listener.evd.expect_request());
   side.connection.expect(DAT_CONNECTION_EVENT_ESTABLISHED);
   const auto peer_buffer = child.hear<DAT_RMR_TRIPLET>();
-  const bool in_memory =
-      std::string(GetParam().name) == "CrossCopy" || std::string(GetParam().name) == "Rings";
+  const bool in_memory = std::string(GetParam().name) == "Rings";
   const uint64_t turns = in_memory ? scaled(10'000, 50'000'000) : scaled(4000, 500'000);
   child.tell(side.buffer.remote());
   child.tell(turns);
@@ -286,33 +270,56 @@ TEST_P(Load, AFlagThatItsReaderClearsStaysClear) {
   EXPECT_EQ(child.wait(), 0);
 }
 
-// Polls until the message is there, so that its own call takes it in, and dies before it can make another.
+constexpr uint64_t kLastSends = 200;
+
+// Polls for the messages, so that its own calls take them in, and dies before it can make another.
 CHILD_ROLE(abrupt_receiver) {
   const Host host(argument);
-  const Side side(host);
-  side.ep.receive(side.buffer.local(), 1);
+  const Side side(host, {.depth = kLastSends, .evd_length = kLastSends});
+  for (uint64_t i = 0; i < kLastSends; ++i) side.ep.receive(side.buffer.local(0, 8), i);
   side.ep.connect(parent.hear<Contact>());
   side.connection.expect(DAT_CONNECTION_EVENT_ESTABLISHED);
-  for (int polls = 0; !side.receives.dequeue(); ++polls) {
-    if (polls == 100) parent.tell(true);
-  }
+  parent.tell(side.buffer.remote(8, 8));
+  for (uint64_t received = 0; received < kLastSends;) received += side.receives.dequeue() ? 1 : 0;
   _exit(0);
 }
 
+// Writes follow the last message, so the receiver dies with input unread.
 TEST_P(Load, ASendSucceedsThoughItsReceiverDiesAtOnce) {
+  constexpr DAT_COUNT kDepth = 2 * kLastSends;
+  const Capture errors(STDERR_FILENO);
   const Host host(GetParam().adapter);
-  for (int round = 0; round < scaled(5, 100); ++round) {
-    Child child("abrupt_receiver", GetParam().adapter, {GetParam().setting});
-    const Side side(host);
+  for (int round = 0; round < scaled(10, 200); ++round) {
+    Child child("abrupt_receiver", GetParam().adapter);
+    const Side side(host, {.depth = kDepth, .evd_length = kDepth});
     const Listener listener(host.ia);
     child.tell(listener.contact);
     side.ep.accept(listener.evd.expect_request());
     side.connection.expect(DAT_CONNECTION_EVENT_ESTABLISHED);
-    child.hear<bool>();
-    side.ep.send(side.buffer.local(0, 8), 1);
-    side.requests.expect_completion(1);
+    const auto target = child.hear<DAT_RMR_TRIPLET>();
+    for (uint64_t i = 0; i < kLastSends; ++i) side.ep.send(side.buffer.local(0, 8), i);
+    for (uint64_t i = kLastSends; i < kDepth; ++i) side.ep.write(side.buffer.local(0, 8), target, i);
+    for (uint64_t i = 0; i < kLastSends; ++i) side.requests.expect_completion(i);
     EXPECT_EQ(child.wait(), 0);
   }
+}
+
+TEST_P(Load, APeerThatIsKilledIsLoggedAndOneThatDisconnectsIsNot) {
+  const Capture errors(STDERR_FILENO);
+  const Host host(GetParam().adapter);
+  const Pair pair(host);
+  pair.passive.ep.receive(pair.passive.buffer.local(), 1);
+  disconnect(pair.active, pair.passive);
+  EXPECT_EQ(errors.text(), "");
+
+  RemotePeer peer(GetParam().adapter);
+  const std::string pid = "pid " + std::to_string(peer.pid());
+  const Side side(host);
+  peer.connect_from(side);
+  side.ep.receive(side.buffer.local(), 1);
+  peer.kill();
+  side.connection.expect(DAT_CONNECTION_EVENT_DISCONNECTED);
+  EXPECT_TRUE(eventually([&] { return errors.text().find(pid) != std::string::npos; })) << errors.text();
 }
 
 // More queue pairs have work at once than one pass takes, while the receiver polls and while it does not.
@@ -386,26 +393,6 @@ TEST_P(Load, ADequeueTakesOneShortStepHoweverMuchIsQueued) {
   }
 }
 
-// Each side comes to expect an answer to each message, and lets the acknowledgement wait for it.
-TEST_P(Load, ASendCompletesWhenTheUsualAnswerDoesNotCome) {
-  const RemotePeer peer(GetParam().adapter, {GetParam().setting});
-  const Host host(GetParam().adapter);
-  const Side side(host);
-  peer.connect_from(side);
-  constexpr unsigned kAnswered = 40;
-  for (unsigned round = 0; round <= kAnswered; ++round) {
-    peer.receive(0, 8, round);
-    side.ep.receive(side.buffer.local(), round);
-    side.ep.send(side.buffer.local(0, 8), round);
-    peer.next_receive();
-    if (round < kAnswered) {
-      peer.send(0, 8, round);
-      side.receives.expect_completion(round);
-    }
-    side.requests.expect_completion(round);
-  }
-}
-
 size_t resident_bytes_of(pid_t process) {
   size_t size = 0;
   size_t resident = 0;
@@ -427,7 +414,7 @@ class Backlog : public Load {
     for (int i = 0; i < kSends; ++i) side.ep.send(side.buffer.local(), i);
   }
 
-  RemotePeer peer{GetParam().adapter, {GetParam().setting}};
+  RemotePeer peer{GetParam().adapter};
   const Host host{GetParam().adapter};
   const Side side{host, {.buffer_size = kSize, .depth = kSends}};
   size_t resident_before = 0;
@@ -475,23 +462,12 @@ TEST_P(Load, AReadReplyPassesSendsThatHaveNoReceive) {
   const Pair pair(host, {.buffer_size = 4 << 20});
   pair.active.buffer.fill(3);
   for (int i = 0; i < 8; ++i) pair.active.ep.send(pair.active.buffer.local(), i);
-  // Through a window, a read goes by frames on every path.
-  DAT_RMR_HANDLE window = DAT_HANDLE_NULL;
-  MUST(dat_rmr_create(host.zone, &window));
   const Buffer source(host.zone, pair.passive.buffer.size());
   source.fill(4);
-  DAT_LMR_TRIPLET range = source.local();
-  DAT_RMR_TRIPLET remote = source.remote();
-  MUST(dat_rmr_bind(window, static_cast<const Region&>(source), &range, DAT_MEM_PRIV_REMOTE_READ_FLAG,
-                    DAT_VA_TYPE_VA, pair.passive.ep, cookie(1), DAT_COMPLETION_DEFAULT_FLAG,
-                    &remote.rmr_context));
-  pair.passive.requests.expect(DAT_RMR_BIND_COMPLETION_EVENT);
-
-  pair.passive.ep.read(pair.passive.buffer.local(), remote, 2);
+  pair.passive.ep.read(pair.passive.buffer.local(), source.remote(), 2);
   pair.passive.requests.expect_completion(2);
   EXPECT_TRUE(pair.passive.buffer.holds(4));
   pair.active.requests.expect_quiet();
-  MUST(dat_rmr_free(window));
 }
 
 }  // namespace

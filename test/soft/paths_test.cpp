@@ -1,11 +1,14 @@
 // Which path a connection takes, and that data moves on it.
 #include <arpa/inet.h>
 #include <gtest/gtest.h>
-#include <sys/stat.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
 
 #include "test/soft/sandbox.h"
+#include "test/soft/test_peer.h"
 #include "test/support/process.h"
 #include "test/support/remote_peer.h"
+#include "test/support/scoped_variable.h"
 
 namespace soft_test {
 namespace {
@@ -22,10 +25,6 @@ uint64_t connections_on(int path, const Host& host) {
   std::array<DAT_UINT64, DCNT_IA_PATH_TCP + 1> values{};
   MUST(dat_ib_query_counters(host.ia.get(), path, values.data(), 0));
   return values[path];
-}
-
-uint64_t shared_memory_connections(const Host& host) {
-  return connections_on(DCNT_IA_PATH_CROSS_COPY, host) + connections_on(DCNT_IA_PATH_RINGS, host);
 }
 
 // A send each way, a write and a read, in sizes that fit a slot, a frame and neither.
@@ -75,18 +74,10 @@ void expect_said(const std::string& log, const std::string& words) {
   EXPECT_NE(log.find(words), std::string::npos) << log;
 }
 
-// Under Yama a parent may still copy to its child, up to scope 1.
-TEST(Paths, OneUserOnOneHostCopiesAcrossProcesses) {
-  if (struct stat yama{}; stat("/proc/sys/kernel/yama/ptrace_scope", &yama) == 0) {
-    if (std::stoi(read_file("/proc/sys/kernel/yama/ptrace_scope")) > 1) GTEST_SKIP() << "Yama forbids it";
-  }
-  const std::string log = expect_path(DCNT_IA_PATH_CROSS_COPY, "ofa-v2-soft", RemotePeer("ofa-v2-soft"));
-  expect_said(log, "shared memory with cross-process copy");
-}
-
-TEST(Paths, TheSettingOnOneSideLeavesTheRings) {
-  const RemotePeer peer("ofa-v2-soft", {"DAPL_SOFT_CROSS_COPY=0"});
-  expect_said(expect_path(DCNT_IA_PATH_RINGS, "ofa-v2-soft", peer), "DAPL_SOFT_CROSS_COPY=0");
+TEST(Paths, OneUserOnOneHostSharesMemory) {
+  // Job scripts still set this variable.
+  const RemotePeer peer("ofa-v2-soft", {"DAPL_SOFT_CROSS_COPY=1"});
+  expect_said(expect_path(DCNT_IA_PATH_RINGS, "ofa-v2-soft", peer), ": shared memory");
 }
 
 TEST(Paths, EitherSideCanForceTcp) {
@@ -101,44 +92,142 @@ TEST(Paths, AMisspeltParameterIsRefused) {
   EXPECT_REFUSED(dat_ia_open(name.data(), 8, &async_evd, &ia), DAT_INVALID_PARAMETER);
 }
 
-CHILD_ROLE(refused_from_the_start) {
-  expect_said(expect_path(DCNT_IA_PATH_RINGS, "ofa-v2-soft", RemotePeer("ofa-v2-soft")),
-              "the system refuses process_vm_readv");
-}
-
-TEST(Paths, ASeccompRefusalLeavesTheRings) {
-  EXPECT_EQ(Child("refused_from_the_start", "", {kUnderSeccomp}).wait(), 0);
-}
-
-// As between a parent and its child under Yama.
-TEST(Paths, ARefusalOfOneSideAloneLosesNothing) {
-  const RemotePeer peer("ofa-v2-soft", {kUnderSeccomp});
+// Restricts itself in the way that `argument` names, and then connects to its parent and accepts from it.
+CHILD_ROLE(restricted) {
+  const auto limit_files_to = [](rlim_t bytes) {
+    const rlimit limit{bytes, bytes};
+    check_system_call(setrlimit(RLIMIT_FSIZE, &limit) == 0, "setrlimit");
+  };
+  if (argument == "no file") limit_files_to(0);
+  if (argument == "small files") limit_files_to(512 << 10);
+  if (argument == "no memfd") forbid_system_call(SYS_memfd_create);
   const Host host("ofa-v2-soft");
-  const Side side(host, kLargeBuffer);
-  peer.connect_from(side);
-  exchange_data(side, peer);
+  const Side active(host, kLargeBuffer);
+  const Side passive(host, kLargeBuffer);
+  const Listener listener(host.ia);
+  // Shared memory that has come cannot be checked for its seals without this call.
+  if (argument == "no seals") forbid_reading_seals();
+  parent.tell(listener.contact);
+  passive.ep.accept(listener.evd.expect_request());
+  active.ep.connect(parent.hear<Contact>());
+  for (const Side* side : {&passive, &active}) {
+    side->connection.expect(DAT_CONNECTION_EVENT_ESTABLISHED);
+    side->buffer.fill(1);
+    side->ep.send(side->buffer.local(), 1);
+    side->requests.expect_completion(1);
+  }
+  parent.tell(connections_on(DCNT_IA_PATH_TCP, host));
 }
 
-CHILD_ROLE(refused_later) {
-  const RemotePeer peer("ofa-v2-soft");
+TEST(Paths, WhenTheRingsCannotBeSetUpTheConnectionGoesWithout) {
   const Host host("ofa-v2-soft");
-  const Side side(host, kLargeBuffer);
-  peer.connect_from(side);
-  exchange_data(side, peer);
-  forbid_cross_copy();
-  exchange_data(side, peer);
+  // Only the passive end makes a connection's memory.
+  for (const auto& [restriction, without_rings] :
+       {std::pair{"no file", 2U}, {"no memfd", 2U}, {"small files", 1U}, {"no seals", 2U}}) {
+    const Capture errors(STDERR_FILENO);
+    Child child("restricted", restriction);
+    const Side active(host, kLargeBuffer);
+    const Side passive(host, kLargeBuffer);
+    const Listener listener(host.ia);
+    for (const Side* side : {&active, &passive}) side->ep.receive(side->buffer.local(), 1);
+    active.ep.connect(child.hear<Contact>());
+    child.tell(listener.contact);
+    passive.ep.accept(listener.evd.expect_request());
+    for (const Side* side : {&active, &passive}) {
+      side->receives.expect_completion(1);
+      EXPECT_TRUE(side->buffer.holds(1)) << restriction;
+    }
+    EXPECT_EQ(child.hear<uint64_t>(), without_rings) << restriction;
+    EXPECT_EQ(child.wait(), 0) << restriction;
+    if (restriction == std::string("small files")) expect_said(errors.text(), "RLIMIT_FSIZE is 524288");
+  }
 }
-
-TEST(Paths, ARefusalInMidConnectionLosesNothing) { EXPECT_EQ(Child("refused_later", "").wait(), 0); }
 
 TEST(Paths, APeerInAnotherPidNamespaceUsesTheRings) {
   SKIP_WITHOUT_NAMESPACES();
   expect_path(DCNT_IA_PATH_RINGS, "ofa-v2-soft", RemotePeer("ofa-v2-soft", {kInOwnPidNamespace}));
 }
 
-TEST(Paths, TwoUsersMeetOverTcp) {
-  if (!can_become_another_user()) GTEST_SKIP() << "only root can start a process as another user";
-  expect_path(DCNT_IA_PATH_TCP, "ofa-v2-soft", RemotePeer("ofa-v2-soft", {kAsAnotherUser}));
+#define SKIP_WITH_ONE_USER() \
+  if (!can_become_another_user()) GTEST_SKIP() << "only root can become another user"
+
+// Opens the adapter once as root, for the files that only root may read. Tells how its connect has ended.
+CHILD_ROLE(connects_as_another_user) {
+  Host(argument).ia.free();
+  become_another_user();
+  const Host host(argument);
+  const Side side(host);
+  side.ep.connect(parent.hear<Contact>());
+  parent.tell(side.connection.next().event_number);
+  parent.hear<bool>();
+}
+
+TEST(Users, ALoopbackEntryRefusesAnother) {
+  SKIP_WITH_ONE_USER();
+  for (const char* adapter : {"ofa-v2-soft", "ofa-v2-soft-tcp", "soft-ipv6"}) {
+    const Capture errors(STDERR_FILENO);
+    const Child child("connects_as_another_user", adapter);
+    const Host host(adapter);
+    const Listener listener(host.ia);
+    child.tell(listener.contact);
+    EXPECT_EQ(child.hear<DAT_EVENT_NUMBER>(), DAT_CONNECTION_EVENT_NON_PEER_REJECTED) << adapter;
+    listener.evd.expect_quiet();
+    expect_said(errors.text(), "another user's");
+    EXPECT_TRUE(eventually([&] { return errors.text().find("user 65534's") != std::string::npos; }));
+  }
+}
+
+TEST(Users, AnEntryThatSaysSoServesAnotherOverTcp) {
+  SKIP_WITH_ONE_USER();
+  const Child child("connects_as_another_user", "ofa-v2-soft");
+  const Host host("soft-anyuser");
+  const Side side(host);
+  const Listener listener(host.ia);
+  child.tell(listener.contact);
+  side.ep.accept(listener.evd.expect_request());
+  EXPECT_EQ(child.hear<DAT_EVENT_NUMBER>(), DAT_CONNECTION_EVENT_ESTABLISHED);
+  side.connection.expect(DAT_CONNECTION_EVENT_ESTABLISHED);
+  EXPECT_EQ(connections_on(DCNT_IA_PATH_TCP, host), 1U);
+}
+
+constexpr int kConnectsAfterTheDrop = 20;
+
+CHILD_ROLE(listens_and_drops_its_privileges) {
+  const Host host(argument);
+  const Listener listener(host.ia);
+  become_another_user();
+  parent.tell(listener.contact);
+  for (int i = 0; i < kConnectsAfterTheDrop; ++i) {
+    const Side side(host);
+    side.ep.accept(listener.evd.expect_request());
+    parent.hear<bool>();
+  }
+}
+
+TEST(Users, AServerThatDropsItsPrivilegesStillServesItsOpener) {
+  SKIP_WITH_ONE_USER();
+  for (const char* adapter : {"ofa-v2-soft", "ofa-v2-soft-tcp"}) {
+    const Child child("listens_and_drops_its_privileges", adapter);
+    const Host host(adapter);
+    const auto contact = child.hear<Contact>();
+    for (int i = 0; i < kConnectsAfterTheDrop; ++i) {
+      const Side side(host);
+      side.ep.connect(contact);
+      side.connection.expect(DAT_CONNECTION_EVENT_ESTABLISHED);
+      child.tell(true);
+    }
+  }
+}
+
+CHILD_ROLE(has_no_sock_diag) {
+  const Host host(argument);
+  forbid_sock_diag();
+  const Pair pair(host);
+  transfer(pair.active, pair.passive);
+}
+
+TEST(Users, AreToldApartWithoutSockDiag) {
+  EXPECT_EQ(Child("has_no_sock_diag", "ofa-v2-soft-tcp").wait(), 0);
 }
 
 TEST(Paths, OneEvdServesBothChannels) {
@@ -152,7 +241,7 @@ TEST(Paths, OneEvdServesBothChannels) {
   MUST(dat_ep_create(host.ia, host.zone, side.receives, side.requests, borrowed.connection, nullptr,
                      borrowed.ep.out()));
   far.connect_from(borrowed);
-  ASSERT_EQ(shared_memory_connections(host), 1U);
+  ASSERT_EQ(connections_on(DCNT_IA_PATH_RINGS, host), 1U);
   ASSERT_EQ(connections_on(DCNT_IA_PATH_TCP, host), 1U);
 
   for (unsigned round = 1; round <= 20; ++round) {
@@ -196,9 +285,73 @@ TEST(Hosts, MeetOverIpv6) {
 TEST(Hosts, Ipv6OnOneHostUsesSharedMemory) {
   SKIP_WITHOUT_NAMESPACES();
   const TwoHosts hosts("192.0.2.1/24", "192.0.2.2/24");
-  const RemotePeer peer("soft-ipv6", {"DAPL_SOFT_CROSS_COPY=0"});
+  const RemotePeer peer("soft-ipv6");
   EXPECT_FALSE(peer.contact().address.is_ipv4());
   expect_path(DCNT_IA_PATH_RINGS, "soft-ipv6", peer);
+}
+
+TEST(Hosts, OneVariableMovesTheLoopbackEntriesToTheNetwork) {
+  SKIP_WITHOUT_NAMESPACES();
+  const TwoHosts hosts("192.0.2.1/24", "192.0.2.2/24");
+  const ScopedVariable moved("DAPL_SOFT_NETDEV", "veth0");
+  for (const char* adapter : {"ofa-v2-soft", "ofa-v2-soft-tcp"})
+    expect_path(DCNT_IA_PATH_TCP, adapter, hosts.on_far_host([&] { return RemotePeer(adapter); }));
+}
+
+// Returns what was logged.
+std::string expect_open_to_fail(std::string name) {
+  const Capture errors(STDERR_FILENO);
+  const ScopedVariable explained("DAPL_DBG_TYPE", "1");
+  DAT_EVD_HANDLE async_evd = DAT_HANDLE_NULL;
+  DAT_IA_HANDLE ia = DAT_HANDLE_NULL;
+  EXPECT_NE(dat_ia_open(name.data(), 8, &async_evd, &ia), DAT_SUCCESS);
+  return errors.text();
+}
+
+TEST(Hosts, AnOpenOnAnInterfaceThatIsDownOrAbsentNamesTheCause) {
+  SKIP_WITHOUT_NAMESPACES();
+  const TwoHosts hosts("192.0.2.1/24", "192.0.2.2/24");
+  TwoHosts::ip("link set veth0 down");
+  expect_said(expect_open_to_fail("soft-veth"), "\"veth0\" is down");
+  const ScopedVariable moved("DAPL_SOFT_NETDEV", "veth7");
+  expect_said(expect_open_to_fail("ofa-v2-soft"), "DAPL_SOFT_NETDEV");
+}
+
+TEST(Hosts, ALoopbackAddressOfAnotherHostDoesNotLeadToThisOne) {
+  SKIP_WITHOUT_NAMESPACES();
+  const TwoHosts hosts("192.0.2.1/24", "192.0.2.2/24");
+  for (const char* adapter : {"ofa-v2-soft", "ofa-v2-soft-tcp"}) {
+    const RemotePeer far = hosts.on_far_host([&] { return RemotePeer(adapter); });
+    const Capture errors(STDERR_FILENO);
+    const Host host(adapter);
+    const Listener namesake(host.ia, {host.ia.address(), far.contact().qualifier});
+    const Side side(host);
+    side.ep.connect(far.contact());
+    side.connection.expect(DAT_CONNECTION_EVENT_UNREACHABLE);
+    namesake.evd.expect_quiet();
+    expect_said(errors.text(), "set DAPL_SOFT_NETDEV");
+  }
+}
+
+// The last message of the handshake is never confirmed, and nothing is sent after it.
+TEST(Hosts, AListenerThatIsLostAsItAcceptsIsNoticed) {
+  SKIP_WITHOUT_NAMESPACES();
+  const TwoHosts hosts("192.0.2.1/24", "192.0.2.2/24");
+  Contact contact;
+  const dapl::Descriptor listener = hosts.on_far_host([&] { return listen_on("veth0", contact); });
+  const ScopedVariable limit("DAPL_SOFT_SILENCE_S", "1");
+  const Capture errors(STDERR_FILENO);
+  const Host host("soft-veth");
+  const Side side(host);
+  side.ep.connect(contact);
+  await_input(listener);
+  const dapl::Descriptor socket(accept(listener.get(), nullptr, nullptr), "accept");
+  await_input(socket);
+  ignore_input(socket);
+  dapl::soft::send_message(socket, {.kind = dapl::soft::CmMessage::Kind::Accept});
+  side.connection.expect(DAT_CONNECTION_EVENT_ESTABLISHED);
+  side.connection.expect(DAT_CONNECTION_EVENT_BROKEN);
+  expect_said(errors.text(), "silent for 1 s");
 }
 
 TEST(Hosts, AListenerIsOnlyOnItsOwnAddress) {
@@ -231,14 +384,12 @@ TEST(Hosts, APartitionEndsTheConnectionOnceOnEachSide) {
 
   const Capture errors(STDERR_FILENO);
   hosts.partition();
-  const Clock::time_point start = Clock::now();
   side.ep.send(side.buffer.local(0, 100), 3);
   side.connection.expect(DAT_CONNECTION_EVENT_BROKEN);
-  EXPECT_LT(microseconds_since(start), 15'000'000U) << "the default limit was used";
   side.requests.expect_completion(3, DAT_DTO_ERR_FLUSHED);
   side.receives.expect_completion(1, DAT_DTO_ERR_FLUSHED);
   side.connection.expect_quiet();
-  expect_said(errors.text(), "DAPL_SOFT_SILENCE_S");
+  expect_said(errors.text(), "silent for 2 s");
 
   EXPECT_EQ(peer.next_connection_event().event_number, DAT_CONNECTION_EVENT_BROKEN);
   EXPECT_EQ(peer.next_receive().event_data.dto_completion_event_data.status, DAT_DTO_ERR_FLUSHED);
@@ -261,7 +412,7 @@ TEST(Traces, NothingThatAConnectionUsesHasAFile) {
     expect_said(line, "/memfd:dapl-soft (deleted)");
   }
   EXPECT_GT(shared_mappings, 0);
-  const std::string name = "dapl-soft-2/" + std::to_string(geteuid()) + "/127.0.0.1/" +
+  const std::string name = "dapl-soft/" + std::to_string(geteuid()) + "/127.0.0.1/" +
                            std::to_string(peer.contact().qualifier) + "\n";
   const std::string sockets = read_file("/proc/net/unix");
   const size_t named = sockets.find(" @" + name);

@@ -1,22 +1,11 @@
-// Who moves the data. The test plays the peer, and counts the frames and wake-ups that it is sent.
+// What moves, and which frames it takes, through the whole library. poller_test.cpp has the pollers' rules.
 #include <gtest/gtest.h>
-#include <poll.h>
-#include <sched.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
+#include <algorithm>
+#include <deque>
+
+#include "test/soft/held_event_thread.h"
 #include "test/soft/test_peer.h"
-#include "test/support/background_call.h"
-
-namespace {
-thread_local int yields = 0;
-}
-
-// Counts, for the library too.
-extern "C" int sched_yield() noexcept {
-  ++yields;
-  return static_cast<int>(syscall(SYS_sched_yield));
-}
 
 namespace soft_test {
 namespace {
@@ -27,8 +16,7 @@ using dapl::soft::FrameType;
 
 constexpr DAT_RMR_TRIPLET kSomewhere{0x1000, 1 << 20, 1};
 
-template <Medium Over>
-class WithTestPeer : public testing::Test {
+class OnTcp : public testing::Test {
  protected:
   void write(size_t size = 40) const { side.ep.write(side.buffer.local(0, size), kSomewhere, 1); }
   void poll(int times) const {
@@ -48,145 +36,26 @@ class WithTestPeer : public testing::Test {
 
   const Host host{"ofa-v2-soft"};
   const Side side{host, {.buffer_size = 1 << 20, .depth = 128, .evd_length = 256}};
-  TestPeer peer{Over, side};
+  TestPeer peer{Medium::Tcp, side};
 };
 
-using OnRings = WithTestPeer<Medium::Rings>;
-using OnTcp = WithTestPeer<Medium::Tcp>;
-
-TEST_F(OnRings, APeerThatSleepsIsWokenOnceForSeveralFrames) {
-  peer.park();
-  for (int i = 0; i < 5; ++i) write();
-  EXPECT_EQ(peer.wake_ups(), 1U);
-}
-
-TEST_F(OnRings, APeerThatHasStoppedPollingIsWokenBeforeThePostReturns) {
-  for (uint32_t session = 1; session <= 50; ++session) {
-    peer.own_poller().session = session;
-    write();
-    ASSERT_EQ(peer.wake_ups(), 1U) << session;
-    peer.take_frames(session);
-    side.requests.expect_completion(1);
-  }
-}
-
-TEST_F(OnRings, AStreamNeedsNoWakeUpUntilBothEndsStop) {
-  peer.own_poller().session = 1;
-  const Clock::time_point start = Clock::now();
-  for (uint32_t posts = 1; write(), peer.wake_ups() != 0; ++posts) {
-    ASSERT_LT(microseconds_since(start), event_timeout());
-    peer.take_frames(posts);
-    side.requests.expect_completion(1);
-  }
-  EXPECT_TRUE(eventually([&] { return peer.wake_ups() != 0; }));
-}
-
-TEST_F(OnRings, ASessionBeginsWithPollingAndEndsWithOneWakeUp) {
-  for (uint64_t round = 1; round <= 20; ++round) {
-    poll(1);
-    expect_write_to_land(2 * round);
-    EXPECT_EQ(peer.other_poller().session, 0U);
-    ASSERT_TRUE(eventually([&] {
-      poll(20);
-      return peer.other_poller().session != 0;
-    }));
-    expect_write_to_land(2 * round + 1);
-    ASSERT_TRUE(eventually([&] { return peer.other_poller().session == 0; }));
-    poll(1);  // takes its turn after the event thread
-  }
-}
-
-TEST_F(OnRings, APollerNeedsNoFrameToSeeItsCompletion) {
-  write();
-  EXPECT_EQ(peer.next_frame().flags, 0);
-  peer.take_frames(1);
-  EXPECT_TRUE(side.requests.dequeue());
-}
-
-TEST_F(OnRings, ASleeperAsksForItsAcknowledgement) {
-  write();
-  peer.next_frame();
-  Worker waiter([&] { side.requests.expect_completion(1); });
-  EXPECT_EQ(peer.next_frame().flags, Frame::kAckRequest);
-  peer.send({.type = FrameType::Acknowledge, .acknowledged = 1});
-  waiter.join();
-}
-
-TEST_F(OnRings, AWriterThatIsOutOfRoomGoesOnWithoutACall) {
-  poll(20);
-  write(side.buffer.size());
-  size_t bytes = 0;
-  while (bytes < side.buffer.size()) {
-    const Frame frame = peer.next_frame();
-    bytes += frame.size;
-    if (frame.flags != Frame::kAckRequest) continue;
-    peer.take_frames(0, false);
-    peer.send({.type = FrameType::Acknowledge});
-  }
-  EXPECT_EQ(bytes, side.buffer.size());
-}
-
-TEST_F(OnRings, APollerGivesWayOnlyToAPeerOnItsOwnProcessor) {
-  Worker([&] {
-    const int processor = sched_getcpu();
-    cpu_set_t only{};
-    CPU_SET(processor, &only);
-    ASSERT_EQ(sched_setaffinity(0, sizeof only, &only), 0);
-    for (const bool shared : {false, true}) {
-      peer.own_poller().processor = processor + (shared ? 1 : 2);
-      write();
-      poll(1000);
-      EXPECT_EQ(yields != 0, shared);
-    }
-  }).join();
-}
-
-// The loop of the programming guide. Were it taken for a poller, its peer would stop waking it.
-TEST(OnRingsWithACno, AReceiverThatSleepsOnTheDescriptorKeepsNoSession) {
-  const Host host("ofa-v2-soft");
-  DAT_FD descriptor = -1;
-  Handle cno(dat_cno_free);
-  MUST(dat_cno_fd_create(host.ia, &descriptor, cno.out()));
-  const Side side(host, {.cno = cno});
-  TestPeer peer(Medium::Rings, side);
-  uint32_t last_session = 0;
-  for (int i = 0; i < 100; ++i) {
-    side.ep.receive(side.buffer.local(), i);
-    const uint32_t session = peer.other_poller().session;
-    ASSERT_TRUE(session == 0 || session != std::exchange(last_session, session)) << i;
-    peer.send({.type = FrameType::Send});
-    pollfd readable{.fd = descriptor, .events = POLLIN};
-    ASSERT_EQ(poll(&readable, 1, static_cast<int>(event_timeout() / 1000)), 1);
-    DAT_EVD_HANDLE evd = DAT_HANDLE_NULL;
-    MUST(dat_cno_trigger(cno, &evd));
-    ASSERT_TRUE(side.receives.dequeue());
-    ASSERT_FALSE(side.receives.dequeue());
-  }
-}
-
-// Enough for both ends to be known as pollers most of the time.
+// Enough for a stream to begin.
 constexpr uint64_t kPingPongs = 500;
 
-// The answer reaches a poller before the completion of the request that it acknowledges.
-TEST(PingPongOnRings, AnAnsweredWriteCompletesAtTheNextDequeueOrTheDisconnect) {
+// Only dequeues can move anything here.
+TEST(PingPongOnRings, ASendThatHasBeenReceivedCompletesWithinSixteenDequeues) {
   const Host host("ofa-v2-soft");
-  const Side leader(host);
-  const Side follower(host);
-  connect(leader, follower);
-  const auto pass = [](const Side& from, const Side& to, uint64_t round) {
-    from.buffer.set_word(8, round);
-    from.ep.write(from.buffer.local(8, 8), to.buffer.remote(0, 8), round);
-    for (const auto start = Clock::now(); to.buffer.word(0) != round; to.receives.dequeue())
-      ASSERT_LT(microseconds_since(start), event_timeout());
-  };
+  const Pair pair(host);
+  const HeldEventThread held(host);
   for (uint64_t round = 1; round <= kPingPongs; ++round) {
-    pass(leader, follower, round);
-    if (round > 1) follower.requests.expect_completion(round - 1);
-    pass(follower, leader, round);
-    if (round == kPingPongs) leader.ep.disconnect();
-    const std::optional<DAT_EVENT> event = leader.requests.dequeue();
-    ASSERT_TRUE(event) << round;
-    ASSERT_EQ(event->event_data.dto_completion_event_data.status, DAT_DTO_SUCCESS) << round;
+    // One message in seven gets no answer.
+    const bool forth = round % 2 == 0 || round % 7 == 0;
+    const Side& from = forth ? pair.active : pair.passive;
+    const Side& to = forth ? pair.passive : pair.active;
+    to.ep.receive(to.buffer.local(0, 8), round);
+    from.ep.send(from.buffer.local(8, 8), round);
+    ASSERT_TRUE(to.receives.dequeue()) << round;
+    for (int dequeues = 1; !from.requests.dequeue(); ++dequeues) ASSERT_LT(dequeues, 16) << round;
   }
 }
 
@@ -216,8 +85,8 @@ TEST(PingPongOnRings, OnOneEvdASendCompletesBeforeItsAnswerIsReceived) {
   }
 }
 
-TEST_F(OnTcp, RequestsFollowFetchesWithoutARoundTrip) {
-  constexpr int kRounds = 40;
+TEST_F(OnTcp, RequestsFollowShortReadsAndAtomicsWithoutARoundTrip) {
+  constexpr int kRounds = dapl::soft::kMaxRdAtomics / 2;
   for (int i = 0; i < kRounds; ++i) {
     side.ep.read(side.buffer.local(0, 4096), {0x1000, 4096, 1}, 1);
     write();
@@ -241,13 +110,43 @@ TEST_F(OnTcp, AFencedWriteWaitsForTheReplyAndCarriesIt) {
   EXPECT_EQ(peer.last_payload(), "brought!");
 }
 
-TEST_F(OnTcp, OnlyTheFirstOfABurstAsksForAnAcknowledgement) {
-  for (int i = 0; i < 3; ++i) write();
-  for (const int flags : {int{Frame::kAckRequest}, 0, 0}) EXPECT_EQ(peer.next_frame().flags, flags);
-  Worker waiter([&] { side.requests.expect_completion(1); });
-  EXPECT_EQ(peer.next_frame().flags, Frame::kAckRequest);
-  peer.send({.type = FrameType::Acknowledge, .acknowledged = 3});
-  waiter.join();
+// The kernel would send an acknowledgement that it holds only after 200 ms.
+TEST_F(OnTcp, AMessageIsAcknowledgedBeforeItsConsumerSeesIt) {
+  const HeldEventThread held(host);
+  for (uint32_t round = 1; round <= kPingPongs; ++round) {
+    side.ep.receive(side.buffer.local(), round);
+    peer.send({.type = FrameType::Send});
+    ASSERT_TRUE(eventually([&] { return side.receives.dequeue().has_value(); }));
+    ASSERT_EQ(peer.unsent_bytes_of_other_side(), 0) << round;
+    ASSERT_EQ(peer.next_frame().acknowledged, round);
+  }
+}
+
+TEST(SharedReceives, EachInvitesOneSenderAndAnInvitationThatIsNotUsedPassesOn) {
+  constexpr size_t kSenders = 8;
+  const Host host("ofa-v2-soft-tcp");
+  DAT_SRQ_ATTR attributes{.max_recv_dtos = 4, .max_recv_iov = 1};
+  Handle srq(dat_srq_free);
+  MUST(dat_srq_create(host.ia, host.zone, &attributes, srq.out()));
+  std::deque<Side> sides;
+  std::deque<TestPeer> peers;
+  for (size_t i = 0; i < kSenders; ++i) {
+    peers.emplace_back(Medium::Tcp, sides.emplace_back(host, SideOptions{.srq = srq}))
+        .send({.type = FrameType::Send});
+    ASSERT_EQ(peers.back().next_frame().type, FrameType::RnrNak);
+  }
+  {
+    const HeldEventThread held(host);
+    for (size_t posted = 1; posted <= 2; ++posted) {
+      DAT_LMR_TRIPLET into = sides[0].buffer.local();
+      MUST(dat_srq_post_recv(srq, 1, &into, cookie(posted)));
+      EXPECT_EQ(peers[posted - 1].next_frame().type, FrameType::Resume);
+      EXPECT_TRUE(std::ranges::none_of(peers, &TestPeer::has_input));
+    }
+  }
+  EXPECT_EQ(peers.back().next_frame().type, FrameType::Resume);
+  peers.back().send({.type = FrameType::Send, .flags = Frame::kResent});
+  sides.back().receives.expect_completion(1);
 }
 
 TEST_F(OnTcp, AWriteLandsWhetherOrNotTheTargetHasPolled) {

@@ -2,17 +2,19 @@
 
 #include <fcntl.h>
 #include <linux/filter.h>
+#include <linux/netlink.h>
 #include <linux/seccomp.h>
 #include <sched.h>
-#include <sys/fsuid.h>
 #include <sys/mount.h>
 #include <sys/prctl.h>
+#include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <array>
 #include <fstream>
+#include <span>
 
 #include "test/support/check.h"
 #include "test/support/process.h"
@@ -34,6 +36,26 @@ void become_root_of_a_user_namespace() {
   std::ofstream("/proc/self/gid_map") << "0 " << group << " 1";
 }
 
+void install_filter(std::span<sock_filter> rules, unsigned flags) {
+  const sock_fprog program{static_cast<unsigned short>(rules.size()), rules.data()};
+  check_system_call(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0, "prctl");
+  check_system_call(syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags, &program) == 0, "seccomp");
+}
+
+// On a little-endian processor, in every thread.
+void fail_call_with_argument(uint32_t call, uint32_t position, uint32_t value) {
+  std::array<sock_filter, 6> rules{{
+      BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr)),
+      BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, call, 0, 2),
+      BPF_STMT(BPF_LD | BPF_W | BPF_ABS,
+               static_cast<uint32_t>(offsetof(seccomp_data, args) + position * sizeof(uint64_t))),
+      BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, value, 1, 0),
+      BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+      BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
+  }};
+  install_filter(rules, SECCOMP_FILTER_FLAG_TSYNC);
+}
+
 void fail_calls(uint32_t first, uint32_t second, uint32_t error, unsigned flags) {
   std::array<sock_filter, 5> rules{{
       BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr)),
@@ -42,15 +64,7 @@ void fail_calls(uint32_t first, uint32_t second, uint32_t error, unsigned flags)
       BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
       BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | error),
   }};
-  const sock_fprog program{rules.size(), rules.data()};
-  check_system_call(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0, "prctl");
-  check_system_call(syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags, &program) == 0, "seccomp");
-}
-
-// Files stay readable, wherever the build is.
-void become_another_user() {
-  check_system_call(setresuid(kNobody, kNobody, 0) == 0, "setresuid");
-  setfsuid(0);
+  install_filter(rules, flags);
 }
 
 // The program starts again as the first process of the namespace.
@@ -79,9 +93,7 @@ void shell(const std::string& command) {
   setenv("DAT_OVERRIDE", SOFT_TEST_DAT_CONF, 1);
   const char* setting = getenv("SOFT_TEST_CONFINE");
   const std::string_view wanted = setting != nullptr ? setting : "";
-  if (wanted == "user") become_another_user();
   if (wanted == "pid") enter_pid_namespace(argv);
-  if (wanted == "seccomp") forbid_cross_copy();
   if (wanted.empty() && geteuid() != 0) {
     become_root_of_a_user_namespace();
     if (geteuid() == 0) shell("ip link set lo up");
@@ -111,8 +123,33 @@ bool can_become_another_user() {
   return geteuid() == 0 && support::read_file("/proc/self/uid_map").find("4294967295") != std::string::npos;
 }
 
-void forbid_cross_copy() {
-  fail_calls(SYS_process_vm_writev, SYS_process_vm_readv, EPERM, SECCOMP_FILTER_FLAG_TSYNC);
+void forbid_system_call(long number) { fail_calls(number, number, EPERM, SECCOMP_FILTER_FLAG_TSYNC); }
+
+void forbid_reading_seals() {
+#ifdef SYS_fcntl64
+  fail_call_with_argument(SYS_fcntl64, 1, F_GET_SEALS);
+#else
+  fail_call_with_argument(SYS_fcntl, 1, F_GET_SEALS);
+#endif
+}
+
+void forbid_sock_diag() { fail_call_with_argument(SYS_socket, 2, NETLINK_SOCK_DIAG); }
+
+void ignore_input(const Descriptor& socket) {
+  sock_filter drop = BPF_STMT(BPF_RET | BPF_K, 0);
+  const sock_fprog program{1, &drop};
+  check_system_call(setsockopt(socket.get(), SOL_SOCKET, SO_ATTACH_FILTER, &program, sizeof program) == 0,
+                    "setsockopt");
+}
+
+void become_another_user() { check_system_call(setresuid(kNobody, kNobody, 0) == 0, "setresuid"); }
+
+void pretend_overcommit_mode_in_this_thread(char mode) {
+  check_system_call(unshare(CLONE_NEWNS) == 0 &&
+                        mount(nullptr, "/", nullptr, MS_REC | MS_PRIVATE, nullptr) == 0 &&
+                        mount("none", "/proc/sys/vm", "tmpfs", 0, nullptr) == 0,
+                    "mount");
+  std::ofstream("/proc/sys/vm/overcommit_memory") << mode << '\n';
 }
 
 void starve_sends_of_this_thread() { fail_calls(SYS_sendto, SYS_sendmsg, ENOBUFS, 0); }
@@ -126,6 +163,8 @@ TwoHosts::TwoHosts(const std::string& near_address, const std::string& far_addre
 }
 
 TwoHosts::~TwoHosts() { setns(original_.get(), CLONE_NEWNET); }
+
+void TwoHosts::ip(const std::string& arguments) { shell("ip " + arguments); }
 
 void TwoHosts::partition() const {
   on_far_host([] { shell("ip address flush dev veth0"); });

@@ -7,17 +7,24 @@
 
 namespace soft_test {
 
-// Environment entries for a child, which confines itself before main().
-inline const std::string kAsAnotherUser = "SOFT_TEST_CONFINE=user";
+// An environment entry for a child, which confines itself before main().
 inline const std::string kInOwnPidNamespace = "SOFT_TEST_CONFINE=pid";
-inline const std::string kUnderSeccomp = "SOFT_TEST_CONFINE=seccomp";
 
 // Whether this process is root, if only of a user namespace that it made at start-up.
 bool can_make_namespaces();
 bool can_become_another_user();
 
-// Makes process_vm_writev and process_vm_readv fail with EPERM in every thread, as Docker's profile used to.
-void forbid_cross_copy();
+// Makes a system call fail in every thread of this process, for good.
+void forbid_system_call(long number);
+// The same for fcntl(F_GET_SEALS), and for sockets of NETLINK_SOCK_DIAG.
+void forbid_reading_seals();
+void forbid_sock_diag();
+// The kernel drops all packets that come for this socket from now on, as if its host were lost.
+void ignore_input(const dapl::Descriptor& socket);
+// Every thread becomes that other user.
+void become_another_user();
+// /proc/sys/vm/overcommit_memory reads as this.
+void pretend_overcommit_mode_in_this_thread(char mode);
 // Makes its sends on sockets fail with ENOBUFS, for good.
 void starve_sends_of_this_thread();
 
@@ -35,6 +42,9 @@ class TwoHosts {
     const Visit visit(far_, near_);
     return make();
   }
+
+  // Runs a command of ip(8) on the near host.
+  static void ip(const std::string& arguments);
 
   // From now on the far host hears and answers nothing, and the near one is not told.
   void partition() const;

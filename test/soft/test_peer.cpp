@@ -1,7 +1,11 @@
 #include "test/soft/test_peer.h"
 
+#include <linux/sockios.h>
 #include <netinet/tcp.h>
 #include <poll.h>
+#include <sys/ioctl.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #include "dapl/net/socket.h"
 #include "soft/cm/local_socket.h"
@@ -19,8 +23,8 @@ void await_input(const Descriptor& socket) {
     support::fail("the socket stays silent");
 }
 
-Descriptor listen_on_loopback(support::Contact& contact) {
-  dapl::Address address = dapl::local_address("lo");
+Descriptor listen_on(const char* interface, support::Contact& contact) {
+  dapl::Address address = dapl::local_address(interface);
   Descriptor listener = dapl::listen_tcp(address);
   contact.address = support::Address::copy_of(&address.any);
   socklen_t size = sizeof address;
@@ -33,7 +37,7 @@ TestPeer::TestPeer(Medium medium, const support::Contact& contact) {
   const dapl::Address address =
       dapl::Address::from(*contact.address.get()).with_port(dapl::port_for_qualifier(contact.qualifier));
   if (medium == Medium::Rings) {
-    socket_ = connect_locally(address).socket;
+    socket_ = connect_locally(geteuid(), address).socket;
   } else {
     socket_ = Descriptor(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0), "socket");
     dapl::set_socket_option(socket_, IPPROTO_TCP, TCP_NODELAY, 1);
@@ -43,36 +47,38 @@ TestPeer::TestPeer(Medium medium, const support::Contact& contact) {
 
 TestPeer::TestPeer(Medium medium, const support::Side& side, const support::Listener& listener)
     : TestPeer(medium, listener.contact) {
-  Greeting request = Greeting::of(Greeting::Kind::Request);
+  CmMessage request = CmMessage::of(CmMessage::Kind::Request);
   request.address = dapl::local_address("lo");
-  greet(request);
+  send_cm(request);
   side.ep.accept(listener.evd.expect_request());
-  GreetingReader reader;
-  if (hear_greeting(reader) != GreetingReader::Result::Complete) support::fail("no accept");
+  CmMessageReader reader;
+  if (receive_message(reader) != CmMessageReader::Result::Complete) support::fail("no accept");
   if (medium == Medium::Rings) {
     const std::vector<Descriptor> files = reader.take_files();
-    const Descriptor table = sealed_memory(sizeof(PollerTable::Pollers));
-    own_table_.emplace(Mapping::shared(table, sizeof(PollerTable::Pollers)));
-    other_table_.emplace(Mapping::shared(files.at(0), sizeof(PollerTable::Pollers)));
+    const Descriptor table = sealed_memory(sizeof(PollerTable::Pollers), false);
+    struct stat status {};
+    check_system_call(fstat(files.at(1).get(), &status) == 0, "fstat");
+    reserved_bytes_ = status.st_blocks * S_BLKSIZE;
     memory_.emplace(Mapping::shared(files.at(1), sizeof(SharedConnection)));
     reader_.emplace(shared().rings[1]);
-    greet(Greeting::of(Greeting::Kind::Ready), {table.get()});
+    send_cm({.kind = CmMessage::Kind::Ready, .rings = 1}, {table.get()});
   } else {
-    greet(Greeting::of(Greeting::Kind::Ready));
+    send_cm(CmMessage::of(CmMessage::Kind::Ready));
   }
   side.connection.expect(DAT_CONNECTION_EVENT_ESTABLISHED);
-  // The channel goes to the queue pair a moment after the event, under the lane that this call takes.
+  // The channel goes to the queue pair a moment after the event, under the control lock that this call takes.
   side.ep.state();
 }
 
-void TestPeer::greet(const Greeting& greeting, std::initializer_list<int> files) const {
-  check_system_call(send_greeting(socket_, greeting, files) == 0, "sending a greeting");
+void TestPeer::send_cm(const CmMessage& message, std::initializer_list<int> files) const {
+  check_system_call(send_message(socket_, message, files) == 0, "sending a message");
 }
 
-GreetingReader::Result TestPeer::hear_greeting(GreetingReader& reader) const {
+CmMessageReader::Result TestPeer::receive_message(CmMessageReader& reader) const {
   for (;;) {
     await_input(socket_);
-    if (const auto result = reader.read(socket_); result != GreetingReader::Result::Incomplete) return result;
+    if (const auto result = reader.read(socket_); result != CmMessageReader::Result::Incomplete)
+      return result;
   }
 }
 
@@ -99,7 +105,12 @@ void TestPeer::send(Frame frame, std::string_view payload) {
   ::send(socket_.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL);
 }
 
-bool TestPeer::other_side_batches() const {
+bool TestPeer::has_input() const {
+  pollfd wanted{.fd = socket_.get(), .events = POLLIN};
+  return poll(&wanted, 1, 0) == 1;
+}
+
+int TestPeer::unsent_bytes_of_other_side() const {
   dapl::Address own;
   socklen_t size = sizeof own;
   check_system_call(getsockname(socket_.get(), &own.any, &size) == 0, "getsockname");
@@ -108,10 +119,9 @@ bool TestPeer::other_side_batches() const {
     size = sizeof remote;
     if (getpeername(descriptor, &remote.any, &size) != 0 || remote.family() != AF_INET) continue;
     if (remote.port() != own.port()) continue;
-    int no_delay = 0;
-    size = sizeof no_delay;
-    check_system_call(getsockopt(descriptor, IPPROTO_TCP, TCP_NODELAY, &no_delay, &size) == 0, "getsockopt");
-    return no_delay == 0;
+    int bytes = 0;
+    check_system_call(ioctl(descriptor, SIOCOUTQNSD, &bytes) == 0, "ioctl");
+    return bytes;
   }
   support::fail("the other side has no socket");
 }
@@ -147,26 +157,13 @@ Frame TestPeer::next_request() {
   return frame;
 }
 
-void TestPeer::take_frames(uint32_t acknowledged, bool all) {
-  for (Frame frame{}; all && reader_->ready();) reader_->take(frame);
-  reader_->acknowledge(kFirstCount + acknowledged);
-  reader_->give_back(false);
-}
-
-size_t TestPeer::wake_ups() const {
-  std::array<char, 4096> bytes{};
-  const ssize_t count = recv(socket_.get(), bytes.data(), bytes.size(), MSG_DONTWAIT);
-  if (count <= 0) return 0;
-  shared().sides[0].waking = 0;
-  return count;
-}
-
-DAT_DTO_COMPLETION_STATUS TestPeer::verdict() {
+DAT_DTO_COMPLETION_STATUS TestPeer::error_status() {
   uint32_t status = DAT_DTO_SUCCESS;
   while (const std::optional<Frame> frame = next_on_socket()) {
     if (frame->type == FrameType::Fault) status = frame->value;
   }
-  return static_cast<DAT_DTO_COMPLETION_STATUS>(memory_ ? shared().rings[0].receipt.verdict.load() : status);
+  return static_cast<DAT_DTO_COMPLETION_STATUS>(memory_ ? shared().rings[0].index.error_status.load()
+                                                        : status);
 }
 
 }  // namespace soft_test

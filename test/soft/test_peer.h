@@ -3,7 +3,7 @@
 #include <optional>
 #include <string_view>
 
-#include "soft/cm/greeting.h"
+#include "soft/cm/message.h"
 #include "soft/shm/ring_channel.h"
 #include "test/support/pair.h"
 
@@ -21,8 +21,8 @@ class TestPeer {
   TestPeer(Medium medium, const support::Side& side)
       : TestPeer(medium, side, support::Listener(side.host.ia)) {}
 
-  void greet(const dapl::soft::Greeting& greeting, std::initializer_list<int> files = {}) const;
-  dapl::soft::GreetingReader::Result hear_greeting(dapl::soft::GreetingReader& reader) const;
+  void send_cm(const dapl::soft::CmMessage& message, std::initializer_list<int> files = {}) const;
+  dapl::soft::CmMessageReader::Result receive_message(dapl::soft::CmMessageReader& reader) const;
 
   // `frame.size` is sent as it is, whatever the payload's.
   void send(dapl::soft::Frame frame, std::string_view payload = {});
@@ -31,23 +31,18 @@ class TestPeer {
   dapl::soft::Frame next_request();
   const std::string& last_payload() const { return payload_; }
   // Waits until the other side closes, and gives the status it put on our request.
-  DAT_DTO_COMPLETION_STATUS verdict();
+  DAT_DTO_COMPLETION_STATUS error_status();
 
-  // Over TCP, when the other side is in this process: whether its kernel may keep small frames back.
-  bool other_side_batches() const;
+  // Over TCP: whether anything has come that next_frame() has not given.
+  bool has_input() const;
+  // Over TCP, when the other side is in this process: what its kernel keeps back.
+  int unsent_bytes_of_other_side() const;
 
   // The rest is for rings.
   // The acknowledgement that would be found if the other side died now.
-  uint32_t last_word() const { return shared().rings[0].receipt.acknowledged - dapl::soft::kFirstCount; }
-  // Gives back the room of the frames that have been read, or of `all` that have come.
-  void take_frames(uint32_t acknowledged, bool all = true);
-  void park() const { shared().sides[0].parked = 1; }
-  // Since the last call.
-  size_t wake_ups() const;
-  dapl::soft::Poller& own_poller() const { return *own_table_->as<dapl::soft::Poller>(); }
-  dapl::soft::Poller& other_poller() const {
-    return other_table_->as<dapl::soft::Poller>()[shared().sides[1].poller];
-  }
+  uint32_t published_ack() const { return shared().rings[0].index.acknowledged - dapl::soft::kFirstCount; }
+  // The bytes of the connection's memory that the kernel had set aside when it was accepted.
+  size_t reserved_bytes() const { return reserved_bytes_; }
 
  private:
   TestPeer(Medium medium, const support::Side& side, const support::Listener& listener);
@@ -57,15 +52,14 @@ class TestPeer {
 
   dapl::Descriptor socket_;
   std::optional<dapl::soft::Mapping> memory_;
-  std::optional<dapl::soft::Mapping> own_table_;
-  std::optional<dapl::soft::Mapping> other_table_;
+  size_t reserved_bytes_ = 0;
   std::string payload_;
   dapl::soft::Ring::Position written_ = dapl::soft::Ring::kStart;
   std::optional<dapl::soft::RingReader> reader_;
 };
 
-// A socket that listens on a free loopback port, which it puts in `contact`.
-dapl::Descriptor listen_on_loopback(support::Contact& contact);
+// A socket that listens on a free port of the interface, which it puts in `contact`.
+dapl::Descriptor listen_on(const char* interface, support::Contact& contact);
 void await_input(const dapl::Descriptor& socket);
 
 }  // namespace soft_test

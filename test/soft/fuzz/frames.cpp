@@ -7,14 +7,12 @@
 namespace soft_fuzz {
 namespace {
 
-class ScriptedChannel final : public FrameChannel, public DirectReader {
+class ScriptedChannel final : public FrameChannel {
  public:
-  explicit ScriptedChannel(bool pipelined)
-      : FrameChannel({.max_payload = Requester::kMaxInline, .pipelined = pipelined}) {}
+  ScriptedChannel() : FrameChannel(Requester::kMaxInline) {}
 
-  void publish(uint32_t /*acknowledged*/, bool /*frame_pending*/) noexcept override {}
   void begin_closing() noexcept override {}
-  void write_last(const Frame& /*frame*/) noexcept override {}
+  void write_final(const Frame& /*frame*/) noexcept override {}
 
   bool next(Frame& frame) noexcept override {
     require(payload_left_ == 0 || at_hand() != nullptr);
@@ -28,16 +26,6 @@ class ScriptedChannel final : public FrameChannel, public DirectReader {
     return true;
   }
 
-  bool read(const DAT_LMR_TRIPLET& source, uint32_t offset, Pieces local) noexcept override {
-    size_t size = 0;
-    for (const iovec& piece : local) {
-      std::memset(piece.iov_base, 0xa5, piece.iov_len);
-      size += piece.iov_len;
-    }
-    require(offset + size <= source.segment_length);
-    return readable % 4 != 0;
-  }
-
   size_t read(std::byte* to, size_t size) noexcept override {
     require(size <= payload_left_);
     size = std::min(size, readable);
@@ -47,11 +35,10 @@ class ScriptedChannel final : public FrameChannel, public DirectReader {
     return size;
   }
 
-  size_t write(const Frame& frame, Pieces payload, size_t from, bool /*last*/) noexcept override {
+  size_t write(const Frame& frame, Pieces payload, size_t from) noexcept override {
     std::string bytes(sizeof frame, '\0');
     for (const iovec& piece : payload) bytes.append(static_cast<const char*>(piece.iov_base), piece.iov_len);
-    require(bytes.size() == sizeof frame + frame.size && frame.size <= traits().max_payload &&
-            from == written_);
+    require(bytes.size() == sizeof frame + frame.size && frame.size <= max_payload() && from == written_);
     const size_t count = std::min(bytes.size() - from, writable);
     writable -= count;
     written_ = (from + count) % bytes.size();
@@ -70,10 +57,9 @@ class ScriptedChannel final : public FrameChannel, public DirectReader {
 
 void run_frames(Script script) {
   const uint8_t mode = script.take();
-  ScriptedChannel channel((mode & 2) != 0);
+  ScriptedChannel channel;
   Victim victim((mode & 1) != 0);
   victim.transport().attach(channel);
-  victim.transport().requester().read_with((mode & 4) != 0 ? &channel : nullptr);
   while (!script.finished() && !victim.transport().failed()) {
     switch (script.take() % 3) {
       case 0: channel.frames.push_back(victim.take_frame(script)); break;
@@ -81,7 +67,7 @@ void run_frames(Script script) {
       default:
         channel.readable = script.take();
         channel.writable = script.take();
-        victim.visit(channel.writable);
+        victim.visit();
     }
   }
 }

@@ -5,7 +5,7 @@ import pathlib
 import struct
 
 SEND, INVALIDATE, WRITE, IMMEDIATE, READ, ADD, SWAP, MORE = range(1, 9)
-REPLY, ACK, NOT_READY, RESUME = range(9, 13)
+REPLY, ACK, RNR_NAK, RESUME = range(9, 13)
 FAULT = 15
 RESENT, ACK_REQUEST = 2, 16
 PASS = bytes([2, 255, 255])
@@ -25,10 +25,10 @@ SEEDS = {
     "write": frame(WRITE, 64, 128) + frame(MORE, 64) + RECEIVE + frame(IMMEDIATE, 8, 8),
     "freed": frame(WRITE, 64, 128) + FREE_TARGET + frame(MORE, 64),
     "invalidate": RECEIVE + frame(INVALIDATE, 8, 8),
-    "fetch": frame(READ, 0, 100) + frame(ADD, 16, 8) + frame(SWAP, 16, 8),
+    "read": frame(READ, 0, 100) + frame(ADD, 16, 8) + frame(SWAP, 16, 8),
     "replies": OUR_READ + PASS + frame(REPLY, 30) + frame(REPLY, 50) + OUR_ADD + PASS + frame(REPLY, 8),
-    "resend": OUR_SEND + OUR_WRITE + PASS * 2 + frame(NOT_READY) + frame(RESUME) + frame(ACK, acknowledged=1),
-    "held": frame(READ, 0, 100) + frame(WRITE, 8, 8, flags=ACK_REQUEST) + frame(SEND, 8, 8) + RECEIVE + PASS,
+    "resend": OUR_SEND + OUR_WRITE + PASS * 2 + frame(RNR_NAK) + frame(RESUME) + frame(ACK, acknowledged=1),
+    "behind": frame(READ, 0, 100) + frame(WRITE, 8, 8) + frame(ACK, flags=ACK_REQUEST) + frame(SEND, 8, 8),
     "fenced": OUR_READ + OUR_FENCED_SEND + PASS + frame(REPLY, 80) + frame(ACK, acknowledged=1),
     "fault": OUR_WRITE + PASS + frame(FAULT),
 }

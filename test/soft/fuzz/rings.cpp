@@ -13,8 +13,8 @@ struct Stage {
   Loop loop;
   const Lane lane{Lane::Kind::Transfer};
   Lock& held = lane.acquire();
-  PollerTable pollers;
-  Descriptor file = sealed_memory(sizeof(SharedConnection));
+  PollerTable pollers{false};
+  Descriptor file = sealed_memory(sizeof(SharedConnection), false);
   Mapping peer_view = Mapping::shared(file, sizeof(SharedConnection));
   SharedConnection& shared = *peer_view.as<SharedConnection>();
   std::array<std::span<std::byte>, 3> controls{
@@ -51,10 +51,11 @@ void run_rings(Script script) {
   Ring& ring = stage.shared.rings[0];
   std::ranges::fill(std::span(ring.data).first(4096), std::byte{0xa5});
 
-  RingChannel channel(stage.loop, stage.lane, RingChannel::Role::Passive,
-                      Mapping::shared(stage.file, sizeof(SharedConnection)),
-                      stage.pollers.map_peer(stage.pollers.file()));
-  Victim victim(script.take() % 2 != 0, &channel);
+  RingChannel channel(stage.loop, stage.lane,
+                      {RingChannel::Role::Passive, Mapping::shared(stage.file, sizeof(SharedConnection)),
+                       stage.pollers.map_peer(stage.pollers.file())},
+                      Descriptor());
+  Victim victim(script.take() % 2 != 0);
   Transport& transport = victim.transport();
   transport.attach(channel);
   uint32_t frames = Ring::kStart.slots;
@@ -64,11 +65,15 @@ void run_rings(Script script) {
       put(victim.take_frame(script), ring.slots[frames % Ring::kSlots], frames + 1);
       ++frames;
     } else if (step == 1) {
-      victim.act(script);
+      victim.act(script, [&](const PlainRequest& request) { return transport.post_fast(channel, request); });
     } else if (step == 2) {
-      victim.visit(script.take<uint16_t>());
-      if (!transport.failed()) transport.acknowledged_up_to(channel.writer().read_receipt());
-      channel.park(0);
+      const auto choices = script.take<uint16_t>();
+      if ((choices & 1) == 0 || !channel.has_frame() || !transport.receive_small(channel)) {
+        if (!transport.failed()) victim.visit();
+      }
+      channel.reader().give_back(transport.input_waits());
+      if (!transport.failed()) transport.acknowledged_up_to(channel.writer().read_index());
+      if (!transport.failed() && (choices & 2) != 0) transport.request_ack();
     } else {
       scribble(stage, script);
     }

@@ -3,6 +3,7 @@
 
 #include <cstdlib>
 #include <deque>
+#include <functional>
 #include <vector>
 
 #include "soft/protocol/transport.h"
@@ -35,16 +36,14 @@ class Script {
   std::span<const uint8_t> rest_;
 };
 
-class Victim final : QueuePairEvents, SharedQueueEvents {
+class Victim final : QueuePairEvents, SharedQueueEvents, TransportOwner {
  public:
   static constexpr uint32_t kSize = 256;
 
-  // `ring` is its channel, if that is one on which Progress takes the short ways.
-  explicit Victim(bool shared_receives, FrameChannel* ring = nullptr)
+  explicit Victim(bool shared_receives)
       : shared_(kZone, kDepth, 2, lane_, *this),
         uses_shared_(shared_receives),
-        ring_(ring),
-        transport_(keys(), {kZone, 1}, *this,
+        transport_(keys(), {kZone, 1}, *this, *this,
                    {.shared_queue = shared_receives ? &shared_ : nullptr,
                     .request_depth = kDepth,
                     .receive_depth = kDepth,
@@ -80,20 +79,15 @@ class Victim final : QueuePairEvents, SharedQueueEvents {
     return frame;
   }
 
-  // What Progress may do in one visit.
-  void visit(uint8_t choices) {
-    if ((choices & 1) != 0) transport_.stop_holding();
-    transport_.set_asking((choices & 2) != 0);
-    if (transport_.answered()) transport_.complete_answered();
-    if (ring_ != nullptr ? transport_.receive(*ring_, (choices & 8) != 0) : transport_.receive())
-      transport_.publish();
-    if (transport_.acknowledgement_requested()) transport_.acknowledge();
+  // What a poller may do in one visit.
+  void visit() {
+    transport_.receive();
+    if (transport_.take_ack_request()) transport_.acknowledge();
     if (!transport_.failed()) transport_.transmit();
-    if (!transport_.failed() && (choices & 4) != 0) transport_.ask();
   }
 
-  // One call by the consumer.
-  void act(Script& script) {
+  // One call by the consumer. `post_fast` is true if it has posted the request.
+  void act(Script& script, const std::function<bool(const PlainRequest&)>& post_fast = {}) {
     const uint8_t action = script.take();
     const uint8_t first = script.take();
     const std::array segments{local(0, first / 2), local(kSize / 2, script.take() / 2)};
@@ -107,7 +101,7 @@ class Victim final : QueuePairEvents, SharedQueueEvents {
       const PlainRequest request{FrameType::Send, sent,
                                  sent[0].segment_length + (sent.size() > 1 ? sent[1].segment_length : 0),
                                  action >= 192 ? uint32_t{DAT_COMPLETION_BARRIER_FENCE_FLAG} : 0};
-      if (ring_ != nullptr && transport_.post_at_once(*ring_, request)) return;
+      if (post_fast && post_fast(request)) return;
       transport_.requester().add(request);
       transport_.transmit();
       return;
@@ -142,6 +136,7 @@ class Victim final : QueuePairEvents, SharedQueueEvents {
     const DAT_RETURN status =
         uses_shared_ ? shared_.post(segments, nullptr) : transport_.responder().post(segments);
     if (status == DAT_SUCCESS) capacities_.push_back(segments[0].segment_length + segments[1].segment_length);
+    transport_.responder().invite();
     transport_.transmit();
   }
 
@@ -162,6 +157,9 @@ class Victim final : QueuePairEvents, SharedQueueEvents {
   }
   void failed(const char* /*cause*/) noexcept override { require(!std::exchange(failed_, true)); }
   void data_arrived() noexcept override {}
+  void needs_shared_receive() noexcept override {}
+  void key_removed() noexcept override {}
+  void transport_stopped() noexcept override {}
   void limit_reached() noexcept override {}
   void failed() noexcept override {}
 
@@ -173,7 +171,6 @@ class Victim final : QueuePairEvents, SharedQueueEvents {
   Lane lane_;
   SharedReceives shared_;
   bool uses_shared_;
-  FrameChannel* ring_;
   Transport transport_;
   uint32_t requests_ = 0;
   std::deque<uint32_t> capacities_;  // of the receives posted

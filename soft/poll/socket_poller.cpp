@@ -1,0 +1,170 @@
+#include "soft/poll/socket_poller.h"
+
+#include "dapl/base/log.h"
+
+namespace dapl::soft {
+namespace {
+
+// In a stream, an acknowledgement waits for this many polls in the hope of a frame to ride on.
+constexpr uint32_t kLongestAckDelay = 4;
+// A stream ends with a period that has fewer.
+constexpr uint32_t kLeastBusyCalls = 16;
+// A poller asks this often, and for this long after input, whether the peer needs its processor.
+constexpr uint32_t kPollsPerProcessorCheck = 8;
+constexpr uint32_t kLastProcessorCheck = 256;
+
+}  // namespace
+
+void SocketPoller::add(PolledSocket& socket) {
+  sockets_.add(socket, socket.channel_.socket());
+  socket.channel_.start();
+  end_stream();
+}
+
+void SocketPoller::absorb(SocketPoller& other) {
+  if (other.empty()) return;
+  sockets_.absorb(other.sockets_);
+  work_.splice(work_.end(), other.work_);
+  end_stream();
+}
+
+void SocketPoller::remove(PolledSocket& socket) noexcept {
+  socket.ListHook<PolledSocket>::unlink();
+  sockets_.remove(socket);
+  if (last_with_input_ == &socket) last_with_input_ = nullptr;
+}
+
+[[gnu::noinline]] bool SocketPoller::poll() noexcept {
+  polled_ = true;
+  const Moved moved = pass();
+  if (moved.input || moved.output) ++busy_calls_;
+  if (moved.input) {
+    idle_polls_ = 0;
+    ++polled_inputs_;
+  } else if (++idle_polls_ % kPollsPerProcessorCheck == 0 && idle_polls_ < kLastProcessorCheck &&
+             last_with_input_ != nullptr && last_with_input_->channel_.peer_shares_processor()) {
+    services_.yield();
+  }
+  if (!streaming_ && polled_inputs_ >= kStreamLength && !armed_) {
+    polled_inputs_ = 0;
+    period_start_ = services_.now();
+    if (period_start_ >= no_stream_until_) {
+      log(Log::Poller, "the event thread leaves the sockets to a consumer that polls");
+      streaming_ = true;
+      busy_calls_ = 0;
+      sockets_.stop_watching();
+      services_.set_watchdog(true);
+    }
+  }
+  return moved.input || moved.output;
+}
+
+[[gnu::noinline]] void SocketPoller::send(PolledSocket& socket) noexcept {
+  ++busy_calls_;
+  if (socket.transport_.output_due()) socket.transport_.transmit();
+  follow_up(socket);
+  if (!streaming_ && !work_.empty()) services_.defer();
+}
+
+void SocketPoller::arm() noexcept {
+  armed_ = true;
+  polled_inputs_ = 0;
+  if (!streaming_) return;
+  end_stream();
+  serve();
+}
+
+// The event thread takes some input even from a consumer that polls steadily, if they share a processor.
+void SocketPoller::serve() noexcept {
+  if (pass().input) polled_inputs_ = std::exchange(idle_polls_, 0) != 0 ? polled_inputs_ + 1 : 0;
+}
+
+void SocketPoller::watchdog() noexcept {
+  const Clock::time_point now = services_.now();
+  const bool was_streaming = streaming_;
+  if (was_streaming) {
+    // After a period that ran late, the next comes too soon to judge anyone by.
+    if (now - period_start_ < kPeriod / 2) return;
+    period_start_ = now;
+    const bool busy = std::exchange(busy_calls_, 0) >= kLeastBusyCalls;
+    if (std::exchange(polled_, false) && busy) return;
+  }
+  end_stream();
+  if (pass().input && was_streaming) no_stream_until_ = now + kStreamBackOff;
+}
+
+// If the kernel will not watch the sockets, the watchdog goes on and serves them.
+void SocketPoller::end_stream() noexcept {
+  streaming_ = false;
+  polled_inputs_ = 0;
+  services_.set_watchdog(!sockets_.watch());
+  if (!work_.empty()) services_.defer();
+}
+
+void SocketPoller::enqueue(PolledSocket& socket) noexcept {
+  if (!socket.ListHook<PolledSocket>::is_linked()) work_.push_back(socket);
+}
+
+// Visits sockets until it has moved one batch of bytes. Those that it does not reach go first next time.
+SocketPoller::Moved SocketPoller::pass() noexcept {
+  Moved moved;
+  if (empty()) return moved;
+  sockets_.find_ready([this](SocketSet::Entry& entry) {
+    auto& socket = static_cast<PolledSocket&>(entry);
+    socket.channel_.expect_input();
+    enqueue(socket);
+  });
+  List<PolledSocket, PolledSocket> due;
+  due.swap(work_);
+  uint32_t bytes = 0;
+  for (size_t visits = 0; !due.empty() && visits < SocketSet::kMostReady && bytes < Transport::kBatchBytes;
+       ++visits) {
+    PolledSocket& socket = due.front();
+    due.pop_front();
+    const uint32_t before = socket.transport_.bytes_handled();
+    visit(socket, moved);
+    bytes += socket.transport_.bytes_handled() - before;
+  }
+  work_.splice(work_.begin(), due);
+  if (!streaming_ && !work_.empty()) services_.defer();
+  return moved;
+}
+
+void SocketPoller::visit(PolledSocket& socket, Moved& moved) noexcept {
+  Transport& transport = socket.transport_;
+  const Responder& responder = transport.responder();
+  const uint32_t executed = responder.executed();
+  const uint32_t delivered = responder.delivered();
+  if (transport.receive()) {
+    moved.input = true;
+    last_with_input_ = &socket;
+  }
+  if (!transport.failed() && transport.owes_ack()) {
+    // The acknowledgement of a message leaves before the consumer can see that message. If the consumer then
+    // died with input unread, its kernel would drop whatever it still held.
+    const bool may_wait = streaming_ && responder.delivered() == delivered && !transport.output_due() &&
+                          ++socket.ack_delay_ <= kLongestAckDelay;
+    if (!may_wait) {
+      transport.acknowledge();
+    } else if (responder.executed() != executed) {
+      socket.channel_.write_ack_lazily(responder.executed());
+      if (socket.channel_.blocked()) transport.acknowledge();
+    }
+  }
+  if (!transport.failed() && transport.output_due()) moved.output |= transport.transmit();
+  follow_up(socket);
+}
+
+// Ends every post and visit.
+void SocketPoller::follow_up(PolledSocket& socket) noexcept {
+  Transport& transport = socket.transport_;
+  if (transport.failed() || socket.channel_.end()) return transport.owner().transport_stopped();
+  sockets_.want_room(socket, transport.output_due());
+  if (!transport.owes_ack()) socket.ack_delay_ = 0;
+  // The socket's readiness announces none of these.
+  if (socket.channel_.has_input() || transport.input_waits() ||
+      (transport.owes_ack() && !transport.output_due()))
+    enqueue(socket);
+}
+
+}  // namespace dapl::soft
