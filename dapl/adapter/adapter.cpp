@@ -8,8 +8,8 @@ extern "C" DAT_RETURN dats_get_ia_handle(DAT_IA_HANDLE known, DAT_IA_HANDLE* oth
 
 namespace dapl {
 
-Object::Object(Adapter& adapter, DAT_HANDLE_TYPE type, void* self)
-    : adapter_(adapter), handle_(adapter.entry_.table, adapter.control(), type, self) {
+Object::Object(Adapter& adapter, DAT_HANDLE_TYPE type, void* self, const Lane* lane)
+    : adapter_(adapter), handle_(adapter.entry_.table, adapter.control(), type, self, lane) {
   adapter.objects_[type].push_back(*this);
 }
 

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "dapl/adapter/attributes.h"
+#include "dapl/base/key_index.h"
 #include "dapl/object/object.h"
 #include "dapl/seam/backend.h"
 
@@ -116,14 +117,14 @@ class Adapter {
   struct Directory {
     std::unordered_map<DAT_CONN_QUAL, ServicePoint*> service_point_by_qualifier;
     DAT_CONN_QUAL last_chosen_qualifier = 0;
+    KeyIndex<Lmr> lmr_by_local_key;
     std::vector<Datagrams*> datagram_endpoints;
 
     // Lanes read the maps below, so they hold this, and a change needs it as well as the control lock. Only a
     // lock's queue mutex and the schedule's may be taken under it.
     std::mutex mutex;
-    std::unordered_map<uint32_t, Lmr*> lmr_by_local_key;
-    std::unordered_map<uint32_t, Lmr*> lmr_by_remote_key;
-    std::unordered_map<uint32_t, Rmr*> rmr_by_key;
+    KeyIndex<Lmr> lmr_by_remote_key;
+    KeyIndex<Rmr> rmr_by_key;
     std::unordered_map<const void*, ResolvedPeer*> peer_by_address_handle;
   };
   Directory& directory() { return directory_; }

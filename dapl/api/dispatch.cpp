@@ -115,7 +115,6 @@ DAT_PROVIDER dispatch_table() {
       .ep_set_watermark_func = Call<&Endpoint::set_watermark>::control,
       .srq_create_func = Call<&Srq::create>::control,
       .srq_free_func = Call<&Srq::free>::control,
-      .srq_post_recv_func = Call<&Srq::post_recv>::transfer,
       .srq_query_func = Call<&Srq::query>::control,
       .srq_resize_func = Call<&Srq::resize>::control,
       .srq_set_lw_func = Call<&Srq::set_lw>::control,

@@ -1,28 +1,11 @@
-// The device's reports about an endpoint's operations. They only take note: see seam/device.h.
+// Failures, flushes, and the completions that are rare.
+#include "dapl/endpoint/completion.h"
+
 #include "dapl/adapter/adapter.h"
 #include "dapl/base/log.h"
-#include "dapl/endpoint/endpoint.h"
 #include "dapl/event/async_evd.h"
 
 namespace dapl {
-
-inline void Endpoint::complete_request(Status status) noexcept {
-  Operation& request = requests_.pop_oldest();
-  request.status = status;
-  if (status != DAT_DTO_SUCCESS) note_failure(request);
-  if (status == DAT_DTO_SUCCESS && request.suppressed()) {
-    requests_.give_back(request);
-  } else {
-    configuration_.request_evd->push(request);
-  }
-}
-
-void Endpoint::request_done(Status status) noexcept {
-  if (status != DAT_DTO_SUCCESS || connection_.state() != ConnectionState::Connected) [[unlikely]] {
-    return request_done_slow(status);
-  }
-  complete_request(DAT_DTO_SUCCESS);
-}
 
 // A failure, a datagram, or a connection that is draining or ending.
 [[gnu::noinline]] void Endpoint::request_done_slow(Status status) noexcept {
@@ -31,28 +14,8 @@ void Endpoint::request_done(Status status) noexcept {
   connection_.request_completed();
 }
 
-void Endpoint::receive_done(const Arrival& arrival) noexcept {
-  const ConnectionState state = connection_.state();
-  if (arrival.status != DAT_DTO_SUCCESS || arrival.kind != Arrival::Kind::Send ||
-      state != ConnectionState::Connected) [[unlikely]] {
-    if (state != ConnectionState::Disconnected) complete_receive(receives_.pop_oldest(), arrival);
-    return;
-  }
-  Operation& receive = receives_.pop_oldest();
-  receive.status = DAT_DTO_SUCCESS;
-  receive.length = arrival.length;
-  count(DCNT_EP_RECV, arrival.length);
-  configuration_.receive_evd->push(receive);
-}
-
-void Endpoint::shared_receive_done(SharedReceive* receive, const Arrival& arrival) noexcept {
-  complete_receive(srq_share_->take(receive), arrival);
-  srq_share_->check_watermarks();
-}
-
-// Any receive. The commonest kind has a short way of its own in receive_done().
-[[gnu::noinline]] void Endpoint::complete_receive(Operation& receive, const Arrival& arrival) noexcept {
-  Evd& evd = *configuration_.receive_evd;
+[[gnu::noinline]] void Endpoint::complete_receive(Operation& receive, Arrival arrival) noexcept {
+  Evd& evd = *receive_evd_;
   receive.status = arrival.status;
   if (arrival.status != DAT_DTO_SUCCESS) {
     receive.length = 0;

@@ -16,7 +16,7 @@ constexpr int kAcknowledgementChecks = 50;
 constexpr int kAcknowledgementChecksIfSuppressed = 2;
 constexpr Clock::duration kCheckInterval = std::chrono::milliseconds(1);
 constexpr int kChecksPerDrainTime = 8;
-constexpr std::chrono::microseconds kFlushCheckInterval{100};
+constexpr Clock::duration kShortestFlushWait = std::chrono::microseconds(100);
 // A device reports one of any 16 requests, so these few tell when its next completion is due.
 constexpr uint32_t kRequestsToSurvey = 64;
 
@@ -282,7 +282,7 @@ void EndpointConnection::advance() noexcept {
   if (state() == State::Stopping) stop_queue_pair();
   if (state() != State::Flushing) return;
   Guard guard(endpoint_.lane());
-  device_has_flushed(guard) ? finish(guard) : next_check_.start(kFlushCheckInterval);
+  device_has_flushed(guard) ? finish(guard) : next_check_.start(next_flush_wait());
 }
 
 // Frees what the connection no longer needs. A report cannot, since the reporter is among that.
@@ -310,12 +310,20 @@ void EndpointConnection::stop_queue_pair() noexcept {
   attempt_.reset();
   close_connection();
   flush_began_ = Clock::now();
+  flush_waits_ = {};
 }
 
+Clock::duration EndpointConnection::next_flush_wait() noexcept {
+  const Clock::duration wait = std::max(kShortestFlushWait, flush_waits_ / 16);
+  flush_waits_ += wait;
+  return wait;
+}
+
+// The clock alone would let a stalled host use up the time, and the sum alone waits that ended early.
 bool EndpointConnection::device_has_flushed(Guard& guard) noexcept {
   QueuePair& queue_pair = *endpoint_.queue_pair();
-  const Clock::time_point now = Clock::now();  // before the poll, so that a stall is followed by one more
-  return queue_pair.drain(guard) || now - flush_began_ >= queue_pair.time_to_flush();
+  const Clock::duration waited = std::min(Clock::now() - flush_began_, flush_waits_);
+  return queue_pair.drain(guard) || waited >= queue_pair.time_to_flush();
 }
 
 // A failed operation makes the peer or the driver close the connection, and the news of that can be read
@@ -383,7 +391,7 @@ void EndpointConnection::end_now() noexcept {
   release_handshake();
   if (state() == State::Stopping) stop_queue_pair();
   Guard guard(endpoint_.lane());
-  while (!device_has_flushed(guard)) endpoint_.await_completion(guard, kCheckInterval);
+  while (!device_has_flushed(guard)) endpoint_.await_completion(guard, next_flush_wait());
   finish(guard);
 }
 

@@ -101,6 +101,7 @@ class EndpointConnection final : private ConnectionEvents {
   void release_handshake() noexcept;
   void close_connection() noexcept;
   void stop_queue_pair() noexcept;
+  Clock::duration next_flush_wait() noexcept;
 
   // Under both.
   void check_drain() noexcept;
@@ -137,6 +138,7 @@ class EndpointConnection final : private ConnectionEvents {
   DAT_PORT_QUAL last_active_port_ = 0;
   int acknowledgement_checks_ = 0;
   Clock::time_point flush_began_;
+  Clock::duration flush_waits_{};  // the sum of the pauses that were asked for
   Deferred advance_;
   Timer next_check_;
 };

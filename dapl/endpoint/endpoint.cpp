@@ -2,6 +2,7 @@
 #include "dapl/endpoint/endpoint.h"
 
 #include "dapl/adapter/adapter.h"
+#include "dapl/endpoint/completion.h"
 
 namespace dapl {
 namespace {
@@ -15,10 +16,17 @@ DAT_COUNT soft_watermark_of(const Configuration& configuration) {
   return configuration.srq && watermark > 0 ? watermark : DAT_WATERMARK_INFINITE;
 }
 
+// Beginning in one of its EVDs' lanes spares an endpoint a merge.
+const Lane* first_lane(const Configuration& configuration) {
+  if (!configuration.request_evd) return nullptr;
+  configuration.request_evd->leave_lane_if_unused();
+  return &configuration.request_evd->lane();
+}
+
 }  // namespace
 
 Endpoint::Endpoint(Adapter& adapter, const Configuration& configuration)
-    : Object(adapter, kType, this),
+    : Object(adapter, kType, this, first_lane(configuration)),
       longest_send_(adapter.limits().max_message_size),
       longest_rdma_(adapter.limits().max_rdma_size),
       connection_(*this, state_),
@@ -37,9 +45,9 @@ Endpoint::~Endpoint() {
     queue_pair = std::move(queue_pair_);
   }
   queue_pair.reset();  // may give back shared receives
-  const Guard guard(lane());
+  Guard guard(lane());
   if (srq_share_) srq_share_->set_watermarks(DAT_WATERMARK_INFINITE, DAT_WATERMARK_INFINITE);
-  detach_events(false);
+  leave_completions(guard, true);
   count_as_user(-1);
   for (size_t i = 0; i < DCNT_EP_ALL_COUNTERS; ++i) adapter().freed_endpoint_counters()[i] += counters_[i];
   srq_share_.reset();
@@ -71,7 +79,7 @@ void Endpoint::create_with_srq(Adapter& adapter, DAT_PZ_HANDLE zone, DAT_EVD_HAN
 void Endpoint::join_lanes(const Configuration& next) {
   const std::array evds{next.request_evd.get(), next.receive_evd.get()};
   for (Evd* const evd : evds) {
-    if (evd != nullptr) evd->leave_lane_if_unused();
+    if (evd != nullptr && evd->lane().lock() != lane().lock()) evd->leave_lane_if_unused();
   }
   for (Evd* const evd : evds) {
     if (evd != nullptr) lane().merge(evd->lane());
@@ -83,32 +91,27 @@ void Endpoint::configure(const Configuration& next) {
   const QueuePairSpec spec = next.queue_pair_spec();
   const bool reshaped = spec != spec_;
   const Suspended no_posts(*this);
-  OperationQueue::Block requests;
-  OperationQueue::Block receives;
   std::unique_ptr<QueuePair> queue_pair;
   std::unique_ptr<Datagrams> datagrams;
   if (reshaped) {
-    const bool usable = spec.domain != nullptr;
-    {
-      // A queue pair cannot be reshaped, and a new one would lose what is posted: receives, or datagrams.
-      const Guard guard(lane());
-      connection_.require_state(receives_.idle() && requests_.idle());
-      requests = requests_.prepare(usable ? spec.request_depth : 0);
-      receives = receives_.prepare(usable ? spec.receive_depth : 0);
-    }
     join_lanes(next);
-    if (usable && spec.datagram) datagrams = std::make_unique<Datagrams>(*this);
+    prepare_queues(next, spec);
+    if (spec.domain != nullptr && spec.datagram) datagrams = std::make_unique<Datagrams>(*this);
     queue_pair = make_successor(spec);
   }
 
   // What this replaces is destroyed after the lane has been released.
-  const Guard guard(lane());
+  Guard guard(lane());
   if (reshaped) {
-    detach_events(true);
-    requests_.clear();
-    requests_.add(std::move(requests));
-    receives_.clear();
-    receives_.add(std::move(receives));
+    leave_completions(guard, false);
+    const bool usable = spec.domain != nullptr;
+    request_evd_ = next.request_evd.get();
+    receive_evd_ = next.receive_evd.get();
+    requests_.configure(next.request_evd ? &request_evd_->pool() : nullptr, usable ? spec.request_depth : 0);
+    receives_.configure(next.srq           ? &next.srq->pool()
+                        : next.receive_evd ? &receive_evd_->pool()
+                                           : nullptr,
+                        usable ? spec.receive_depth : 0);
     queue_pair_.swap(queue_pair);
     datagrams_.swap(datagrams);
     spec_ = spec;
@@ -117,6 +120,27 @@ void Endpoint::configure(const Configuration& next) {
   configuration_ = next;
   count_as_user(+1);
   if (next.srq && !srq_share_) next.srq->add_share(srq_share_.emplace(*this));
+}
+
+// Does all that can fail before the queues are changed.
+void Endpoint::prepare_queues(const Configuration& next, const QueuePairSpec& spec) {
+  reserve_for_shared_receives();
+  const Guard guard(lane());
+  // A queue pair cannot be reshaped, and a new one would lose what is posted: receives, or datagrams.
+  connection_.require_state(receives_.idle() && requests_.idle());
+  // With these records, an endpoint that is alone on its EVDs never allocates in a post.
+  const bool one_evd = next.request_evd.get() == next.receive_evd.get();
+  if (next.request_evd)
+    next.request_evd->pool().reserve(spec.request_depth + (one_evd ? spec.receive_depth : 0));
+  if (next.receive_evd) next.receive_evd->pool().reserve(spec.receive_depth);
+}
+
+// The EVD needs a record of its own for each shared receive that this endpoint leaves on it. They are
+// allocated while the call can still fail.
+void Endpoint::reserve_for_shared_receives() {
+  if (!srq_share_) return;
+  const Guard guard(lane());
+  receive_evd_->pool().reserve(size_t{receive_evd_->pool().in_use()} + receives_.unread() + 1);
 }
 
 // Makes a queue pair, and has the device give up the present one.
@@ -133,11 +157,9 @@ void Endpoint::discard_windows() noexcept {
   while (!windows_.empty()) windows_.front().discard_window();
 }
 
-void Endpoint::detach_events(bool keep_all) noexcept {
-  if (configuration_.request_evd) configuration_.request_evd->detach(requests_, handle(), keep_all);
-  if (configuration_.receive_evd) configuration_.receive_evd->detach(receives_, handle(), keep_all);
-  if (srq_share_ && srq_share_->held() != 0)
-    configuration_.receive_evd->detach(configuration_.srq->records(), handle(), keep_all);
+void Endpoint::leave_completions(Guard& guard, bool may_drop) noexcept {
+  if (requests_.unread() != 0) request_evd_->adopt_completions(guard, requests_, may_drop);
+  if (receives_.unread() != 0) receive_evd_->adopt_completions(guard, receives_, may_drop);
 }
 
 void Endpoint::count_as_user(int change) noexcept {
@@ -204,12 +226,12 @@ void Endpoint::device_failed(const Object* evd) noexcept {
 }
 
 uint32_t Endpoint::receives_posted() const {
-  return configuration_.srq ? configuration_.srq->available() : receives_.survey(UINT32_MAX).count;
+  return configuration_.srq ? configuration_.srq->available() : receives_.posted();
 }
 
 std::array<std::pair<Evd*, uint32_t>, 2> Endpoint::unread_completions() {
   return {{{configuration_.request_evd.get(), requests_.unread()},
-           {configuration_.receive_evd.get(), srq_share_ ? srq_share_->held() : receives_.unread()}}};
+           {configuration_.receive_evd.get(), receives_.unread()}}};
 }
 
 // Brings the counts and the state up to date with what the device has done.
@@ -235,8 +257,7 @@ void Endpoint::get_status(DAT_EP_STATE* state, DAT_BOOLEAN* receives_idle, DAT_B
 void Endpoint::recv_query(DAT_COUNT* allocated, DAT_COUNT* span) {
   catch_up();
   const Guard guard(lane());
-  const DAT_COUNT buffers =
-      srq_share_ ? srq_share_->held() : static_cast<DAT_COUNT>(receives_.survey(UINT32_MAX).count);
+  const DAT_COUNT buffers = srq_share_ ? srq_share_->held() : static_cast<DAT_COUNT>(receives_.posted());
   store_if_wanted(allocated, buffers);
   store_if_wanted(span, buffers);  // messages arrive in order, so there are no gaps
 }
@@ -272,6 +293,7 @@ void Endpoint::free() {
     discard_windows();
     queue_pair_->destroy();
   }
+  reserve_for_shared_receives();
   adapter().count(DCNT_IA_EP_FREE);
   delete this;
 }

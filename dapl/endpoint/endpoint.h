@@ -15,8 +15,9 @@ namespace dapl {
 // An endpoint (EP): a queue pair, and the operations that are posted to it until they complete. Its
 // connection is an EndpointConnection, or for a datagram endpoint its Datagrams.
 //
-// endpoint.cpp makes and changes it, post.h and post.cpp post, and completion.cpp takes the device's reports.
-class Endpoint final : private QueuePairEvents, public Object, public CacheAligned {
+// endpoint.cpp makes and changes it, post.h and post.cpp post, and completion.h and completion.cpp take the
+// device's reports.
+class Endpoint final : public QueuePairEvents, public Object, public CacheAligned {
  public:
   static constexpr DAT_HANDLE_TYPE kType = DAT_HANDLE_TYPE_EP;
   using Counters = std::array<uint64_t, DCNT_EP_ALL_COUNTERS>;
@@ -65,8 +66,11 @@ class Endpoint final : private QueuePairEvents, public Object, public CacheAlign
   DAT_RETURN post_datagram(DAT_COUNT count, DAT_LMR_TRIPLET* segments, const DAT_IB_ADDR_HANDLE* destination,
                            DAT_DTO_COOKIE cookie, uint32_t flags) noexcept;
 
-  // In dequeue.h. False, with nothing done, if the completion needs more than its event.
-  static inline bool hand_over(const NextCompletion& completion, DAT_EVENT& event) noexcept;
+  // The device's reports of completions, on the lane.
+  static Endpoint& of(QueuePairEvents& events) { return static_cast<Endpoint&>(events); }
+  inline void request_done(Status status) noexcept override;
+  inline void receive_done(const Arrival& arrival) noexcept override;
+  inline void shared_receive_done(SharedReceive* receive, const Arrival& arrival) noexcept override;
 
   // For the rest of the core, under either lock.
   EndpointConnection& connection() { return connection_; }
@@ -100,12 +104,16 @@ class Endpoint final : private QueuePairEvents, public Object, public CacheAlign
   bool flushed_any() const { return flushed_any_; }
 
  private:
+  ConnectionState state() const { return state_.load(std::memory_order_relaxed); }
+
   // endpoint.cpp
   void configure(const Configuration& next);
   void join_lanes(const Configuration& next);
   std::unique_ptr<QueuePair> make_successor(const QueuePairSpec& spec);
+  void prepare_queues(const Configuration& next, const QueuePairSpec& spec);
+  void reserve_for_shared_receives();
   void discard_windows() noexcept;
-  void detach_events(bool keep_all) noexcept;
+  void leave_completions(Guard& guard, bool may_drop) noexcept;
   void count_as_user(int change) noexcept;
   void catch_up() noexcept;
   void device_failed(const Object* evd) noexcept override;
@@ -142,33 +150,33 @@ class Endpoint final : private QueuePairEvents, public Object, public CacheAlign
   [[gnu::cold]] DAT_RETURN accept_to_flush() noexcept;
   [[gnu::cold]] DAT_RETURN withdraw(OperationQueue& queue, DAT_RETURN refusal) noexcept;
 
-  // completion.cpp
-  void request_done(Status status) noexcept override;
-  void receive_done(const Arrival& arrival) noexcept override;
-  void shared_receive_done(SharedReceive* receive, const Arrival& arrival) noexcept override;
+  // completion.h, completion.cpp
   void failed(const char* cause) noexcept override;
   void data_arrived() noexcept override { connection_.data_arrived(); }
   inline void complete_request(Status status) noexcept;
   void request_done_slow(Status status) noexcept;
-  void complete_receive(Operation& receive, const Arrival& arrival) noexcept;
+  inline bool is_plain(const Arrival& arrival) const;
+  inline void complete_plain_receive(Operation& receive, uint32_t length) noexcept;
+  void complete_receive(Operation& receive, Arrival arrival) noexcept;
   void note_failure(const Operation& operation) noexcept;
 
-  // Guarded by the lane.
-  OperationQueue requests_{handle()};
-  OperationQueue receives_{handle()};
-  std::atomic<ConnectionState> state_ = ConnectionState::Unconnected;  // changed by `connection_`
-  bool flushed_any_ = false;
-  Counters counters_{};
-  std::optional<SrqShare> srq_share_;
-
-  // Written with both locks held.
-  Configuration configuration_;
-  QueuePairSpec spec_;
+  // What a post or a completion touches comes first, so that it takes few cache lines. The lane guards the
+  // queues, the counters and `srq_share_`. The rest is written with both locks held.
   std::unique_ptr<QueuePair> queue_pair_;  // null while there is no zone
-  std::unique_ptr<Datagrams> datagrams_;   // while there is a datagram queue pair
-
+  OperationQueue requests_;
+  Evd* request_evd_ = nullptr;  // as in `configuration_`
   const uint32_t longest_send_;
   const uint32_t longest_rdma_;
+  std::atomic<ConnectionState> state_ = ConnectionState::Unconnected;  // changed by `connection_`
+  bool flushed_any_ = false;
+  OperationQueue receives_;  // with an SRQ, it counts the shared receives that are unread
+  Evd* receive_evd_ = nullptr;
+  Counters counters_{};
+
+  std::optional<SrqShare> srq_share_;
+  Configuration configuration_;
+  QueuePairSpec spec_;
+  std::unique_ptr<Datagrams> datagrams_;  // while there is a datagram queue pair
   EndpointConnection connection_;
   Address local_address_;  // a copy, because consumers write into it
   List<Rmr, Rmr> windows_;

@@ -14,13 +14,13 @@ constexpr uint32_t kAtomicSize = 8;
 // to the device.
 std::optional<DAT_RETURN> Endpoint::intercept_request(const Posting& posting) noexcept {
   if (spec_.datagram != (posting.kind == DAT_IB_DTO_SEND_UD)) return kInvalidHandle<Endpoint>;
-  const ConnectionState state = connection_.state();
+  const ConnectionState state = this->state();
   // A datagram may go to a peer that another endpoint has resolved.
   const bool open = spec_.datagram ? queue_pair_ != nullptr : state == ConnectionState::Connected;
   if (!open && !is_ending(state)) return failure(DAT_INVALID_STATE, DAT_INVALID_STATE_EP_UNCONNECTED);
   // A consumer that suppresses completions has no reason to poll, so their records are fetched here.
   if (!requests_.make_room()) collect_requests();
-  if (!requests_.has_room()) return kNoRoom;
+  if (!requests_.make_room()) return kNoRoom;
   if (!is_ending(state)) return std::nullopt;
   record_request(posting);
   return accept_to_flush();
@@ -39,8 +39,9 @@ DAT_RETURN Endpoint::accept_to_flush() noexcept {
 }
 
 DAT_RETURN Endpoint::withdraw(OperationQueue& queue, DAT_RETURN refusal) noexcept {
-  const Operation& operation = queue.withdraw_newest();
+  Operation& operation = queue.withdraw_newest();
   count_post(operation.kind, operation.length, -1);
+  queue.release(operation);
   return refusal;
 }
 

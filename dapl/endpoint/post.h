@@ -24,8 +24,8 @@ inline void Endpoint::record_request(const Posting& posting) noexcept {
   assert(lane().held());
   Operation& request = requests_.append();
   request.kind = posting.kind;
-  request.flags =
-      static_cast<uint8_t>(posting.flags | (posting.kind > DAT_DTO_RECEIVE ? Operation::kRareKind : 0));
+  request.flags = static_cast<uint8_t>(posting.flags);
+  request.endpoint = handle();
   request.cookie.as_64 = posting.cookie.as_64;
   request.length = static_cast<uint32_t>(posting.length);
   if (posting.kind == DAT_DTO_BIND_MW) {
@@ -39,7 +39,8 @@ inline void Endpoint::record_receive(DAT_CONTEXT cookie, uint32_t length) noexce
   assert(lane().held());
   Operation& receive = receives_.append();
   receive.kind = DAT_DTO_RECEIVE;
-  receive.cookie = cookie;
+  receive.endpoint = handle();
+  receive.cookie.as_64 = cookie.as_64;
   receive.length = length;
   count_post(DAT_DTO_RECEIVE, length, +1);
 }
@@ -54,7 +55,7 @@ inline bool Endpoint::is_plain_request(DAT_COUNT count, const DAT_LMR_TRIPLET* s
                                        uint32_t longest) const {
   constexpr uint32_t kPlainFlags =
       DAT_COMPLETION_SUPPRESS_FLAG | DAT_COMPLETION_UNSIGNALLED_FLAG | DAT_COMPLETION_EVD_THRESHOLD_FLAG;
-  return connection_.state() == ConnectionState::Connected && count == 1 && segments != nullptr &&
+  return state() == ConnectionState::Connected && count == 1 && segments != nullptr &&
          (flags & ~kPlainFlags) == 0 && segments->segment_length != 0 &&
          segments->segment_length <= longest && requests_.has_room();
 }
@@ -62,9 +63,8 @@ inline bool Endpoint::is_plain_request(DAT_COUNT count, const DAT_LMR_TRIPLET* s
 template <class Pair>
 DAT_RETURN Endpoint::post_recv(DAT_COUNT count, DAT_LMR_TRIPLET* segments, DAT_DTO_COOKIE cookie,
                                DAT_COMPLETION_FLAGS flags) noexcept {
-  if (is_ending(connection_.state()) || count != 1 || segments == nullptr ||
-      (flags & ~kCompletionFlags) != 0 || segments->segment_length == 0 || !receives_.has_room())
-      [[unlikely]] {
+  if (is_ending(state()) || count != 1 || segments == nullptr || (flags & ~kCompletionFlags) != 0 ||
+      segments->segment_length == 0 || !receives_.has_room()) [[unlikely]] {
     return post_any_recv(count, segments, cookie, flags);
   }
   record_receive(cookie, segments->segment_length);

@@ -11,15 +11,6 @@ namespace {
 constexpr Privileges kRemoteChange =
     Privileges{DAT_MEM_PRIV_REMOTE_WRITE_FLAG} | DAT_IB_MEM_PRIV_REMOTE_ATOMIC;
 
-// A directory entry made in advance, so that nothing can fail once the bind has been posted.
-auto spare_entry(Adapter::Directory& directory, Rmr* rmr) {
-  const std::lock_guard hold(directory.mutex);
-  auto& rmrs = directory.rmr_by_key;
-  if (rmrs.size() >= rmrs.bucket_count() - 1) rmrs.reserve(2 * rmrs.size() + 1);
-  std::unordered_map<uint32_t, Rmr*> scratch{{0, rmr}};
-  return scratch.extract(scratch.begin());
-}
-
 }  // namespace
 
 Rmr::Rmr(Zone& zone, WindowScope scope)
@@ -57,15 +48,15 @@ void Rmr::query(DAT_RMR_PARAM_MASK mask, DAT_RMR_PARAM* parameters) {
                  .pz_handle = zone_.handle(),
                  .lmr_triplet = range_,
                  .mem_priv = privileges_,
-                 .rmr_context = key_,
+                 .rmr_context = by_key_.key,
                  .rmr_scope = scope_ == WindowScope::Zone ? DAT_RMR_SCOPE_PZ : DAT_RMR_SCOPE_EP,
                  .va_type = DAT_VA_TYPE_VA};
 }
 
 Lmr& Rmr::bindable_region(DAT_LMR_HANDLE handle, const DAT_LMR_TRIPLET& range, Privileges privileges) const {
   const auto& by_key = adapter().directory().lmr_by_local_key;
-  const auto found = handle == dat::lmr_named_by_key() ? by_key.find(range.lmr_context) : by_key.end();
-  Lmr& lmr = found != by_key.end() ? *found->second : adapter().get<Lmr>(handle);
+  Lmr* const named = handle == dat::lmr_named_by_key() ? by_key.find(range.lmr_context) : nullptr;
+  Lmr& lmr = named != nullptr ? *named : adapter().get<Lmr>(handle);
   require(!lmr.dying(), kInvalidHandle<Lmr>);
   require(&lmr.zone() == zone_.get(), failure(DAT_PROTECTION_VIOLATION));
   require_argument(lmr.contains(range.virtual_address, range.segment_length), 3);
@@ -91,7 +82,6 @@ void Rmr::bind(DAT_LMR_HANDLE lmr_handle, const DAT_LMR_TRIPLET* range, DAT_MEM_
   Lmr* const lmr = range->segment_length == 0 ? nullptr : &bindable_region(lmr_handle, *range, privileges);
 
   if (!window_) window_ = adapter().device().create_window(zone_->domain(), scope_);
-  auto entry = spare_entry(adapter().directory(), this);
   const Binding binding{*window_,
                         lmr != nullptr ? &lmr->region() : nullptr,
                         range->virtual_address,
@@ -99,12 +89,13 @@ void Rmr::bind(DAT_LMR_HANDLE lmr_handle, const DAT_LMR_TRIPLET* range, DAT_MEM_
                         privileges,
                         flags,
                         static_cast<bool>(lmr_)};
-  const DAT_RETURN status = endpoint.post_bind(binding, handle(), ++latest_bind_, cookie, entry.key());
+  uint32_t new_key = 0;
+  const DAT_RETURN status = endpoint.post_bind(binding, handle(), ++latest_bind_, cookie, new_key);
   if (status != DAT_SUCCESS) --latest_bind_;
   require(status == DAT_SUCCESS, status);
 
   forget_binding();
-  store_if_wanted(key, entry.key());
+  store_if_wanted(key, new_key);
   if (scope_ == WindowScope::Endpoint) {
     ListHook<Rmr>::unlink();
     endpoint.adopt_window(*this);
@@ -113,21 +104,19 @@ void Rmr::bind(DAT_LMR_HANDLE lmr_handle, const DAT_LMR_TRIPLET* range, DAT_MEM_
   lmr_ = lmr;
   range_ = *range;
   privileges_ = privileges;
-  key_ = entry.key();
   const std::lock_guard hold(adapter().directory().mutex);
-  adapter().directory().rmr_by_key.insert(std::move(entry));
+  adapter().directory().rmr_by_key.insert(by_key_, new_key, *this);
 }
 
 void Rmr::forget_binding() noexcept {
   {
     const std::lock_guard hold(adapter().directory().mutex);
-    if (lmr_) adapter().directory().rmr_by_key.erase(key_);
+    adapter().directory().rmr_by_key.erase(by_key_);
   }
   invalidated_.cancel();
   lmr_ = nullptr;
   range_ = {};
   privileges_ = DAT_MEM_PRIV_NONE_FLAG;
-  key_ = 0;
 }
 
 void Rmr::discard_window() noexcept {
@@ -139,8 +128,7 @@ void Rmr::discard_window() noexcept {
 void Rmr::note_invalidated(Adapter& adapter, DAT_RMR_CONTEXT key) noexcept {
   Adapter::Directory& directory = adapter.directory();
   const std::lock_guard hold(directory.mutex);
-  if (const auto found = directory.rmr_by_key.find(key); found != directory.rmr_by_key.end())
-    found->second->invalidated_.schedule();
+  if (Rmr* const rmr = directory.rmr_by_key.find(key)) rmr->invalidated_.schedule();
 }
 
 void Rmr::note_failed_bind(Adapter& adapter, DAT_RMR_HANDLE handle, uint32_t bind_number) noexcept {
@@ -160,18 +148,12 @@ void Rmr::free() {
 std::optional<DAT_LMR_TRIPLET> Rmr::local_segment(Adapter& adapter, const DAT_RMR_TRIPLET& memory) noexcept {
   Adapter::Directory& directory = adapter.directory();
   const std::lock_guard hold(directory.mutex);
-  const Lmr* lmr = nullptr;
-  if (const auto window = directory.rmr_by_key.find(memory.rmr_context);
-      window != directory.rmr_by_key.end()) {
-    const DAT_LMR_TRIPLET& range = window->second->range_;
-    if (!within(memory.virtual_address, memory.segment_length, range.virtual_address, range.segment_length)) {
-      return std::nullopt;
-    }
-    lmr = window->second->lmr_.get();
-  } else if (const auto region = directory.lmr_by_remote_key.find(memory.rmr_context);
-             region != directory.lmr_by_remote_key.end()) {
-    lmr = region->second;
-  }
+  const Rmr* const window = directory.rmr_by_key.find(memory.rmr_context);
+  if (window != nullptr && !within(memory.virtual_address, memory.segment_length,
+                                   window->range_.virtual_address, window->range_.segment_length))
+    return std::nullopt;
+  const Lmr* const lmr =
+      window != nullptr ? window->lmr_.get() : directory.lmr_by_remote_key.find(memory.rmr_context);
   if (lmr == nullptr || !lmr->contains(memory.virtual_address, memory.segment_length)) return std::nullopt;
   return DAT_LMR_TRIPLET{memory.virtual_address, memory.segment_length, lmr->local_key()};
 }

@@ -47,7 +47,7 @@ class Rmr final : public Object, public ListHook<Rmr> {
   Use<Lmr> lmr_;  // null while unbound
   DAT_LMR_TRIPLET range_{};
   DAT_MEM_PRIV_FLAGS privileges_ = DAT_MEM_PRIV_NONE_FLAG;
-  DAT_RMR_CONTEXT key_ = 0;
+  KeyIndex<Rmr>::Entry by_key_;
   // The failure of a bind that has been superseded, through another endpoint, concerns nobody.
   std::atomic<uint32_t> latest_bind_ = 0;
   std::atomic<uint32_t> failed_bind_ = 0;

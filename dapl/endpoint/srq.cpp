@@ -19,7 +19,7 @@ Srq::Srq(Zone& zone, const DAT_SRQ_ATTR& attributes)
       segments_(std::max(attributes.max_recv_iov, 1)),
       low_watermark_(attributes.low_watermark),
       watermark_armed_(low_watermark_ != DAT_SRQ_LW_DEFAULT) {
-  records_.add(records_.prepare(depth_));
+  pool_.reserve(depth_);
   queue_ = adapter().device().create_shared_queue(zone.domain(), depth_, segments_, lane(), *this);
   // A new queue is empty, so only an arrival reports this watermark.
   if (low_watermark_ != DAT_SRQ_LW_DEFAULT) queue_->set_limit(low_watermark_);
@@ -39,26 +39,6 @@ void Srq::create(Adapter& adapter, DAT_PZ_HANDLE zone_handle, DAT_SRQ_ATTR* attr
   require_argument(handle != nullptr, 4);
   *handle = (new Srq(zone, *attributes))->handle();
   adapter.count(DCNT_IA_SRQ_CREATE);
-}
-
-DAT_RETURN Srq::post_recv(DAT_COUNT count, DAT_LMR_TRIPLET* segments, DAT_DTO_COOKIE cookie) noexcept {
-  uint64_t length = 0;
-  if (const DAT_RETURN refusal = measure(count, segments, segments_, length)) return refusal;
-  if (outstanding_ >= depth_ || !records_.make_room()) return kNoRoom;
-  records_.append();
-  Operation& receive = records_.pop_oldest();
-  receive.kind = DAT_DTO_RECEIVE;
-  receive.cookie = cookie;
-  ++available_;
-  ++outstanding_;
-  const DAT_RETURN status =
-      queue_->post(Segments(segments, count), reinterpret_cast<SharedReceive*>(&receive));
-  if (status != DAT_SUCCESS) {
-    --available_;
-    --outstanding_;
-    records_.give_back(receive);
-  }
-  return status;
 }
 
 // Brings the counts up to date with what the device has completed.
@@ -82,25 +62,23 @@ void Srq::query(DAT_SRQ_PARAM_MASK mask, DAT_SRQ_PARAM* parameters) {
                  .max_recv_iov = segments_,
                  .low_watermark = low_watermark_,
                  .available_dto_count = available_,
-                 .outstanding_dto_count = outstanding_};
+                 .outstanding_dto_count = outstanding()};
 }
 
 void Srq::resize(DAT_COUNT depth) {
   require_argument(depth > 0 && depth <= adapter().limits().max_recv_per_srq, 2);
   if (depth <= capacity_) {
     const Guard guard(lane());
-    require(depth >= outstanding_ && depth >= low_watermark_, failure(DAT_INVALID_STATE));
+    require(depth >= outstanding() && depth >= low_watermark_, failure(DAT_INVALID_STATE));
     depth_ = depth;
     return;
   }
-  OperationQueue::Block block;
   {
     const Guard guard(lane());
-    block = records_.prepare(depth - capacity_);
+    pool_.reserve(depth);
   }
   queue_->resize(depth);
   const Guard guard(lane());
-  records_.add(std::move(block));
   depth_ = capacity_ = depth;
 }
 

@@ -11,29 +11,19 @@ namespace dapl {
 void SrqShare::set_watermarks(DAT_COUNT soft, DAT_COUNT hard) {
   const bool wanted = soft != DAT_WATERMARK_INFINITE || hard != DAT_WATERMARK_INFINITE;
   CompletionPoller& poller = endpoint_.configuration().receive_evd->poller();
-  if (wanted != observing_) wanted ? poller.start_background_polling() : poller.stop_background_polling();
-  observing_ = wanted;
+  if (wanted != has_watermarks_)
+    wanted ? poller.start_background_polling() : poller.stop_background_polling();
+  has_watermarks_ = wanted;
   soft_watermark_ = soft;
   hard_watermark_ = hard;
   check_watermarks();
 }
 
-Operation& SrqShare::take(SharedReceive* receive) noexcept {
-  Operation& operation = endpoint_.configuration().srq->take(receive);
-  operation.endpoint = endpoint_.handle();
-  operation.holder = this;
-  ++held_;
-  return operation;
-}
-
-void SrqShare::receive_seen() noexcept {
-  --held_;
-  endpoint_.configuration().srq->retire_one();
-}
+DAT_COUNT SrqShare::held() const { return static_cast<DAT_COUNT>(endpoint_.receives().unread()); }
 
 void SrqShare::check_watermarks() noexcept {
   const auto above = [this](DAT_COUNT watermark) {
-    return watermark != DAT_WATERMARK_INFINITE && held_ > watermark;
+    return watermark != DAT_WATERMARK_INFINITE && held() > watermark;
   };
   Adapter& adapter = endpoint_.adapter();
   EndpointConnection& connection = endpoint_.connection();

@@ -25,7 +25,6 @@ std::unique_ptr<CompletionQueue> CompletionPoller::take_queue() noexcept {
   descriptor_watch_.stop();
   next_batch_.stop();
   wake_waiter();
-  close_bypass();
   return std::move(queue_);
 }
 
@@ -53,7 +52,6 @@ void CompletionPoller::choose_wake_target() noexcept {
   const WakeTarget next = background_users_ != 0 ? WakeTarget::EventThread
                           : waiter_ != nullptr   ? WakeTarget::Waiter
                                                  : WakeTarget::Nobody;
-  close_bypass();
   if (std::exchange(wake_target_, next) == next || !queue_) return;
   constexpr std::array kNames{"nobody", "the waiter", "the event thread"};
   log(Log::Poller, "completion queue %p now wakes %s", static_cast<void*>(queue_.get()),

@@ -32,11 +32,6 @@ class CompletionPoller final : private CompletionQueueEvents {
   void close();
 
   CompletionQueue* queue() const { return queue_.get(); }
-  // The queue again, while a dequeue may take completions straight from it. Any new wake target closes that
-  // way.
-  CompletionQueue* bypass() const { return bypass_; }
-  void open_bypass() noexcept { bypass_ = wake_target_ == WakeTarget::Nobody ? queue() : nullptr; }
-  void close_bypass() noexcept { bypass_ = nullptr; }
 
   // Polls while the device has more, until `enough` or for about a thousand completions.
   template <class Enough>
@@ -87,7 +82,6 @@ class CompletionPoller final : private CompletionQueueEvents {
   void overrun() noexcept override { overrun_.schedule(); }
 
   std::unique_ptr<CompletionQueue> queue_;  // changes only with both locks held
-  CompletionQueue* bypass_ = nullptr;
   Waiter* waiter_ = nullptr;
   const Lane& lane_;
   WakeTarget wake_target_ = WakeTarget::Nobody;

@@ -4,20 +4,72 @@
 #include <dat2/dat_ib_extensions.h>
 #include <dat2/udat.h>
 
-#include <boost/intrusive/list.hpp>
+#include <cassert>
+#include <cstddef>
 #include <cstdint>
 #include <cstring>
 
 namespace dapl {
 
-struct EvdEntry
-    : boost::intrusive::list_base_hook<boost::intrusive::link_mode<boost::intrusive::normal_link>> {
+struct EvdEntry {
   enum class Form : uint8_t {
     Unqueued,
-    Operation,  // a completed one, still in its queue's memory
-    NonDtoEvent,
+    Operation,  // a completed one, in a record of its pool
+    NonDto,
   };
+  EvdEntry* next = nullptr;
   Form form = Form::Unqueued;
+};
+
+// A first-in, first-out list. Its count tells where it ends, so an entry's link is written only once it has a
+// successor.
+class EntryList {
+ public:
+  EntryList() = default;
+  EntryList(const EntryList&) = delete;
+  EntryList& operator=(const EntryList&) = delete;
+
+  uint32_t size() const { return size_; }
+  bool empty() const { return size_ == 0; }
+  EvdEntry& front() const {
+    assert(!empty());
+    return *first_;
+  }
+
+  void push_back(EvdEntry& entry) {
+    *end_ = &entry;
+    end_ = &entry.next;
+    ++size_;
+  }
+  EvdEntry& pop_front() {
+    EvdEntry& entry = front();
+    first_ = entry.next;
+    if (--size_ == 0) end_ = &first_;
+    return entry;
+  }
+
+  // A position is the link that points at an entry. The one after an entry is `&entry.next`.
+  using Position = EvdEntry**;
+  Position begin() { return &first_; }
+  Position end() const { return end_; }
+  void insert(Position position, EvdEntry& entry) {
+    if (position == end_) return push_back(entry);
+    entry.next = *position;
+    *position = &entry;
+    ++size_;
+  }
+  EvdEntry& erase(Position position) {
+    EvdEntry& entry = **position;
+    *position = entry.next;
+    if (end_ == &entry.next) end_ = position;
+    --size_;
+    return entry;
+  }
+
+ private:
+  EvdEntry* first_ = nullptr;
+  Position end_ = &first_;
+  uint32_t size_ = 0;
 };
 
 // An event that has memory of its own, which the EVD owns: anything but the completion of an operation.

@@ -19,6 +19,15 @@ bool valid_length(const Adapter& adapter, DAT_COUNT length) {
   return length > 0 && length <= adapter.limits().max_evd_qlen;
 }
 
+std::unique_ptr<NonDtoEvent> owning(EvdEntry& entry) {
+  return std::unique_ptr<NonDtoEvent>(static_cast<NonDtoEvent*>(&entry));
+}
+
+Operation* as_operation(EvdEntry* entry) {
+  return entry != nullptr && entry->form == EvdEntry::Form::Operation ? static_cast<Operation*>(entry)
+                                                                      : nullptr;
+}
+
 const char* purpose(uint32_t streams) {
   if ((streams & DAT_EVD_ASYNC_FLAG) != 0) return "asynchronous";
   return (streams & DAT_EVD_CR_FLAG) != 0 ? "connection request" : "connection";
@@ -35,6 +44,7 @@ Evd::Evd(Adapter& adapter, DAT_COUNT length, uint32_t streams)
       length_(length),
       empty_inbox_(lane(), [this] { empty_inbox(); }),
       poller_(adapter.loop(), lane(), [this] { overrun(); }) {
+  orphans_.configure(&pool_, 0);
   if ((streams & kTransferStreams) != 0) poller_.open(adapter.device(), length);
 }
 
@@ -49,12 +59,10 @@ Evd::~Evd() {
       cno_->release_waiters_if_unattached();
     }
   }
-  // No endpoint uses it any more, so only notices are left.
-  entries_.clear_and_dispose([](EvdEntry* entry) {
-    assert(entry->form == EvdEntry::Form::NonDtoEvent);
-    const std::unique_ptr<NonDtoEvent> notice(static_cast<NonDtoEvent*>(entry));
-    notice->discard();
-  });
+  while (!entries_.empty()) {
+    EvdEntry& entry = entries_.pop_front();
+    if (entry.form == EvdEntry::Form::NonDto) owning(entry)->discard();
+  }
 }
 
 void Evd::create(Adapter& adapter, DAT_COUNT length, DAT_CNO_HANDLE cno_handle, DAT_EVD_FLAGS streams,
@@ -176,53 +184,51 @@ void Evd::announce() noexcept {
   }
 }
 
-void Evd::post(std::unique_ptr<NonDtoEvent> notice) noexcept {
-  notice->form = EvdEntry::Form::NonDtoEvent;
-  if (notice->reserved_for == DAT_HANDLE_NULL) ++unreserved_events_;
+void Evd::post(std::unique_ptr<NonDtoEvent> entry) noexcept {
+  entry->form = EvdEntry::Form::NonDto;
+  if (entry->reserved_for == DAT_HANDLE_NULL) ++unreserved_events_;
   {
     const std::lock_guard hold(inbox_mutex_);
-    inbox_.push_back(*notice.release());
+    inbox_.push_back(*entry.release());
   }
   empty_inbox_.schedule();
 }
 
 void Evd::empty_inbox() noexcept {
-  boost::intrusive::list<EvdEntry> arrived;
-  {
-    const std::lock_guard hold(inbox_mutex_);
-    arrived.swap(inbox_);
-  }
-  arrived.clear_and_dispose([this](EvdEntry* entry) {
-    std::unique_ptr<NonDtoEvent> notice(static_cast<NonDtoEvent*>(entry));
-    if (notice->reserved_for != DAT_HANDLE_NULL) {
-      if (!find_reserved_entry()) return;
+  std::unique_lock hold(inbox_mutex_);
+  for (; !inbox_.empty(); hold.lock()) {
+    std::unique_ptr<NonDtoEvent> entry = owning(inbox_.pop_front());
+    hold.unlock();
+    if (entry->reserved_for != DAT_HANDLE_NULL) {
+      if (!find_reserved_entry()) continue;
       ++reserved_events_;
       if ((streams_ & DAT_EVD_CONNECTION_FLAG) != 0) ++counters_[DCNT_EVD_CONN_CALLBACK];
     }
-    append(*notice.release());
-  });
+    append(*entry.release());
+  }
 }
 
-// The kept room runs out only if endpoints come and go, or connect again and again, while nobody reads. The
-// oldest notice of a freed endpoint then gives way.
+// The reserved entries run out only if endpoints come and go, or connect again and again, while nobody reads.
+// The oldest event of a freed endpoint then gives way.
 bool Evd::find_reserved_entry() noexcept {
   if (reserved_events_ < length_ + reserved_entries_) return true;
   report_overflow();
-  const auto orphan = std::ranges::find_if(entries_, [](const EvdEntry& entry) {
-    if (entry.form != EvdEntry::Form::NonDtoEvent) return false;
-    const DAT_EP_HANDLE endpoint = static_cast<const NonDtoEvent&>(entry).reserved_for;
-    return endpoint != DAT_HANDLE_NULL && Slot::live_tag(endpoint) != Slot::tag_of(DAT_HANDLE_TYPE_EP);
-  });
-  if (orphan == entries_.end()) return false;
-  entries_.erase_and_dispose(orphan, [](EvdEntry* entry) { delete static_cast<NonDtoEvent*>(entry); });
-  --reserved_events_;
-  return true;
+  for (EntryList::Position at = entries_.begin(); at != entries_.end(); at = &(*at)->next) {
+    if ((*at)->form != EvdEntry::Form::NonDto) continue;
+    const DAT_EP_HANDLE endpoint = static_cast<const NonDtoEvent*>(*at)->reserved_for;
+    if (endpoint == DAT_HANDLE_NULL || Slot::live_tag(endpoint) == Slot::tag_of(DAT_HANDLE_TYPE_EP)) continue;
+    owning(entries_.erase(at)).reset();
+    --reserved_events_;
+    return true;
+  }
+  return false;
 }
 
 void Evd::read_non_dto(EvdEntry& entry, DAT_EVENT& event) noexcept {
-  const std::unique_ptr<NonDtoEvent> notice(static_cast<NonDtoEvent*>(&entry));
-  notice->read(event);
-  if (notice->reserved_for != DAT_HANDLE_NULL) {
+  const std::unique_ptr<NonDtoEvent> owned = owning(entry);
+  owned->read(event);
+  event.evd_handle = handle();
+  if (owned->reserved_for != DAT_HANDLE_NULL) {
     --reserved_events_;
   } else {
     --unreserved_events_;
@@ -234,10 +240,10 @@ DAT_RETURN Evd::post_software_event(const DAT_EVENT* event) {
   require((streams_ & DAT_EVD_SOFTWARE_FLAG) != 0, kInvalidHandle<Evd>);
   require_argument(event != nullptr && event->event_number == DAT_SOFTWARE_EVENT, 2);
   if (unreserved_events_ >= length_) return failure(DAT_QUEUE_FULL);
-  auto notice = std::make_unique<NonDtoEvent>();
-  notice->event.event_number = DAT_SOFTWARE_EVENT;
-  notice->event.event_data.software_event_data = event->event_data.software_event_data;
-  post(std::move(notice));
+  auto entry = std::make_unique<NonDtoEvent>();
+  entry->event.event_number = DAT_SOFTWARE_EVENT;
+  entry->event.event_data.software_event_data = event->event_data.software_event_data;
+  post(std::move(entry));
   return DAT_SUCCESS;
 }
 
@@ -256,22 +262,47 @@ void Evd::report_overflow() noexcept {
   post_async(adapter(), DAT_ASYNC_ERROR_EVD_OVERFLOW, handle(), DAT_EVD_OVERFLOW_ERROR);
 }
 
-void Evd::detach(OperationQueue& records, DAT_EP_HANDLE endpoint, bool keep_all) noexcept {
-  assert(lane().held());
-  if (entries_.empty()) return;
-  const bool keep = keep_all || unreserved_events_ < length_;
-  records.for_each_record([&](Operation& operation) {
-    if (operation.form != EvdEntry::Form::Operation || operation.endpoint != endpoint) return;
-    const auto place = entries_.erase(entries_.iterator_to(operation));
-    NonDtoEvent* const notice = keep ? new (std::nothrow) NonDtoEvent : nullptr;
-    DAT_EVENT dropped;
-    operation.turn_into(notice != nullptr ? notice->event : dropped);
-    if (notice == nullptr) return;
-    notice->form = EvdEntry::Form::NonDtoEvent;
-    entries_.insert(place, *notice);
-    ++unreserved_events_;
-  });
-  if (entries_.empty()) update_cno();
+// Releases the lane between batches. A dequeue may then take the entry that the walk has reached, so it goes
+// round until the queue has none left. It pauses only behind a record of this pool, whose memory stays, and
+// whose form tells whether it is on this list.
+void Evd::adopt_completions(Guard& guard, OperationQueue& queue, bool may_drop) noexcept {
+  constexpr int kEntriesPerHold = 256;
+  const bool drop = may_drop && queue.pool() == &pool_ && orphans_.unread() >= length_;
+  EvdEntry* last = nullptr;  // the entry that the walk has passed
+  for (int seen = 1; queue.unread() != 0; ++seen) {
+    if (last != nullptr && &last->next == entries_.end()) last = nullptr;
+    const EntryList::Position position = last != nullptr ? &last->next : entries_.begin();
+    if (auto* const operation = as_operation(*position); operation != nullptr && operation->queue == &queue) {
+      adopt(position, queue, drop);
+    } else {
+      last = *position;
+    }
+    const Operation* const passed = as_operation(last);
+    if (seen < kEntriesPerHold || (last != nullptr && (passed == nullptr || passed->queue->pool() != &pool_)))
+      continue;
+    seen = 0;
+    guard.let_others_in();
+    if (as_operation(last) == nullptr) last = nullptr;
+  }
+  update_cno();
+}
+
+void Evd::adopt(EntryList::Position position, OperationQueue& queue, bool drop) noexcept {
+  auto& operation = static_cast<Operation&>(**position);
+  if (queue.pool() == &pool_ && !drop) {
+    queue.disown(operation);
+    return orphans_.adopt(operation);
+  }
+  entries_.erase(position);
+  // A shared receive's record belongs to its SRQ, which may be freed before the event is read.
+  if (!drop && pool_.make_spare()) {
+    Operation& copy = pool_.take() = operation;
+    orphans_.adopt(copy);
+    entries_.insert(position, copy);
+  } else if (!drop) {
+    log(Log::Error, "%s: out of memory, so the completion of a shared receive is lost", adapter().name());
+  }
+  queue.release(operation);
 }
 
 void Evd::overrun() noexcept {

@@ -16,7 +16,7 @@ namespace dapl {
 // An event dispatcher (EVD): one ordered list of events, of any stream, that a consumer dequeues or waits
 // for.
 //
-// Completions come from endpoints in its own lane, and go straight onto the list. Notices may come from
+// Completions come from endpoints in its own lane, and go straight onto the list. Other events may come from
 // anywhere, so that one connection EVD can serve the endpoints of many lanes; they pass through an inbox.
 //
 // Guarded by its lane, unless a comment says otherwise.
@@ -61,9 +61,9 @@ class Evd final : public Object,
 
   // Under any lock.
   void post(std::unique_ptr<NonDtoEvent> notice) noexcept;
-  // Whether there is room for a notice that has none kept. If not, the overflow is reported.
+  // Whether there is room for an event that has no entry reserved. If not, the overflow is reported.
   bool has_room() noexcept;
-  // An endpoint keeps room for the notices that it must be able to post, however short the EVD.
+  // An endpoint reserves entries for the events that it must be able to post, however short the EVD.
   void reserve_entries(int change) noexcept { reserved_entries_ += change; }
 
   // Under the lane.
@@ -71,43 +71,29 @@ class Evd final : public Object,
   uint32_t streams() const { return streams_; }
   // A thread is waiting on it, or on its CNO.
   bool awaited() const { return poller_.waiter() != nullptr || (cno_ && cno_->has_waiters()); }
+  // The records of the operations that complete here, but for shared receives.
+  OperationPool& pool() { return pool_; }
   void push(Operation& operation) noexcept {
     assert(operation.form == EvdEntry::Form::Unqueued);
     operation.form = EvdEntry::Form::Operation;
     append(operation);
   }
   void empty_inbox() noexcept;
-  // Null unless the last dequeue left the list empty with nobody listening, and neither has changed since. A
-  // completion then has no need to pass through the list.
-  CompletionQueue* queue_to_bypass_list() const { return poller_.bypass(); }
-  void allow_bypass() noexcept {
-    if (is_empty()) poller_.open_bypass();
-  }
-  // The two ends of a dequeue.
-  DAT_RETURN found(DAT_EVENT& event) noexcept {
-    ++dequeues_.found;
-    event.evd_handle = handle();
-    return DAT_SUCCESS;
-  }
-  DAT_RETURN found_nothing() noexcept {
-    ++dequeues_.empty;
-    return empty_status_;
-  }
-  // Turns this endpoint's completions that are still queued into notices, so that `records` can go. Unless
-  // `keep_all`, they are dropped when the EVD is already full of notices: nobody is reading it.
-  void detach(OperationQueue& records, DAT_EP_HANDLE endpoint, bool keep_all) noexcept;
+  // Takes over the unread completions of an endpoint's queue, so that the endpoint can go. With `may_drop`,
+  // it discards them if it already holds its length of such completions: nobody is reading it. A shared
+  // receive is always kept, because its event is how the consumer gets the buffer back.
+  void adopt_completions(Guard& guard, OperationQueue& queue, bool may_drop) noexcept;
 
  private:
-  bool is_empty() const { return entries_.size() == 0; }  // NOLINT(readability-container-size-empty)
   void append(EvdEntry& entry) noexcept {
     assert(lane().held());
     entries_.push_back(entry);
-    poller_.close_bypass();
     if (poller_.waiter() != nullptr || cno_) [[unlikely]] {
       announce();
     }
   }
   inline void take(DAT_EVENT& event) noexcept;
+  void adopt(EntryList::Position position, OperationQueue& queue, bool drop) noexcept;
   void read_non_dto(EvdEntry& entry, DAT_EVENT& event) noexcept;
   Polled gather(size_t wanted) noexcept;
   void announce() noexcept;
@@ -120,12 +106,14 @@ class Evd final : public Object,
   // evd_wait.cpp
   DAT_RETURN await(Waiter& waiter, size_t threshold);
 
-  boost::intrusive::list<EvdEntry> entries_;
+  EntryList entries_;
   Use<Cno> cno_;  // changes only with both locks held
   struct {
     uint64_t found = 0;
     uint64_t empty = 0;
   } dequeues_;  // since counters() last added them to `counters_`
+  OperationPool pool_;
+  OperationQueue orphans_;  // counts the completions of endpoints that have gone
   Counters counters_{};
   const uint32_t streams_;
   const DAT_RETURN empty_status_;
@@ -139,24 +127,26 @@ class Evd final : public Object,
 
   // These need no lock.
   std::atomic<size_t> length_;
-  std::atomic<size_t> unreserved_events_ = 0;  // in the inbox or on the list, with no room kept
+  std::atomic<size_t> unreserved_events_ = 0;  // in the inbox or on the list, with no entry reserved
   std::atomic<int> reserved_entries_ = 0;
   std::atomic<bool> overflow_reported_ = false;
 
   size_t reserved_events_ = 0;  // on the list
 
   std::mutex inbox_mutex_;  // a leaf
-  boost::intrusive::list<EvdEntry> inbox_;
+  EntryList inbox_;
   Deferred empty_inbox_;
 
   CompletionPoller poller_;
 };
 
 inline void Evd::take(DAT_EVENT& event) noexcept {
-  EvdEntry& entry = entries_.front();
-  entries_.pop_front();
+  EvdEntry& entry = entries_.pop_front();
+  event.evd_handle = handle();
   if (entry.form == EvdEntry::Form::Operation) [[likely]] {
-    static_cast<Operation&>(entry).turn_into(event);
+    auto& operation = static_cast<Operation&>(entry);
+    operation.describe(event);
+    operation.queue->release(operation);
   } else {
     read_non_dto(entry, event);
   }
@@ -170,16 +160,21 @@ DAT_RETURN Evd::dequeue(DAT_EVENT* event) noexcept {
   if (poller_.waiter() != nullptr) [[unlikely]] {
     return failure(DAT_INVALID_STATE, DAT_INVALID_STATE_EVD_WAITER);
   }
-  if (is_empty() && poller_.queue() != nullptr) {
+  if (entries_.empty() && poller_.queue() != nullptr) {
     const Polled polled = static_cast<Queue*>(poller_.queue())->poll();
     // A whole batch may have been suppressed.
-    if (polled == Polled::More && is_empty()) [[unlikely]] {
+    if (polled == Polled::More && entries_.empty()) [[unlikely]] {
       gather(1);
     }
   }
-  const bool empty = is_empty();
-  if (!empty) take(*event);
-  const DAT_RETURN status = empty ? found_nothing() : found(*event);
+  DAT_RETURN status = DAT_SUCCESS;
+  if (entries_.empty()) {
+    ++dequeues_.empty;
+    status = empty_status_;
+  } else {
+    ++dequeues_.found;
+    take(*event);
+  }
   if (cno_) [[unlikely]] {
     update_cno();
   }

@@ -32,10 +32,7 @@ DAT_RETURN Evd::wait(Guard& guard, int cancel_state, DAT_TIMEOUT timeout, DAT_CO
     status = await(waiter, wanted);
     if (status == kAborted) return status;
   }
-  if (status == DAT_SUCCESS) {
-    take(*event);
-    event->evd_handle = handle();
-  }
+  if (status == DAT_SUCCESS) take(*event);
   update_cno();
   *more = static_cast<DAT_COUNT>(entries_.size());
   // Consumers compare with ==, and here OFA dapl leaves out the error class.

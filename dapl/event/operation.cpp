@@ -1,5 +1,6 @@
 #include "dapl/event/operation.h"
 
+#include <algorithm>
 #include <cstring>
 
 namespace dapl {
@@ -19,7 +20,7 @@ DAT_IB_EXT_TYPE extension_type(uint8_t kind) {
 
 }  // namespace
 
-void Operation::add_rare_details(DAT_EVENT& event) const noexcept {
+void Operation::describe_slow(DAT_EVENT& event) const noexcept {
   if (kind == DAT_DTO_BIND_MW) {
     event.event_number = DAT_RMR_BIND_COMPLETION_EVENT;
     event.event_data.rmr_completion_event_data = {rmr, cookie, static_cast<Status>(status)};
@@ -35,70 +36,43 @@ void Operation::add_rare_details(DAT_EVENT& event) const noexcept {
     extension.val.immed.data = value;
     set_extension(event, extension);
   }
-  if (holder != nullptr) holder->receive_seen();
 }
 
-OperationQueue::OperationQueue(DAT_EP_HANDLE endpoint) noexcept : endpoint_(endpoint) {
-  enrol(spare_);
-  spare_.next = first_vacant_ = last_vacant_ = &spare_;
+void OperationPool::reserve(size_t count) {
+  if (count <= capacity_) return;
+  decltype(blocks_)::value_type block;
+  block.reserve(count - capacity_);
+  capacity_ += blocks_.emplace_back(std::move(block)).capacity();
 }
 
-OperationQueue::Block OperationQueue::prepare(uint32_t count) {
-  blocks_.reserve(blocks_.size() + 1);
-  Block block;
-  block.reserve(count);
-  return block;
-}
-
-void OperationQueue::add(Block block) noexcept { blocks_.push_back(std::move(block)); }
-
-void OperationQueue::clear() noexcept {
-  assert(idle());
-  for_each_record(
-      []([[maybe_unused]] const Operation& record) { assert(record.form == EvdEntry::Form::Unqueued); });
-  blocks_.clear();
-  spare_.next = first_vacant_ = last_vacant_ = &spare_;
-}
-
-void OperationQueue::enrol(Operation& operation) noexcept {
-  operation.queue = this;
-  operation.endpoint = endpoint_;
-}
-
-bool OperationQueue::grow() noexcept {
-  for (Block& block : blocks_) {
-    if (block.size() == block.capacity()) continue;
-    enrol(block.emplace_back());
-    give_back(block.back());
-    return true;
+bool OperationPool::grow() noexcept {
+  constexpr size_t kLeastGrowth = 64;
+  try {
+    if (first_unfilled_ == blocks_.size()) reserve(capacity_ + std::max(capacity_ / 2, kLeastGrowth));
+  } catch (const std::bad_alloc&) {
+    return false;
   }
-  return false;
+  auto& block = blocks_[first_unfilled_];
+  spare_ = &block.emplace_back();
+  if (block.size() == block.capacity()) ++first_unfilled_;
+  return true;
 }
 
-const Operation& OperationQueue::withdraw_newest() noexcept {
-  assert(!idle());
-  Operation* newest = last_vacant_->next;
-  while (newest->next != first_vacant_) newest = newest->next;
-  first_vacant_ = newest;
-  return *newest;
+Operation& OperationQueue::withdraw_newest() noexcept {
+  EntryList::Position newest = posted_.begin();
+  while (&(*newest)->next != posted_.end()) newest = &(*newest)->next;
+  return static_cast<Operation&>(posted_.erase(newest));
 }
 
 OperationQueue::Totals OperationQueue::survey(uint32_t most) const {
-  Totals totals;
-  for (const Operation* each = last_vacant_->next; each != first_vacant_ && totals.count < most;
-       each = each->next) {
-    ++totals.count;
+  Totals totals{.count = std::min(most, posted())};
+  const Operation* each = nullptr;
+  for (uint32_t i = 0; i < totals.count; ++i) {
+    each = i == 0 ? &oldest() : static_cast<const Operation*>(each->next);
     totals.suppressed += each->suppressed() ? 1 : 0;
     totals.bytes += each->length;
   }
   return totals;
-}
-
-uint32_t OperationQueue::unread() {
-  uint32_t count = 0;
-  for_each_record(
-      [&](const Operation& record) { count += record.form == EvdEntry::Form::Operation ? 1 : 0; });
-  return count;
 }
 
 const char* operation_name(uint8_t kind) {

@@ -5,7 +5,6 @@
 #include <cassert>
 #include <cstddef>
 #include <cstdint>
-#include <utility>
 #include <vector>
 
 #include "dapl/base/cpu.h"
@@ -17,104 +16,126 @@ namespace dapl {
 
 class OperationQueue;
 
-// Counts the receives that an endpoint has taken from a shared queue and the consumer has yet to see.
-class SharedReceiveHolder {
- public:
-  virtual void receive_seen() noexcept = 0;
-
- protected:
-  ~SharedReceiveHolder() = default;
-};
-
-// The record of one posted operation. It leaves its queue for an EVD when it completes, and returns when the
-// consumer has seen it; so the depth of a queue bounds its events too.
+// The record of one posted operation. It leaves its queue for an EVD when it completes, and returns to its
+// pool when the consumer has seen it. On a 64-bit processor it fills 64 bytes, so that it lies in one cache
+// line.
 //
 // Its address is a SharedReceive, whose low three bits a device may borrow.
-struct alignas(8) Operation : EvdEntry {
-  static constexpr uint8_t kRareKind = 0x80;  // its event is more than describe() makes
-  static_assert((kCompletionFlags & kRareKind) == 0);
-
+struct alignas(16) Operation : EvdEntry {
   uint8_t status = DAT_DTO_SUCCESS;
   uint8_t kind = DAT_DTO_SEND;  // DAT_DTOS or DAT_IB_DTOS
-  uint8_t flags = 0;            // of a request: DAT_COMPLETION_FLAGS, and kRareKind
-  Operation* next = nullptr;    // in the queue's circle
-  OperationQueue* queue = nullptr;
+  uint8_t flags = 0;            // of a request: DAT_COMPLETION_FLAGS
+  uint32_t length = 0;
+  OperationQueue* queue = nullptr;  // whose depth it uses
   DAT_EP_HANDLE endpoint = DAT_HANDLE_NULL;
   DAT_CONTEXT cookie{};
-  uint32_t length = 0;
-  uint32_t value = 0;                     // a receive's immediate or invalidated key; a bind's number
-  DAT_RMR_HANDLE rmr = DAT_HANDLE_NULL;   // of a bind
-  SharedReceiveHolder* holder = nullptr;  // of a shared receive, once it has been filled
+  DAT_RMR_HANDLE rmr = DAT_HANDLE_NULL;  // of a bind
+  uint32_t value = 0;                    // a receive's immediate or invalidated key; a bind's number
 
   bool suppressed() const { return (flags & DAT_COMPLETION_SUPPRESS_FLAG) != 0; }
-  bool has_plain_event() const { return (flags & (DAT_COMPLETION_SUPPRESS_FLAG | kRareKind)) == 0; }
 
-  // The event of a send, a receive or an RDMA transfer.
-  void describe(DAT_EVENT& event, DAT_DTO_COMPLETION_STATUS outcome, uint32_t bytes) const noexcept {
+  void describe(DAT_EVENT& event) const noexcept {
     DAT_DTO_COMPLETION_EVENT_DATA& data = event.event_data.dto_completion_event_data;
     data.operation = static_cast<DAT_DTOS>(kind);
     data.ep_handle = endpoint;
     data.user_cookie = cookie;
-    data.status = outcome;
-    data.transfered_length = bytes;
+    data.status = static_cast<Status>(status);
+    data.transfered_length = length;
     data.rmr_context = 0;
     event.event_number = DAT_DTO_COMPLETION_EVENT;
+    if (kind > DAT_DTO_RECEIVE) [[unlikely]] {
+      describe_slow(event);
+    }
   }
-  // Makes any operation's event, and gives the record back to its queue.
-  inline void turn_into(DAT_EVENT& event) noexcept;
 
  private:
-  void add_rare_details(DAT_EVENT& event) const noexcept;
+  void describe_slow(DAT_EVENT& event) const noexcept;
 };
 
-// The records of one work queue that are not on an EVD. They form a circle: the posted ones, oldest first,
-// then at least one that is vacant. Posting moves one pointer along it. A completion unlinks the oldest
-// record, and it is linked in again, as the last vacant one, when the consumer has seen it. The circle takes
-// in a new record only when it is full, so an unused depth costs no time or pages.
-class OperationQueue {
+// The records of all the queues that complete on one EVD, or of one SRQ. The record that was freed last is
+// used first, since it is still in the cache. The pool grows with the operations that are really outstanding,
+// not with the depths that endpoints declare.
+class OperationPool {
  public:
-  using Block = std::vector<Operation, CacheAlignedAllocator<Operation>>;  // its capacity counts
+  OperationPool() = default;
+  OperationPool(const OperationPool&) = delete;
+  OperationPool& operator=(const OperationPool&) = delete;
 
-  // A shared receive queue has no endpoint.
-  explicit OperationQueue(DAT_EP_HANDLE endpoint) noexcept;
-  OperationQueue(const OperationQueue&) = delete;
-  OperationQueue& operator=(const OperationQueue&) = delete;
+  uint32_t in_use() const { return in_use_; }
+  // Afterwards this many records can be in use without an allocation. Their memory is not touched until then.
+  void reserve(size_t count);
 
-  // Depth is added in two steps, so that a caller can allocate before it commits.
-  Block prepare(uint32_t count);
-  void add(Block block) noexcept;
-  // Takes all depth away.
-  void clear() noexcept;
-
-  // False if the whole depth is in use.
-  bool make_room() noexcept { return has_room() || grow(); }
-  bool has_room() const { return first_vacant_ != last_vacant_; }
-  Operation& append() {
-    assert(has_room());
-    return *std::exchange(first_vacant_, first_vacant_->next);
-  }
-  // The device has refused it.
-  const Operation& withdraw_newest() noexcept;
-
-  bool idle() const { return last_vacant_->next == first_vacant_; }
-  const Operation& oldest() const {
-    assert(!idle());
-    return *last_vacant_->next;
-  }
-  // Makes it vacant without its ever leaving the circle.
-  const Operation& retire_oldest() {
-    assert(!idle());
-    return *(last_vacant_ = last_vacant_->next);
-  }
-  Operation& pop_oldest() {
-    assert(!idle());
-    return *std::exchange(last_vacant_->next, last_vacant_->next->next);
+  bool has_spare() const { return spare_ != nullptr; }
+  // False if memory has run out.
+  bool make_spare() noexcept { return has_spare() || grow(); }
+  Operation& take() {
+    assert(has_spare());
+    Operation& operation = *spare_;
+    spare_ = static_cast<Operation*>(operation.next);
+    ++in_use_;
+    return operation;
   }
   void give_back(Operation& operation) {
-    assert(operation.queue == this);
     operation.form = EvdEntry::Form::Unqueued;
-    operation.next = std::exchange(last_vacant_->next, &operation);
-    last_vacant_ = &operation;
+    operation.next = spare_;
+    spare_ = &operation;
+    --in_use_;
+  }
+
+ private:
+  [[gnu::cold]] bool grow() noexcept;
+
+  Operation* spare_ = nullptr;
+  uint32_t in_use_ = 0;
+  size_t capacity_ = 0;
+  size_t first_unfilled_ = 0;
+  std::vector<std::vector<Operation, CacheAlignedAllocator<Operation>>>
+      blocks_;  // never beyond their capacity
+};
+
+// An endpoint's requests, or its receives. An operation counts against the depth until the consumer has seen
+// its completion, so the depth bounds the queue's events too.
+class OperationQueue {
+ public:
+  // While no operation counts against it. Without a depth it needs no pool.
+  void configure(OperationPool* pool, uint32_t depth) noexcept {
+    assert(used_ == 0);
+    pool_ = pool;
+    depth_ = depth;
+  }
+  OperationPool* pool() const { return pool_; }
+
+  bool has_room() const { return used_ < depth_ && pool_->has_spare(); }
+  // False if the whole depth is in use, or if memory has run out.
+  bool make_room() noexcept { return used_ < depth_ && pool_->make_spare(); }
+  Operation& append() {
+    Operation& operation = pool_->take();
+    adopt(operation);
+    posted_.push_back(operation);
+    return operation;
+  }
+  // Counts a record of the pool that was never posted here, such as a shared receive.
+  void adopt(Operation& operation) {
+    operation.queue = this;
+    ++used_;
+  }
+  // The device has refused it. Release it next.
+  Operation& withdraw_newest() noexcept;
+
+  bool idle() const { return posted_.empty(); }
+  uint32_t posted() const { return posted_.size(); }
+  // The completions that are on an EVD.
+  uint32_t unread() const { return used_ - posted(); }
+  const Operation& oldest() const { return static_cast<const Operation&>(posted_.front()); }
+  Operation& pop_oldest() { return static_cast<Operation&>(posted_.pop_front()); }
+  // The record no longer counts here, but stays in use.
+  void disown([[maybe_unused]] const Operation& operation) {
+    assert(operation.queue == this);
+    --used_;
+  }
+  void release(Operation& operation) {
+    disown(operation);
+    pool_->give_back(operation);
   }
 
   struct Totals {
@@ -124,35 +145,13 @@ class OperationQueue {
   };
   // Adds up the oldest posted operations.
   Totals survey(uint32_t most) const;
-  // The records that are on an EVD.
-  uint32_t unread();
-
-  template <class Visit>
-  void for_each_record(Visit visit) {
-    visit(spare_);
-    for (Block& block : blocks_) {
-      for (Operation& operation : block) visit(operation);
-    }
-  }
 
  private:
-  [[gnu::cold]] bool grow() noexcept;
-  void enrol(Operation& operation) noexcept;
-
-  Operation* first_vacant_;  // the next to be posted
-  Operation* last_vacant_;   // the oldest posted one follows it
-  const DAT_EP_HANDLE endpoint_;
-  std::vector<Block> blocks_;
-  Operation spare_;  // beyond the depth, because one is always vacant
+  [[no_unique_address]] EntryList posted_;
+  uint32_t used_ = 0;  // posted or unread
+  OperationPool* pool_ = nullptr;
+  uint32_t depth_ = 0;
 };
-
-inline void Operation::turn_into(DAT_EVENT& event) noexcept {
-  describe(event, static_cast<DAT_DTO_COMPLETION_STATUS>(status), length);
-  if (kind > DAT_DTO_RECEIVE || holder != nullptr) [[unlikely]] {
-    add_rare_details(event);
-  }
-  queue->give_back(*this);
-}
 
 // For the log.
 const char* operation_name(uint8_t kind);

@@ -4,26 +4,22 @@
 #include "dapl/object/arguments.h"
 
 namespace dapl {
-namespace {
-
-// A device may hand a key out again as soon as it has let go of it, so the entry may be another's by now.
-void forget(std::unordered_map<uint32_t, Lmr*>& directory, uint32_t key, const Lmr* lmr) {
-  const auto found = directory.find(key);
-  if (found != directory.end() && found->second == lmr) directory.erase(found);
-}
-
-}  // namespace
 
 Lmr::Lmr(Zone& zone, std::unique_ptr<MemoryRegion> region, const DAT_LMR_PARAM& parameters)
     : Object(zone.adapter(), kType, this), zone_(&zone), region_(std::move(region)), parameters_(parameters) {
   parameters_.lmr_context = region_->local_key();
   parameters_.rmr_context = region_->remote_key();
+  Adapter::Directory& directory = adapter().directory();
+  directory.lmr_by_local_key.insert(by_local_key_, parameters_.lmr_context, *this);
+  const std::lock_guard hold(directory.mutex);
+  directory.lmr_by_remote_key.insert(by_remote_key_, parameters_.rmr_context, *this);
 }
 
 Lmr::~Lmr() {
-  const std::lock_guard hold(adapter().directory().mutex);
-  forget(adapter().directory().lmr_by_local_key, parameters_.lmr_context, this);
-  forget(adapter().directory().lmr_by_remote_key, parameters_.rmr_context, this);
+  Adapter::Directory& directory = adapter().directory();
+  directory.lmr_by_local_key.erase(by_local_key_);
+  const std::lock_guard hold(directory.mutex);
+  directory.lmr_by_remote_key.erase(by_remote_key_);
 }
 
 void Lmr::create(Adapter& adapter, DAT_MEM_TYPE type, DAT_REGION_DESCRIPTION description, DAT_VLEN length,
@@ -64,11 +60,6 @@ void Lmr::create(Adapter& adapter, DAT_MEM_TYPE type, DAT_REGION_DESCRIPTION des
                .registered_address = start}));
   // The adapter may have begun to close while the device worked.
   require(adapter.find<Zone>(zone_handle) != nullptr, kInvalidHandle<Adapter>);
-  {
-    const std::lock_guard hold(adapter.directory().mutex);
-    adapter.directory().lmr_by_local_key[lmr->parameters_.lmr_context] = lmr.get();
-    adapter.directory().lmr_by_remote_key[lmr->parameters_.rmr_context] = lmr.get();
-  }
 
   store_if_wanted(local_key, lmr->parameters_.lmr_context);
   store_if_wanted(remote_key, lmr->parameters_.rmr_context);
@@ -82,10 +73,8 @@ void Lmr::sync(Adapter& adapter, const DAT_LMR_TRIPLET* segments, DAT_VLEN count
   require_argument(count == 0 || segments != nullptr, 2);
   const auto& directory = adapter.directory().lmr_by_local_key;
   for (const DAT_LMR_TRIPLET& segment : Segments(segments, count)) {
-    const auto found = directory.find(segment.lmr_context);
-    require_argument(
-        found != directory.end() && found->second->contains(segment.virtual_address, segment.segment_length),
-        2);
+    const Lmr* const lmr = directory.find(segment.lmr_context);
+    require_argument(lmr != nullptr && lmr->contains(segment.virtual_address, segment.segment_length), 2);
   }
 }
 

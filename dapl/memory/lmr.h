@@ -2,6 +2,7 @@
 
 #include <memory>
 
+#include "dapl/base/key_index.h"
 #include "dapl/memory/zone.h"
 
 namespace dapl {
@@ -44,6 +45,8 @@ class Lmr final : public Object {
   Use<Zone> zone_;
   std::unique_ptr<MemoryRegion> region_;
   DAT_LMR_PARAM parameters_;
+  KeyIndex<Lmr>::Entry by_local_key_;
+  KeyIndex<Lmr>::Entry by_remote_key_;
   bool dying_ = false;
 };
 

@@ -56,13 +56,15 @@ bool takes_part_in_transfers(DAT_HANDLE_TYPE type) {
 
 }  // namespace
 
-Handle::Handle(const DAT_PROVIDER& table, const Lane& control, DAT_HANDLE_TYPE type, void* object) {
-  const Lane lane = takes_part_in_transfers(type) ? Lane(Lane::Kind::Transfer) : Lane(control);
+Handle::Handle(const DAT_PROVIDER& table, const Lane& control, DAT_HANDLE_TYPE type, void* object,
+               const Lane* lane) {
+  std::optional<Lane> own;
+  if (lane == nullptr) lane = takes_part_in_transfers(type) ? &own.emplace(Lane::Kind::Transfer) : &control;
   slot_ = ProcessState<SlotTable>()->take();
   slot_->table = &table;
   slot_->object = object;
   slot_->context = {};
-  slot_->lane.join(lane);
+  slot_->lane.join(*lane);
   slot_->control.join(control);
   slot_->tag.store(Slot::tag_of(type), std::memory_order_release);
 }

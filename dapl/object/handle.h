@@ -44,8 +44,9 @@ struct Slot {
 // Owns a slot. Make and destroy it with the control lock held.
 class Handle {
  public:
-  // Endpoints, EVDs, CNOs and SRQs begin in a lane of their own.
-  Handle(const DAT_PROVIDER& table, const Lane& control, DAT_HANDLE_TYPE type, void* object);
+  // Endpoints, EVDs, CNOs and SRQs begin in `lane`, or else in a lane of their own.
+  Handle(const DAT_PROVIDER& table, const Lane& control, DAT_HANDLE_TYPE type, void* object,
+         const Lane* lane = nullptr);
   ~Handle();
   Handle(const Handle&) = delete;
   Handle& operator=(const Handle&) = delete;

@@ -28,7 +28,7 @@ class Object : public ListHook<Object> {
 
  protected:
   // `self` is the most derived object, which is what the handle leads to.
-  Object(Adapter& adapter, DAT_HANDLE_TYPE type, void* self);
+  Object(Adapter& adapter, DAT_HANDLE_TYPE type, void* self, const Lane* lane = nullptr);
 
   void separate_lane() { handle_.slot().lane.separate(); }
 

@@ -120,29 +120,6 @@ class CompletionQueue : public Resource, public CacheAligned {
   virtual Clock::duration spin_time() const noexcept = 0;
 };
 
-class QueuePairEvents;
-
-// A completion that has not been reported yet.
-struct NextCompletion {
-  enum class Kind : uint8_t {
-    None,
-    Request,  // the success of one request
-    Receive,  // that of a receive, not a shared one, of a plain send
-    Other,    // or unknown: poll() will report it
-  };
-  Kind kind;
-  QueuePairEvents* owner = nullptr;
-  uint32_t length = 0;  // of a receive
-};
-
-// [lane] A queue that holds completions until they are polled can let a dequeue take them one by one. peek()
-// shows the next, and pop() drops a Request or Receive that the core has dealt with. Neither is called while
-// the queue is observed or waited on.
-template <class Queue>
-concept ShowsNextCompletion = requires(Queue& queue) {
-  queue.pop(queue.peek());
-};
-
 class SharedQueueEvents {
  public:
   virtual void limit_reached() noexcept = 0;

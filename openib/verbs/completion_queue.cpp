@@ -28,7 +28,7 @@ CompletionQueue::Reservation::Reservation(CompletionQueue& queue, uint32_t entri
 }
 
 CompletionQueue::Reservation::~Reservation() {
-  assert(!observed_);
+  assert(!in_background_);
   device_cq_.reserved -= entries_;
 }
 
@@ -48,11 +48,11 @@ void CompletionQueue::Reservation::drain(Guard& guard) const noexcept {
   for (uint32_t seen = 0; seen <= device_cq_.size && poll(); seen += kPollBatch) guard.let_others_in();
 }
 
-void CompletionQueue::Reservation::set_observed(bool observed) {
+void CompletionQueue::Reservation::poll_in_background(bool wanted) {
   assert(queue().lane_.held());
-  if (observed == observed_) return;
-  observed ? queue().events_.start_background_polling() : queue().events_.stop_background_polling();
-  observed_ = observed;
+  if (wanted == in_background_) return;
+  wanted ? queue().events_.start_background_polling() : queue().events_.stop_background_polling();
+  in_background_ = wanted;
 }
 
 CompletionQueue::CompletionQueue(const Port& port, uint32_t expected_depth, const Lane& lane,
@@ -79,13 +79,15 @@ CompletionQueue::DeviceCq& CompletionQueue::find_room(uint32_t entries) {
   return make_room(newest, entries) ? newest : add_device_cq(std::max(entries, 2 * newest.size + 1));
 }
 
-// Without the lane: verbs allow polls during a resize.
+// The lane is not held, but mlx4 and mlx5 keep polls out with a lock of their own while the firmware works.
+// So the steps are large, to make them few.
 bool CompletionQueue::make_room(DeviceCq& device_cq, uint32_t entries) const noexcept {
   const uint32_t needed = device_cq.reserved + entries;
   const uint32_t limit = port_.device_attributes().max_cqe;
   if (needed <= device_cq.size) return true;
   if (needed > limit || !port_.driver().resizes_completion_queues) return false;
-  const uint32_t size = std::clamp(2 * device_cq.size + 1, needed, limit);
+  const uint32_t factor = device_cq.size < kLargestFirstSize ? 4 : 2;
+  const uint32_t size = std::clamp(factor * (device_cq.size + 1) - 1, needed, limit);
   if (ibv_resize_cq(device_cq.cq.get(), static_cast<int>(size)) != 0) return false;
   device_cq.size = size;
   return true;
@@ -148,8 +150,8 @@ void CompletionQueue::report_slow(const ibv_wc& completion) noexcept {
   const WorkId id(completion.wr_id);
   if (id.kind() != WorkKind::SharedReceive) {
     static_cast<DeviceQueuePair*>(id.queue_pair())->report_slow(completion);
-  } else if (const auto sharer = sharers_.find(completion.qp_num); sharer != sharers_.end()) {
-    sharer->second->report_shared_receive(completion);
+  } else if (DeviceQueuePair* const sharer = sharers_.find(completion.qp_num)) {
+    sharer->report_slow(completion);
   }
 }
 

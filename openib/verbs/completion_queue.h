@@ -3,8 +3,8 @@
 #include <atomic>
 #include <list>
 #include <optional>
-#include <unordered_map>
 
+#include "dapl/base/key_index.h"
 #include "dapl/seam/device.h"
 #include "openib/verbs/port.h"
 
@@ -52,23 +52,18 @@ class CompletionQueue final : public dapl::CompletionQueue {
     // Reports all that the DeviceCq holds now, and lets other threads have the lane meanwhile.
     void drain(Guard& guard) const noexcept;
     // [lane] Has the queue polled even if no consumer calls, for the sake of a backlog. Throws only for true.
-    void set_observed(bool observed);
+    void poll_in_background(bool wanted);
 
    private:
     DeviceCq& device_cq_;
     uint32_t entries_;
-    bool observed_ = false;
+    bool in_background_ = false;
   };
 
   CompletionQueue(const Port& port, uint32_t expected_depth, const Lane& lane, CompletionQueueEvents& events);
   static CompletionQueue* of(dapl::CompletionQueue* queue) { return static_cast<CompletionQueue*>(queue); }
 
   Polled poll() noexcept override;  // in transfers.cpp
-  struct Next : NextCompletion {
-    DeviceQueuePair* queue_pair = nullptr;
-  };
-  inline Next peek() noexcept;
-  inline void pop(const Next& completion) noexcept;
   void arm() noexcept override;
   int descriptor() const noexcept override { return channel_closed_ ? -1 : descriptor_.get(); }
   void acknowledge() noexcept override;
@@ -79,8 +74,7 @@ class CompletionQueue final : public dapl::CompletionQueue {
   [[gnu::cold, gnu::noinline]] void failed() noexcept;
 
   // [lane] The completion of a shared receive names its queue pair only by number.
-  void add_sharer(uint32_t number, DeviceQueuePair& queue_pair) { sharers_[number] = &queue_pair; }
-  void remove_sharer(uint32_t number) noexcept { sharers_.erase(number); }
+  KeyIndex<DeviceQueuePair>& sharers() { return sharers_; }
 
   // For the queue pairs whose requests complete here. They share a lane, so their posts never overlap, and
   // the driver can do without its own locks. Null if the driver has none to give.
@@ -93,18 +87,14 @@ class CompletionQueue final : public dapl::CompletionQueue {
   bool make_room(DeviceCq& device_cq, uint32_t entries) const noexcept;
   DeviceCq& add_device_cq(uint32_t entries);
   void arm(DeviceCq& device_cq) noexcept;
-  int fill_batch(ibv_cq* cq) noexcept;
-  void report_batch() noexcept;
+  inline void report(const ibv_wc& completion) noexcept;
   Polled poll(ibv_cq* cq) noexcept;
   Polled poll_guarded(ibv_cq* cq) noexcept;  // against cancellation
-  Polled poll_all() noexcept;
-  void report_slow(const ibv_wc& completion) noexcept;
+  [[gnu::noinline]] Polled poll_all() noexcept;
+  [[gnu::noinline]] void report_slow(const ibv_wc& completion) noexcept;
 
   ibv_cq* only_cq_ = nullptr;  // null if there are several, or if polls must be guarded
-  // What ibv_poll_cq has given. A dequeue may leave some of it for the next.
-  ibv_wc batch_[kPollBatch];
-  const ibv_wc* next_ = batch_;
-  int left_ = 0;
+  KeyIndex<DeviceQueuePair> sharers_;
   const Port& port_;
   const Lane& lane_;
   CompletionQueueEvents& events_;
@@ -112,7 +102,6 @@ class CompletionQueue final : public dapl::CompletionQueue {
   OwnedChannel channel_;
   BorrowedDescriptor descriptor_;
   std::list<DeviceCq> device_cqs_;  // changed under both locks
-  std::unordered_map<uint32_t, DeviceQueuePair*> sharers_;
   std::atomic<bool> failed_ = false;
   bool channel_closed_ = false;
 };

@@ -56,7 +56,7 @@ Arrival arrival_of(const ibv_wc& completion, const Port& port) {
   return arrival;
 }
 
-unsigned standing_flags(const Port& port, bool datagram) {
+uint8_t standing_flags(const Port& port, bool datagram) {
   return port.is_iwarp() || datagram || !port.driver().names_failed_request ? IBV_SEND_SIGNALED : 0;
 }
 
@@ -71,9 +71,9 @@ OwnedPd join_thread_domain(const Domain& domain, CompletionQueue* request_queue)
 
 DeviceQueuePair::DeviceQueuePair(const QueuePairSetting& setting, const QueuePairSpec& spec, const Lane& lane,
                                  QueuePairEvents& events)
-    : inline_size_(setting.inline_size),
-      standing_flags_(standing_flags(setting.port, spec.datagram)),
+    : standing_flags_(standing_flags(setting.port, spec.datagram)),
       kernel_calls_(setting.port.driver().kernel_calls),
+      inline_size_(setting.inline_size),
       events_(events),
       packer_(std::max({spec.request_segments, spec.receive_segments, 1U}), setting.port.driver().soft_iwarp),
       setting_(setting),
@@ -88,7 +88,7 @@ DeviceQueuePair::DeviceQueuePair(const QueuePairSetting& setting, const QueuePai
     initialise(spec.datagram);
     if (shared_queue_ != nullptr) {
       const Guard guard(lane_);
-      receive_room_->queue().add_sharer(number_, *this);
+      receive_room_->queue().sharers().insert(by_number_, number(), *this);
     }
   } catch (...) {
     qp_.reset();  // before the parent domain
@@ -120,15 +120,10 @@ void DeviceQueuePair::reserve_and_create(const QueuePairSpec& spec) {
     } else if (may_be_too_deep(receives) && receives_can_wait) {
       receives /= 2;
       requests = wanted_requests;
-    } else if (inline_size_ != 0 && errno == EINVAL) {
-      inline_size_ = 0;  // it was probed with the plainest of queue pairs
-      requests = wanted_requests;
-      receives = wanted_receives;
     } else {
       throw verbs_error("ibv_create_qp", errno);
     }
   }
-  number_ = number();
   // Half of the queue can refill while the other half waits for its completion.
   most_unsignalled_ = std::min(WorkId::kMostUnsignalled, (requests_.depth() - 1) / 2);
 }
@@ -140,7 +135,7 @@ bool DeviceQueuePair::try_create(const QueuePairSpec& spec, uint32_t request_dep
   request_room_.reset();
   receive_room_.reset();
   if (CompletionQueue* queue = CompletionQueue::of(spec.request_queue))
-    request_room_ = std::make_unique<CompletionQueue::Reservation>(*queue, request_depth);
+    request_room_.emplace(*queue, request_depth);
   if (CompletionQueue* queue = CompletionQueue::of(spec.receive_queue)) {
     receive_room_ = shared_queue_ != nullptr
                         ? shared_queue_->room_in(*queue)
@@ -185,8 +180,10 @@ bool DeviceQueuePair::try_move_to(ibv_qp_state state) noexcept {
 }
 
 void DeviceQueuePair::report_slow(const ibv_wc& completion) noexcept {
-  if (completion.status != IBV_WC_SUCCESS) return report_failure(completion);
   const WorkId id(completion.wr_id);
+  if (id.kind() == WorkKind::SharedReceive)
+    return report_shared_receive(id.shared_receive(), arrival_of(completion, setting_.port));
+  if (completion.status != IBV_WC_SUCCESS) return report_failure(completion);
   if (id.kind() == WorkKind::Receive) return report_receive(arrival_of(completion, setting_.port));
   assert(id.kind() == WorkKind::Internal);
   for (uint32_t i = 0; i < id.unsignalled(); ++i) events_.request_done(DAT_DTO_SUCCESS);
@@ -211,18 +208,12 @@ void DeviceQueuePair::report_failure(const ibv_wc& completion) noexcept {
   is_receive ? events_.receive_done({.status = status}) : events_.request_done(status);
 }
 
-void DeviceQueuePair::report_shared_receive(const ibv_wc& completion) noexcept {
-  events_.shared_receive_done(WorkId(completion.wr_id).shared_receive(),
-                              arrival_of(completion, setting_.port));
-  shared_queue_->retire();
-}
-
 void DeviceQueuePair::stop(State state) noexcept {
   assert(lane_.held());
   state_ = std::max(state_, state);
+  if (state_ == State::Flushing || requests_.has_backlog() || receives_.has_backlog()) follow_up_.schedule();
   requests_.stop();
   receives_.stop();
-  follow_up_.schedule();
 }
 
 void DeviceQueuePair::fail(const char* cause) noexcept {
@@ -241,8 +232,8 @@ void DeviceQueuePair::follow_up() noexcept {
   }
   // Only a poll moves a backlog on, and a consumer that watches memory never polls.
   try {
-    if (request_room_) request_room_->set_observed(requests_.has_backlog());
-    if (receive_room_ && shared_queue_ == nullptr) receive_room_->set_observed(receives_.has_backlog());
+    if (request_room_) request_room_->poll_in_background(requests_.has_backlog());
+    if (receive_room_ && shared_queue_ == nullptr) receive_room_->poll_in_background(receives_.has_backlog());
   } catch (const std::exception& error) {
     fail(cause_of(error).data());
   }
@@ -348,7 +339,7 @@ void DeviceQueuePair::after_destruction() noexcept {
   Guard guard(lane_);
   stop(State::Stopped);
   drain_completion_queues(guard);
-  if (shared_queue_ != nullptr) receive_room_->queue().remove_sharer(number_);
+  if (shared_queue_ != nullptr) receive_room_->queue().sharers().erase(by_number_);
   follow_up();
   follow_up_.cancel();
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 
 #include "openib/verbs/async_events.h"
 #include "openib/verbs/completion_queue.h"
@@ -30,12 +31,13 @@ struct QueuePairSetting {
 // window_binding.cpp. Guarded by its lane, but for what is atomic or constant.
 //
 // A request that the consumer suppresses is posted unsignalled, and the next completion on the send queue
-// stands for it too (see WorkId). That holds for a failure or a flush as well: a request that fails always
-// has a completion of its own, so those before it have succeeded. A completion is never far off, since one
-// request in 16 is signalled, as is the one that fills the queue. When the core must know about the last few,
-// and before the queue pair is stopped, an empty signalled write is posted behind them. On iWARP every
-// request is signalled: its drivers flush in software, and take no request once the connection has begun to
-// close.
+// stands for it too (see WorkId). That holds for a failure or a flush as well: a request that fails has a
+// completion of its own, so those before it have succeeded. A completion is never far off, since one request
+// in 16 is signalled, as is the one that fills the queue. When the core must know about the last few, and
+// before the queue pair is stopped, an empty signalled write is posted behind them.
+//
+// Every request is signalled where that would not work: on drivers that blame a failure on the oldest request
+// not yet reported, and on iWARP, whose drivers take no request once the connection has begun to close.
 class DeviceQueuePair final : public QueuePair {
  public:
   DeviceQueuePair(const QueuePairSetting& setting, const QueuePairSpec& spec, const Lane& lane,
@@ -59,14 +61,10 @@ class DeviceQueuePair final : public QueuePair {
   Pin pin() override;
 
   // From the completion queue: the success of a request, that of a receive of a plain send, and all else.
-  void report_request(uint32_t unsignalled) noexcept;
+  inline void report_request(uint32_t unsignalled) noexcept;
   void report_receive(const Arrival& arrival) noexcept;
-  // The core has taken one of the first two by itself.
-  void retire(NextCompletion::Kind kind) noexcept;
+  void report_shared_receive(SharedReceive* receive, const Arrival& arrival) noexcept;
   void report_slow(const ibv_wc& completion) noexcept;
-  void report_shared_receive(const ibv_wc& completion) noexcept;
-
-  QueuePairEvents& events() const { return events_; }
 
   // From asynchronous events, under the control lock.
   void async_failure(const char* cause) noexcept;
@@ -86,12 +84,14 @@ class DeviceQueuePair final : public QueuePair {
   void move_to(ibv_qp_attr attributes, int mask);
   bool try_move_to(ibv_qp_state state) noexcept;
 
-  // These post `request_`, whose opcode, segments and operands have been set. `allowed` masks IBV_SEND_*
-  // flags.
-  DAT_RETURN submit(uint32_t flags, uint32_t length, unsigned allowed,
+  // These post a request whose opcode, segments and operands have been set. `allowed` masks IBV_SEND_* flags.
+  DAT_RETURN submit(ibv_send_wr& request, uint32_t flags, uint32_t length, unsigned allowed,
                     Dependencies dependencies = {}) noexcept;
-  DAT_RETURN submit_slow(WorkKind kind, uint32_t flags, unsigned allowed, Dependencies dependencies) noexcept;
-  DAT_RETURN submit_signalled(WorkKind kind, uint32_t flags, Dependencies dependencies = {}) noexcept;
+  DAT_RETURN submit_slow(ibv_send_wr& request, WorkKind kind, uint32_t flags, unsigned allowed,
+                         Dependencies dependencies) noexcept;
+  // For a request that has no data.
+  DAT_RETURN submit_signalled(ibv_send_wr request, WorkKind kind, uint32_t flags,
+                              Dependencies dependencies = {}) noexcept;
   DAT_RETURN submit_empty_write(WorkKind kind, uint32_t flags) noexcept;
   DAT_RETURN held(bool success) noexcept;
 
@@ -121,28 +121,27 @@ class DeviceQueuePair final : public QueuePair {
   void before_destruction() noexcept;
   void after_destruction() noexcept;
 
+  // What a post or a completion touches comes first, so that it takes two cache lines.
+  uint8_t unsignalled_ = 0;  // requests in the device since the last signalled one
+  uint8_t most_unsignalled_ = 0;
+  const uint8_t standing_flags_;  // the IBV_SEND_* flags that a request has without asking
+  const Driver::KernelCalls kernel_calls_;
+  const uint32_t inline_size_;
+  QueuePairEvents& events_;
   ThrottledQueue<ibv_send_wr> requests_;
   ThrottledQueue<ibv_recv_wr> receives_;
-  uint32_t unsignalled_ = 0;  // requests in the device since the last signalled one
-  uint32_t most_unsignalled_ = 0;
-  uint32_t inline_size_;
-  unsigned standing_flags_;  // the IBV_SEND_* flags that a request has without asking
-  const Driver::KernelCalls kernel_calls_;
-  QueuePairEvents& events_;
-  ibv_send_wr request_{};  // these two are used only within one post
-  ibv_recv_wr receive_{.wr_id = WorkId(this, WorkKind::Receive).value()};
-  SegmentPacker packer_;
 
+  SegmentPacker packer_;
   const QueuePairSetting& setting_;
   const Lane& lane_;
   Domain& domain_;
   SharedQueue* const shared_queue_;
   OwnedPd parent_domain_;  // joins the domain to a thread domain, if there is one
   // Null for a direction that is never used.
-  std::unique_ptr<CompletionQueue::Reservation> request_room_;
+  std::optional<CompletionQueue::Reservation> request_room_;
   std::shared_ptr<CompletionQueue::Reservation> receive_room_;
-  uint32_t number_ = 0;
-  Deferred follow_up_;  // for what cannot be done inside a poll
+  KeyIndex<DeviceQueuePair>::Entry by_number_;  // while it uses a shared queue
+  Deferred follow_up_;                          // for what cannot be done inside a poll
 
   State state_ = State::Running;
   // A queue that has shown a failure will show no more successes.

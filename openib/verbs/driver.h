@@ -3,6 +3,7 @@
 #pragma once
 
 #include <chrono>
+#include <cstddef>
 #include <cstdint>
 
 namespace dapl::verbs {
@@ -10,6 +11,9 @@ namespace dapl::verbs {
 struct Driver {
   // Where its library may call write(), which is a cancellation point.
   enum class KernelCalls : uint8_t { None, InSends, InAnyPostOrPoll };
+
+  // Above what any driver without `gathers_inline_data` takes inline.
+  static constexpr size_t kLargestUngatheredInline = 512;
 
   static Driver of(uint32_t vendor, bool ethernet);
 

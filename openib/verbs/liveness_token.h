@@ -16,10 +16,10 @@ class LivenessToken {
   };
 
  public:
-  class Observer {
+  class Reference {
    public:
-    Observer() = default;  // of nothing, which never goes
-    explicit Observer(const LivenessToken& token) : state_(token.state_) {
+    Reference() = default;  // of nothing, which never goes
+    explicit Reference(const LivenessToken& token) : state_(token.state_) {
       const std::lock_guard hold(state_->mutex);
       revocations_ = state_->revocations;
     }
@@ -41,7 +41,7 @@ class LivenessToken {
   LivenessToken& operator=(const LivenessToken&) = delete;
   ~LivenessToken() { revoke(); }
 
-  // Concerns the observers that exist now.
+  // Concerns the references that exist now.
   void revoke() noexcept {
     const std::lock_guard hold(state_->mutex);
     ++state_->revocations;

@@ -60,7 +60,7 @@ Region::Region(const Lane& control, Domain& domain, void* address, size_t length
       remote_key_(mr_->rkey) {}
 
 void Region::destroy() {
-  liveness_.revoke();
+  if (liveness_) liveness_->revoke();
   const Unlocked unlocked(control_);
   mr_.destroy("ibv_dereg_mr");
 }

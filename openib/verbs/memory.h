@@ -39,7 +39,8 @@ class Region final : public MemoryRegion {
   static Region& of(MemoryRegion& region) { return static_cast<Region&>(region); }
 
   ibv_mr* native() const { return mr_.get(); }
-  const LivenessToken& liveness() const { return liveness_; }
+  // Made for the first window that is bound to the region, since few regions ever have one.
+  const LivenessToken& liveness() { return liveness_ ? *liveness_ : liveness_.emplace(); }
   uint32_t local_key() const override { return local_key_; }
   uint32_t remote_key() const override { return remote_key_; }
   void destroy() override;
@@ -49,7 +50,7 @@ class Region final : public MemoryRegion {
   OwnedMr mr_;
   uint32_t local_key_;
   uint32_t remote_key_;
-  LivenessToken liveness_;
+  std::optional<LivenessToken> liveness_;
 };
 
 // Guarded by the control lock.

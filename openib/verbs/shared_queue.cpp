@@ -9,10 +9,11 @@ namespace dapl::verbs {
 SharedQueue::SharedQueue(const Port& port, Domain& domain, uint32_t depth, uint32_t segments,
                          const Lane& lane, SharedQueueEvents& events)
     : port_(port),
+      kernel_calls_(port.driver().kernel_calls == Driver::KernelCalls::InAnyPostOrPoll),
       lane_(lane),
       events_(events),
       packer_(std::max(segments, 1U), port.driver().soft_iwarp),
-      adjust_observation_(lane, [this] { adjust_observation(); }),
+      adjust_polling_(lane, [this] { adjust_polling(); }),
       promised_depth_(depth) {
   ibv_srq_init_attr attributes{.srq_context = this,
                                .attr = {.max_wr = device_depth(depth), .max_sge = std::max(segments, 1U)}};
@@ -24,7 +25,7 @@ SharedQueue::~SharedQueue() {
   assert(rooms_.empty());
   if (srq_) srq_->srq_context = nullptr;
   const Guard guard(lane_);
-  adjust_observation_.cancel();
+  adjust_polling_.cancel();
 }
 
 void SharedQueue::destroy() {
@@ -40,41 +41,33 @@ uint32_t SharedQueue::device_depth(uint32_t depth) const {
 // Returns an errno.
 int SharedQueue::issue(ibv_recv_wr& request) noexcept {
   std::optional<NoCancellation> no_cancellation;
-  if (port_.driver().kernel_calls == Driver::KernelCalls::InAnyPostOrPoll) no_cancellation.emplace();
+  if (kernel_calls_) no_cancellation.emplace();
   ibv_recv_wr* refused = nullptr;
   if (const int result = ibv_post_srq_recv(native(), &request, &refused)) return errno_of_post(result);
   receives_.add_to_device();
   return 0;
 }
 
-DAT_RETURN SharedQueue::post(Segments segments, SharedReceive* receive) noexcept {
-  assert(lane_.held());
-  ibv_recv_wr request{.wr_id = WorkId(receive, WorkKind::SharedReceive).value()};
-  packer_.fill(request, segments);
+DAT_RETURN SharedQueue::post_slow(ibv_recv_wr& request) noexcept {
   int error = 0;
   if (receives_.has_room()) {
     error = issue(request);
   } else {
-    if (!receives_.has_backlog()) adjust_observation_.schedule();
+    if (!receives_.has_backlog()) adjust_polling_.schedule();
     if (!receives_.hold(request)) error = ENOMEM;
   }
   return error == 0 ? DAT_RETURN{DAT_SUCCESS} : system_error("posting", error).code();
 }
 
-void SharedQueue::retire() noexcept {
-  if (receives_.remove_from_device(1)) issue_backlog();
-  if (!device_watches_limit_ && receives_.size() < limit_) limit_reached();
-}
-
 void SharedQueue::issue_backlog() noexcept {
   if (receives_.issue_backlog([this](ibv_recv_wr& request) { return issue(request); }) != 0) failed();
-  if (!receives_.has_backlog()) adjust_observation_.schedule();
+  if (!receives_.has_backlog()) adjust_polling_.schedule();
 }
 
 // Only a poll moves the backlog on, and it must move even if the consumer makes none.
-void SharedQueue::adjust_observation() noexcept {
+void SharedQueue::adjust_polling() noexcept {
   try {
-    for (Room& room : rooms_) room.reservation.set_observed(receives_.has_backlog());
+    for (Room& room : rooms_) room.reservation.poll_in_background(receives_.has_backlog());
   } catch (const std::exception&) {
     failed();
   }
@@ -131,11 +124,11 @@ std::shared_ptr<CompletionQueue::Reservation> SharedQueue::room_in(CompletionQue
   {
     const Guard guard(lane_);
     rooms_.splice(rooms_.end(), made);
-    adjust_observation_.schedule();
+    adjust_polling_.schedule();
   }
   std::shared_ptr<CompletionQueue::Reservation> users(&room->reservation, [this, room](auto* reservation) {
     const Guard guard(lane_);
-    reservation->set_observed(false);
+    reservation->poll_in_background(false);
     rooms_.erase(room);
   });
   room->users = users;

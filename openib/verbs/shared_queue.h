@@ -19,7 +19,7 @@ class SharedQueue final : public dapl::SharedQueue {
   ~SharedQueue() override;
   static SharedQueue* of(dapl::SharedQueue* queue) { return static_cast<SharedQueue*>(queue); }
 
-  DAT_RETURN post(Segments segments, SharedReceive* receive) noexcept override;
+  DAT_RETURN post(Segments segments, SharedReceive* receive) noexcept override;  // in transfers.cpp
   void resize(uint32_t depth) override;
   void set_limit(uint32_t limit) override;
   void destroy() override;
@@ -32,10 +32,13 @@ class SharedQueue final : public dapl::SharedQueue {
   std::shared_ptr<CompletionQueue::Reservation> room_in(CompletionQueue& queue);
 
   // [lane] For each completion.
-  void retire() noexcept;
+  void retire() noexcept {
+    if (receives_.remove_from_device(1)) issue_backlog();
+    if (limit_ != 0 && !device_watches_limit_ && receives_.size() < limit_) limit_reached();
+  }
 
   // Under either lock.
-  void limit_reached() noexcept;
+  [[gnu::noinline]] void limit_reached() noexcept;
   void failed() noexcept { events_.failed(); }
 
  private:
@@ -47,19 +50,21 @@ class SharedQueue final : public dapl::SharedQueue {
   };
 
   int issue(ibv_recv_wr& request) noexcept;
-  void issue_backlog() noexcept;
-  void adjust_observation() noexcept;
+  [[gnu::noinline]] DAT_RETURN post_slow(ibv_recv_wr& request) noexcept;
+  [[gnu::noinline]] void issue_backlog() noexcept;
+  void adjust_polling() noexcept;
   uint32_t device_depth(uint32_t depth) const;
   bool deepen_device_queue(uint32_t depth);
 
   const Port& port_;
+  const bool kernel_calls_;  // in a post of a receive
   const Lane& lane_;
   SharedQueueEvents& events_;
   OwnedSrq srq_;
   ThrottledQueue<ibv_recv_wr> receives_;
   SegmentPacker packer_;
   std::list<Room> rooms_;  // changed under both locks
-  Deferred adjust_observation_;
+  Deferred adjust_polling_;
   uint32_t promised_depth_;  // guarded by the control lock
   std::atomic<uint32_t> limit_ = 0;
   std::atomic<bool> device_watches_limit_ = false;  // else completions are counted as they are polled

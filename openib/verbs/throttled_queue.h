@@ -5,11 +5,14 @@
 #include <array>
 #include <cassert>
 #include <cerrno>
+#include <cstddef>
 #include <list>
 #include <new>
+#include <type_traits>
 #include <vector>
 
 #include "openib/verbs/liveness_token.h"
+#include "openib/verbs/work_request.h"
 
 namespace dapl::verbs {
 
@@ -64,8 +67,16 @@ class ThrottledQueue {
     if (stopped_) return true;
     try {
       Held held{request, {request.sg_list, request.sg_list + request.num_sge}, {}, waits_for_all};
+      // The consumer may reuse the memory of an inline request as soon as the post returns.
+      if constexpr (std::is_same_v<WorkRequest, ibv_send_wr>) {
+        if ((request.send_flags & IBV_SEND_INLINE) != 0) {
+          held.inline_data.resize(length_of(request));
+          held.segments = {gather(request, held.inline_data.data())};
+          held.request.num_sge = 1;
+        }
+      }
       for (size_t i = 0; i < dependencies.size(); ++i) {
-        if (dependencies[i] != nullptr) held.dependencies[i] = LivenessToken::Observer(*dependencies[i]);
+        if (dependencies[i] != nullptr) held.dependencies[i] = LivenessToken::Reference(*dependencies[i]);
       }
       backlog_.push_back(std::move(held));
     } catch (const std::bad_alloc&) {
@@ -79,7 +90,7 @@ class ThrottledQueue {
   // dependency has gone; the queue has then stopped, since nothing may overtake that request.
   // `unsignalled` counts the requests behind the last signalled one, and `issue` keeps it up to date.
   template <class Issue>
-  int issue_backlog(Issue issue, const uint32_t& unsignalled = 0) noexcept {
+  int issue_backlog(Issue issue, const uint8_t& unsignalled = 0) noexcept {
     resume_if_empty();
     while (has_backlog() && !paused_ &&
            in_device_ < (backlog_.front().waits_for_all ? unsignalled + 1 : depth_)) {
@@ -108,8 +119,9 @@ class ThrottledQueue {
   struct Held {
     WorkRequest request;
     std::vector<ibv_sge> segments;
-    std::array<LivenessToken::Observer, std::tuple_size_v<Dependencies>> dependencies;
+    std::array<LivenessToken::Reference, std::tuple_size_v<Dependencies>> dependencies;
     bool waits_for_all;
+    std::vector<std::byte> inline_data{};
   };
 
   template <class Issue>

@@ -23,6 +23,12 @@ constexpr unsigned kReadFlags = IBV_SEND_SIGNALED;  // and a fence that is asked
   return ibv_post_recv(queue_pair, &request, &refused);
 }
 
+[[gnu::noinline]] int post_send_guarded(ibv_qp* queue_pair, ibv_send_wr& request) {
+  const NoCancellation no_cancellation;
+  ibv_send_wr* refused;
+  return ibv_post_send(queue_pair, &request, &refused);
+}
+
 }  // namespace
 
 // ---- Receives ----
@@ -38,12 +44,27 @@ inline int DeviceQueuePair::issue(ibv_recv_wr& request) noexcept {
 
 DAT_RETURN DeviceQueuePair::receive(Segments segments) noexcept {
   assert(lane_.held());
-  packer_.fill(receive_, segments);
+  ibv_recv_wr request{.wr_id = WorkId(this, WorkKind::Receive).value()};
+  packer_.fill(request, segments);
   if (!receives_.has_room()) [[unlikely]] {
-    return held(receives_.hold(receive_));
+    return held(receives_.hold(request));
   }
-  const int result = issue(receive_);
+  const int result = issue(request);
   return result == 0 ? DAT_RETURN{DAT_SUCCESS} : result_of_post(withdraw_receive(result));
+}
+
+DAT_RETURN SharedQueue::post(Segments segments, SharedReceive* receive) noexcept {
+  assert(lane_.held());
+  ibv_recv_wr request{.wr_id = WorkId(receive, WorkKind::SharedReceive).value()};
+  packer_.fill(request, segments);
+  if (kernel_calls_ || !receives_.has_room()) [[unlikely]] {
+    return post_slow(request);
+  }
+  ibv_recv_wr* refused;
+  if (const int result = ibv_post_srq_recv(native(), &request, &refused))
+    return result_of_post(errno_of_post(result));
+  receives_.add_to_device();
+  return DAT_SUCCESS;
 }
 
 // ---- Requests ----
@@ -63,9 +84,10 @@ inline void DeviceQueuePair::count_in(ibv_send_wr& request, WorkKind kind) noexc
 
 inline int DeviceQueuePair::issue(ibv_send_wr& request) const noexcept {
   ibv_send_wr* refused;
-  if (kernel_calls_ == Driver::KernelCalls::None) return ibv_post_send(native(), &request, &refused);
-  const NoCancellation no_cancellation;
-  return ibv_post_send(native(), &request, &refused);
+  if (kernel_calls_ == Driver::KernelCalls::None) [[likely]] {
+    return ibv_post_send(native(), &request, &refused);
+  }
+  return post_send_guarded(native(), request);
 }
 
 // For a request whose wr_id holds just its kind. A type 1 window is bound by a call of its own, and the key
@@ -88,30 +110,25 @@ int DeviceQueuePair::issue_any(ibv_send_wr& request) noexcept {
   return result;
 }
 
-[[gnu::always_inline]] inline DAT_RETURN DeviceQueuePair::submit(uint32_t flags, uint32_t length,
-                                                                 unsigned allowed,
+[[gnu::always_inline]] inline DAT_RETURN DeviceQueuePair::submit(ibv_send_wr& request, uint32_t flags,
+                                                                 uint32_t length, unsigned allowed,
                                                                  Dependencies dependencies) noexcept {
   assert(lane_.held());
-  const auto set_flags = [&](unsigned base) {
-    request_.send_flags = (allowed & IBV_SEND_FENCE) != 0 ? base : base & ~IBV_SEND_FENCE;
-    if (length != 0 && length <= inline_size_) request_.send_flags |= IBV_SEND_INLINE & allowed;
-  };
-  if ((flags & (DAT_COMPLETION_BARRIER_FENCE_FLAG | DAT_COMPLETION_SUPPRESS_FLAG)) == 0 &&
-      requests_.has_room()) [[likely]] {
-    set_flags(standing_flags_ | IBV_SEND_SIGNALED);
-    count_in(request_, WorkKind::Request);
-  } else {
-    set_flags(standing_flags_ | ((flags & DAT_COMPLETION_SUPPRESS_FLAG) == 0 ? IBV_SEND_SIGNALED : 0));
-    if ((flags & DAT_COMPLETION_BARRIER_FENCE_FLAG) != 0 || !requests_.has_room()) [[unlikely]] {
-      return submit_slow(WorkKind::Request, flags, allowed, dependencies);
-    }
-    count_in(request_, WorkKind::Request);
+  request.next = nullptr;
+  request.send_flags = standing_flags_;
+  if ((flags & DAT_COMPLETION_SUPPRESS_FLAG) == 0) request.send_flags |= IBV_SEND_SIGNALED;
+  if (length != 0 && length <= inline_size_) request.send_flags |= IBV_SEND_INLINE & allowed;
+  if ((flags & DAT_COMPLETION_BARRIER_FENCE_FLAG) != 0 || request.num_sge > 1 || !requests_.has_room())
+      [[unlikely]] {
+    return submit_slow(request, WorkKind::Request, flags, allowed, dependencies);
   }
-  const int result = issue(request_);
-  return result == 0 ? DAT_RETURN{DAT_SUCCESS} : result_of_post(withdraw(request_, result));
+  count_in(request, WorkKind::Request);
+  const int result = issue(request);
+  return result == 0 ? DAT_RETURN{DAT_SUCCESS} : result_of_post(withdraw(request, result));
 }
 
-[[gnu::noinline]] DAT_RETURN DeviceQueuePair::submit_slow(WorkKind kind, uint32_t flags, unsigned allowed,
+[[gnu::noinline]] DAT_RETURN DeviceQueuePair::submit_slow(ibv_send_wr& request, WorkKind kind, uint32_t flags,
+                                                          unsigned allowed,
                                                           Dependencies dependencies) noexcept {
   const Port& port = setting_.port;
   const bool fenced = (flags & DAT_COMPLETION_BARRIER_FENCE_FLAG) != 0 && allowed != kDatagramFlags;
@@ -120,30 +137,38 @@ int DeviceQueuePair::issue_any(ibv_send_wr& request) noexcept {
   const bool waits_for_all = fenced && (port.is_iwarp() || port.driver().soft_roce);
   if (fenced) {
     // An earlier read may not yet have filled the buffer, so it must not be copied now.
-    request_.send_flags &= ~IBV_SEND_INLINE;
-    if (!waits_for_all) request_.send_flags |= IBV_SEND_FENCE;
+    request.send_flags &= ~IBV_SEND_INLINE;
+    if (!waits_for_all) request.send_flags |= IBV_SEND_FENCE;
   }
 
-  request_.wr_id = WorkId(nullptr, kind).value();
+  request.wr_id = WorkId(nullptr, kind).value();
   requests_.resume_if_empty();
   if (!requests_.has_room() || (waits_for_all && requests_.in_device() != unsignalled_))
-    return held(requests_.hold(request_, dependencies, waits_for_all));
-  const int result = issue_any(request_);
-  return result_of_post(result == 0 ? 0 : withdraw(request_, result));
+    return held(requests_.hold(request, dependencies, waits_for_all));
+
+  ibv_send_wr issued = request;
+  std::array<std::byte, Driver::kLargestUngatheredInline> bytes;
+  ibv_sge gathered{};
+  if ((request.send_flags & IBV_SEND_INLINE) != 0 && request.num_sge > 1 &&
+      !port.driver().gathers_inline_data && length_of(request) <= bytes.size()) {
+    gathered = gather(request, bytes.data());
+    issued.sg_list = &gathered;
+    issued.num_sge = 1;
+  }
+  const int result = issue_any(issued);
+  return result_of_post(result == 0 ? 0 : withdraw(issued, result));
 }
 
-DAT_RETURN DeviceQueuePair::submit_signalled(WorkKind kind, uint32_t flags,
+DAT_RETURN DeviceQueuePair::submit_signalled(ibv_send_wr request, WorkKind kind, uint32_t flags,
                                              Dependencies dependencies) noexcept {
-  packer_.fill(request_, {});
-  request_.send_flags = standing_flags_ | IBV_SEND_SIGNALED;
-  return submit_slow(kind, flags, kSendFlags, dependencies);
+  packer_.fill(request, {});
+  request.send_flags = standing_flags_ | IBV_SEND_SIGNALED;
+  return submit_slow(request, kind, flags, kSendFlags, dependencies);
 }
 
 // For a request that has only to complete in its turn.
 DAT_RETURN DeviceQueuePair::submit_empty_write(WorkKind kind, uint32_t flags) noexcept {
-  request_.opcode = IBV_WR_RDMA_WRITE;
-  request_.wr.rdma = {};
-  return submit_signalled(kind, flags);
+  return submit_signalled({.opcode = IBV_WR_RDMA_WRITE}, kind, flags);
 }
 
 void DeviceQueuePair::report_all_requests() noexcept {
@@ -156,52 +181,54 @@ void DeviceQueuePair::report_all_requests() noexcept {
 }
 
 DAT_RETURN DeviceQueuePair::send(Segments segments, uint32_t length, uint32_t flags) noexcept {
-  packer_.fill(request_, segments);
-  request_.opcode = IBV_WR_SEND;
-  return submit(flags, length, kSendFlags);
+  ibv_send_wr work;  // Clearing it would cost as much as the post. A driver reads only what the opcode uses.
+  packer_.fill(work, segments);
+  work.opcode = IBV_WR_SEND;
+  return submit(work, flags, length, kSendFlags);
 }
 
 // The core's calls pass a constant opcode, so one case remains of the switch.
 DAT_RETURN DeviceQueuePair::post(const Request& request) noexcept {
+  ibv_send_wr work;  // as in send()
   const auto address_memory = [&](ibv_wr_opcode opcode) {
-    request_.opcode = opcode;
-    request_.wr.rdma.remote_addr = request.remote_address;
-    request_.wr.rdma.rkey = request.remote_key;
+    work.opcode = opcode;
+    work.wr.rdma.remote_addr = request.remote_address;
+    work.wr.rdma.rkey = request.remote_key;
   };
-  packer_.fill(request_, request.segments);
+  packer_.fill(work, request.segments);
   unsigned allowed = kSendFlags;
   Dependencies dependencies{};
   switch (request.opcode) {
     case Request::Opcode::Write: address_memory(IBV_WR_RDMA_WRITE); break;
     case Request::Opcode::WriteWithImmediate:
       address_memory(IBV_WR_RDMA_WRITE_WITH_IMM);
-      request_.imm_data = static_cast<uint32_t>(request.operand);
+      work.imm_data = static_cast<uint32_t>(request.operand);
       break;
     case Request::Opcode::Read:
       // siw would fill the first segment only, and report success.
-      if (static_cast<uint32_t>(request_.num_sge) > setting_.read_segments)
+      if (static_cast<uint32_t>(work.num_sge) > setting_.read_segments)
         return failure(DAT_INVALID_PARAMETER, DAT_INVALID_ARG2);
       address_memory(IBV_WR_RDMA_READ);
       allowed = kReadFlags;
       break;
     case Request::Opcode::SendWithInvalidate:
-      request_.opcode = IBV_WR_SEND_WITH_INV;
-      request_.invalidate_rkey = request.remote_key;
+      work.opcode = IBV_WR_SEND_WITH_INV;
+      work.invalidate_rkey = request.remote_key;
       break;
     case Request::Opcode::FetchAndAdd:
     case Request::Opcode::CompareAndSwap:
-      request_.opcode = request.opcode == Request::Opcode::FetchAndAdd ? IBV_WR_ATOMIC_FETCH_AND_ADD
-                                                                       : IBV_WR_ATOMIC_CMP_AND_SWP;
-      request_.wr.atomic = {.remote_addr = request.remote_address,
-                            .compare_add = request.operand,
-                            .swap = request.swap,
-                            .rkey = request.remote_key};
+      work.opcode = request.opcode == Request::Opcode::FetchAndAdd ? IBV_WR_ATOMIC_FETCH_AND_ADD
+                                                                   : IBV_WR_ATOMIC_CMP_AND_SWP;
+      work.wr.atomic = {.remote_addr = request.remote_address,
+                        .compare_add = request.operand,
+                        .swap = request.swap,
+                        .rkey = request.remote_key};
       allowed = kReadFlags;
       break;
     case Request::Opcode::Datagram: {
       const auto& destination = static_cast<const AddressHandle&>(*request.destination);
-      request_.opcode = IBV_WR_SEND;
-      request_.wr.ud = {
+      work.opcode = IBV_WR_SEND;
+      work.wr.ud = {
           .ah = destination.get(), .remote_qpn = request.remote_key, .remote_qkey = setting_.choices.qkey};
       dependencies[0] = &destination.liveness();
       allowed = kDatagramFlags;
@@ -214,7 +241,7 @@ DAT_RETURN DeviceQueuePair::post(const Request& request) noexcept {
     if (setting_.port.driver().soft_roce) flags &= ~DAT_COMPLETION_SUPPRESS_FLAG;
     if (setting_.port.driver().soft_iwarp) flags |= DAT_COMPLETION_BARRIER_FENCE_FLAG;
   }
-  return submit(flags, request.length, allowed, dependencies);
+  return submit(work, flags, request.length, allowed, dependencies);
 }
 
 // ---- Backlogs and refusals ----
@@ -281,75 +308,45 @@ int DeviceQueuePair::judge_refusal(int result) noexcept {
 // ---- Completions ----
 
 inline void DeviceQueuePair::report_request(uint32_t unsignalled) noexcept {
-  for (uint32_t i = 0; i <= unsignalled; ++i) events_.request_done(DAT_DTO_SUCCESS);
+  Endpoint& endpoint = Endpoint::of(events_);
+  for (uint32_t i = 0; i <= unsignalled; ++i) endpoint.request_done(DAT_DTO_SUCCESS);
   if (requests_.remove_from_device(unsignalled + 1)) issue_backlogs();
 }
 
 void DeviceQueuePair::report_receive(const Arrival& arrival) noexcept {
-  events_.receive_done(arrival);
+  Endpoint::of(events_).receive_done(arrival);
   if (receives_.remove_from_device(1)) issue_backlogs();
 }
 
-// A queue with a backlog is observed, so it does not come here.
-inline void DeviceQueuePair::retire(NextCompletion::Kind kind) noexcept {
-  assert(!(kind == NextCompletion::Kind::Request ? requests_.has_backlog() : receives_.has_backlog()));
-  kind == NextCompletion::Kind::Request ? requests_.remove_from_device(1) : receives_.remove_from_device(1);
+void DeviceQueuePair::report_shared_receive(SharedReceive* receive, const Arrival& arrival) noexcept {
+  Endpoint::of(events_).shared_receive_done(receive, arrival);
+  shared_queue_->retire();
 }
 
-inline int CompletionQueue::fill_batch(ibv_cq* cq) noexcept {
-  assert(lane_.held() && left_ == 0);
-  const int count = ibv_poll_cq(cq, kPollBatch, batch_);
-  if (count > 0) {
-    next_ = batch_;
-    left_ = count;
-  } else if (count < 0) [[unlikely]] {
-    failed();
-  }
-  return count;
-}
-
-inline CompletionQueue::Next CompletionQueue::peek() noexcept {
-  using Kind = NextCompletion::Kind;
-  if (left_ == 0) {
-    if (only_cq_ == nullptr) return {{Kind::Other}};
-    if (fill_batch(only_cq_) <= 0) return {{Kind::None}};
-  }
-  if (next_->status != IBV_WC_SUCCESS) return {{Kind::Other}};
-  const WorkId id(next_->wr_id);
-  auto* const queue_pair = static_cast<DeviceQueuePair*>(id.queue_pair());
-  if (id.is_just(WorkKind::Request)) return {{Kind::Request, &queue_pair->events()}, queue_pair};
-  if (id.is_just(WorkKind::Receive) && (next_->wc_flags & kRareArrival) == 0)
-    return {{Kind::Receive, &queue_pair->events(), next_->byte_len}, queue_pair};
-  return {{Kind::Other}};
-}
-
-inline void CompletionQueue::pop(const Next& completion) noexcept {
-  ++next_;
-  --left_;
-  completion.queue_pair->retire(completion.kind);
-}
-
-inline void CompletionQueue::report_batch() noexcept {
-  while (left_ != 0) {
-    --left_;
-    const ibv_wc& completion = *next_++;
-    const WorkId id(completion.wr_id);
+inline void CompletionQueue::report(const ibv_wc& completion) noexcept {
+  const WorkId id(completion.wr_id);
+  if (completion.status == IBV_WC_SUCCESS) [[likely]] {
     auto* const queue_pair = static_cast<DeviceQueuePair*>(id.queue_pair());
-    const bool success = completion.status == IBV_WC_SUCCESS;
-    if (success && id.kind() == WorkKind::Request) {
-      queue_pair->report_request(id.unsignalled());
-    } else if (success && id.kind() == WorkKind::Receive && (completion.wc_flags & kRareArrival) == 0) {
-      queue_pair->report_receive({.length = completion.byte_len});
-    } else {
-      report_slow(completion);
+    if (id.kind() == WorkKind::Request) return queue_pair->report_request(id.unsignalled());
+    if ((completion.wc_flags & kRareArrival) == 0) [[likely]] {
+      if (id.kind() == WorkKind::Receive) return queue_pair->report_receive({.length = completion.byte_len});
+      DeviceQueuePair* const sharer =
+          id.kind() == WorkKind::SharedReceive ? sharers_.find(completion.qp_num) : nullptr;
+      if (sharer != nullptr)
+        return sharer->report_shared_receive(id.shared_receive(), {.length = completion.byte_len});
     }
   }
+  report_slow(completion);
 }
 
 Polled CompletionQueue::poll(ibv_cq* cq) noexcept {
-  report_batch();
-  const int count = fill_batch(cq);
-  report_batch();
+  assert(lane_.held());
+  std::array<ibv_wc, kPollBatch> batch;
+  const int count = ibv_poll_cq(cq, kPollBatch, batch.data());
+  if (count < 0) [[unlikely]] {
+    failed();
+  }
+  for (int i = 0; i < count; ++i) report(batch[i]);
   return count == kPollBatch ? Polled::More : Polled::Drained;
 }
 
@@ -364,5 +361,5 @@ Polled CompletionQueue::poll() noexcept { return only_cq_ != nullptr ? poll(only
 }  // namespace dapl::verbs
 
 void dapl::add_transfer_calls(DAT_PROVIDER& table) {
-  fill_transfer_calls<verbs::DeviceQueuePair, verbs::CompletionQueue>(table);
+  fill_transfer_calls<verbs::DeviceQueuePair, verbs::CompletionQueue, verbs::SharedQueue>(table);
 }

@@ -17,6 +17,8 @@ DAT_RETURN DeviceQueuePair::bind(const Binding& binding, uint32_t& key) noexcept
     if (const DAT_RETURN result = post_bind(binding, window); result != DAT_SUCCESS) return result;
   } catch (const Error& error) {
     return error.code();
+  } catch (const std::bad_alloc&) {
+    return failure(DAT_INSUFFICIENT_RESOURCES, DAT_RESOURCE_MEMORY);
   }
   key = window.last.key;
   return DAT_SUCCESS;
@@ -39,29 +41,28 @@ DAT_RETURN DeviceQueuePair::post_bind(const Binding& binding, Window& window) {
   }
 
   const uint32_t key = ibv_inc_rkey(window.last.key);
-  request_.opcode = IBV_WR_BIND_MW;
-  request_.imm_data = 0;  // soft-RoCE insists
-  request_.bind_mw = {.mw = native_window, .rkey = key, .bind_info = {.mr = window.placeholder()}};
+  ibv_send_wr request{.opcode = IBV_WR_BIND_MW};
+  request.bind_mw = {.mw = native_window, .rkey = key, .bind_info = {.mr = window.placeholder()}};
   Dependencies dependencies{&window.liveness()};
   if (binding.region != nullptr) {
-    const Region& region = Region::of(*binding.region);
-    request_.bind_mw.bind_info = {
+    Region& region = Region::of(*binding.region);
+    request.bind_mw.bind_info = {
         .mr = region.native(),
         .addr = binding.address,
         .length = binding.length,
         .mw_access_flags = remote_access(binding.privileges) & setting_.remote_access};
     dependencies[1] = &region.liveness();
   }
-  const DAT_RETURN result = submit_signalled(WorkKind::Request, binding.flags, dependencies);
+  const DAT_RETURN result = submit_signalled(request, WorkKind::Request, binding.flags, dependencies);
   if (result == DAT_SUCCESS)
     window.last = {.key = key, .bound_through = binding.region != nullptr ? this : nullptr};
   return result;
 }
 
 DAT_RETURN DeviceQueuePair::invalidate(Window& window, WorkKind kind, uint32_t flags) noexcept {
-  request_.opcode = IBV_WR_LOCAL_INV;
-  request_.invalidate_rkey = window.last.key;
-  const DAT_RETURN result = submit_signalled(kind, flags, {&window.liveness()});
+  ibv_send_wr request{.opcode = IBV_WR_LOCAL_INV};
+  request.invalidate_rkey = window.last.key;
+  const DAT_RETURN result = submit_signalled(request, kind, flags, {&window.liveness()});
   if (result == DAT_SUCCESS) window.last.bound_through = nullptr;
   return result;
 }

@@ -6,6 +6,8 @@
 #include <cerrno>
 #include <cstddef>
 #include <cstdlib>
+#include <cstring>
+#include <span>
 #include <vector>
 
 #include "dapl/seam/device.h"
@@ -33,8 +35,6 @@ class WorkId {
 
   uint64_t value() const { return value_; }
   WorkKind kind() const { return static_cast<WorkKind>(value_ % 4); }
-  // Of this kind, and standing for no other request.
-  bool is_just(WorkKind kind) const { return value_ % kAlignment == static_cast<uint64_t>(kind); }
   uint32_t unsignalled() const { return value_ % kAlignment / 4; }
   void* queue_pair() const { return reinterpret_cast<void*>(value_ - value_ % kAlignment); }
   SharedReceive* shared_receive() const { return reinterpret_cast<SharedReceive*>(value_ - value_ % 4); }
@@ -57,6 +57,26 @@ inline int errno_of_post(int result) { return result == -1 && errno != 0 ? errno
 static_assert(sizeof(DAT_LMR_TRIPLET) == sizeof(ibv_sge) &&
               offsetof(DAT_LMR_TRIPLET, segment_length) == offsetof(ibv_sge, length) &&
               offsetof(DAT_LMR_TRIPLET, lmr_context) == offsetof(ibv_sge, lkey));
+
+inline std::span<const ibv_sge> segments_of(const ibv_send_wr& request) {
+  return {request.sg_list, static_cast<size_t>(request.num_sge)};
+}
+
+inline size_t length_of(const ibv_send_wr& request) {
+  size_t length = 0;
+  for (const ibv_sge& segment : segments_of(request)) length += segment.length;
+  return length;
+}
+
+// Copies the data of an inline request into `buffer`, and gives the one segment that stands for it.
+inline ibv_sge gather(const ibv_send_wr& request, std::byte* buffer) {
+  ibv_sge gathered{.addr = reinterpret_cast<uintptr_t>(buffer)};
+  for (const ibv_sge& segment : segments_of(request)) {
+    std::memcpy(buffer + gathered.length, reinterpret_cast<const void*>(segment.addr), segment.length);
+    gathered.length += segment.length;
+  }
+  return gathered;
+}
 
 // Puts a consumer's segments into work requests, leaving out the empty ones: Mellanox adapters take a length
 // of 0 for 2 GiB, and one in the middle of a list crashes the kernel in siw.

@@ -118,6 +118,26 @@ TEST_P(Freeing, AConnectedEndpointGivesThePeerOneEvent) {
   pair.passive.connection.expect_quiet();
 }
 
+// The free walks the EVD in batches, and the dequeues come between them.
+TEST_P(Freeing, AnEndpointWithManyUnreadCompletionsDisturbsNoOtherEvent) {
+  constexpr DAT_COUNT kEach = 1000;
+  const Evd shared(ia, DAT_EVD_DTO_FLAG, 2 * kEach);
+  const DAT_EP_ATTR attributes = endpoint_attributes(ia, kEach);
+  const Side peer(host);
+  const Listener silent(ia);
+  std::array ends{Endpoint(zone, shared, peer.requests, peer.connection, &attributes),
+                  Endpoint(zone, shared, peer.requests, peer.connection, &attributes)};
+  for (const Endpoint& end : ends) {
+    end.connect(silent.contact);
+    end.disconnect();
+  }
+  for (int i = 0; i < 2 * kEach; ++i) ends[i % 2].receive(peer.buffer.local(), i);
+
+  const Worker freeing([&] { ends[0].free(); });
+  for (int i = 0; i < 2 * kEach; ++i) shared.expect_completion(i, DAT_DTO_ERR_FLUSHED);
+  EXPECT_FALSE(shared.dequeue());
+}
+
 TEST_P(Freeing, AnEndpointIsSafeAtEveryStageOfItsLife) {
   constexpr int kStages = 5;
   for (int round = 0; round < scaled(15, 1000); ++round) {

@@ -55,11 +55,10 @@ TEST_P(Threads, TransferBesideAHeldDequeue) {
 
 TEST_P(Threads, ConnectBesideAHeldDequeue) {
   const auto held = hold_dequeue_of_active();
-  // Hands the event thread work for the lane that is held.
-  passive.ep.disconnect();
+  const Pair other(host);
+  // The news of this waits for the lane that is held, and transfers in other lanes do not.
+  const Worker disconnecting([this] { passive.ep.disconnect(); });
   passive.connection.expect(DAT_CONNECTION_EVENT_DISCONNECTED);
-  const Host elsewhere(adapter_name());
-  const Pair other(elsewhere);
   post_poll_and_wait(other.active, other.passive);
   MUST(held->release());
   active.connection.expect(DAT_CONNECTION_EVENT_DISCONNECTED);

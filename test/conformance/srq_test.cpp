@@ -1,5 +1,6 @@
 // Shared receive queues and watermarks.
 #include <memory>
+#include <set>
 
 #include "test/support/adapter_test.h"
 
@@ -48,10 +49,10 @@ class SharedQueues : public HostTest {
     return parameters;
   }
 
-  void expect_notice(DAT_HANDLE about, DAT_COUNT reason) const {
-    const auto notice = ia.async_evd().next().event_data.asynch_error_event_data;
-    EXPECT_EQ(notice.dat_handle, about);
-    EXPECT_EQ(notice.reason, reason);
+  void expect_async(DAT_HANDLE about, DAT_COUNT reason) const {
+    const auto data = ia.async_evd().next().event_data.asynch_error_event_data;
+    EXPECT_EQ(data.dat_handle, about);
+    EXPECT_EQ(data.reason, reason);
   }
 
   Buffer slots{zone, 256 * kSlot};
@@ -139,6 +140,46 @@ TEST_P(SharedQueues, AreFreedOnlyWhenNoEndpointUsesThem) {
   }
 }
 
+TEST_P(SharedQueues, GiveEveryBufferBackHoweverShortTheEvdAndWheneverEndpointsAreFreed) {
+  constexpr int kEndpoints = 4;
+  constexpr int kMessagesEach = 8;
+  constexpr int kBuffers = kEndpoints * kMessagesEach + 2;
+  Handle deep(dat_srq_free);
+  DAT_SRQ_ATTR attributes{kBuffers, 1, DAT_SRQ_LW_DEFAULT};
+  MUST(dat_srq_create(ia, zone, &attributes, deep.out()));
+  for (uint64_t i = 0; i < kBuffers; ++i) {
+    DAT_LMR_TRIPLET slot = slots.local(i * kSlot, kSlot);
+    MUST(dat_srq_post_recv(deep, 1, &slot, cookie(i)));
+  }
+  const auto available = [&] {
+    DAT_SRQ_PARAM parameters{};
+    MUST(dat_srq_query(deep, DAT_SRQ_FIELD_ALL, &parameters));
+    return parameters.available_dto_count;
+  };
+
+  const Evd short_evd(ia, DAT_EVD_DTO_FLAG, kMessagesEach);
+  const DAT_EP_ATTR endpoint_depths = endpoint_attributes(ia);
+  for (int round = 1; round <= kEndpoints; ++round) {
+    const Side client(host);
+    const Listener listener(ia);
+    const Evd connection(ia, DAT_EVD_CONNECTION_FLAG);
+    const Endpoint server(zone, short_evd, link->server.requests, connection, &endpoint_depths, deep);
+    client.ep.connect(listener.contact);
+    server.accept(listener.evd.expect_request());
+    client.connection.expect(DAT_CONNECTION_EVENT_ESTABLISHED);
+    for (int i = 0; i < kMessagesEach; ++i) client.ep.send(client.buffer.local(0, kSlot), i);
+    ASSERT_TRUE(eventually([&] { return available() == kBuffers - round * kMessagesEach; }));
+  }
+
+  // The events outlive the queue too.
+  deep.free();
+  std::multiset<uint64_t> returned;
+  while (const auto event = short_evd.dequeue())
+    returned.insert(event->event_data.dto_completion_event_data.user_cookie.as_64);
+  EXPECT_EQ(std::ssize(returned), kEndpoints * kMessagesEach);
+  for (const uint64_t buffer : returned) EXPECT_EQ(returned.count(buffer), 1U);
+}
+
 TEST_P(SharedQueues, ResizeLosesNoBuffer) {
   post(kSrqDepth);
   EXPECT_REFUSED(dat_srq_resize(srq, kSrqDepth - 1), DAT_INVALID_STATE);
@@ -170,22 +211,22 @@ TEST_P(SharedQueues, WarnOncePerSettingOfTheLowWatermark) {
   link->deliver(1);
   ia.async_evd().expect_quiet();
   link->deliver(2);
-  expect_notice(srq, DAT_SRQ_LOW_WATERMARK_EVENT);
+  expect_async(srq, DAT_SRQ_LOW_WATERMARK_EVENT);
   link->deliver(3);
   ia.async_evd().expect_quiet();
 
   MUST(dat_srq_set_lw(srq, 3));  // Already below it.
-  expect_notice(srq, DAT_SRQ_LOW_WATERMARK_EVENT);
+  expect_async(srq, DAT_SRQ_LOW_WATERMARK_EVENT);
 }
 
 TEST_P(SharedQueues, WarningsThatOverflowTheAsynchronousEvdLeaveItUsable) {
   SKIP_UNLESS(ia.provider().srq_watermarks_supported != 0);
   const int length = ia.async_evd().query().evd_qlen;
   for (int i = 0; i < 2 * length; ++i) MUST(dat_srq_set_lw(srq, 1));
-  for (int i = 0; i < length; ++i) expect_notice(srq, DAT_SRQ_LOW_WATERMARK_EVENT);
+  for (int i = 0; i < length; ++i) expect_async(srq, DAT_SRQ_LOW_WATERMARK_EVENT);
   ia.async_evd().expect(DAT_ASYNC_ERROR_EVD_OVERFLOW);
   MUST(dat_srq_set_lw(srq, 1));
-  expect_notice(srq, DAT_SRQ_LOW_WATERMARK_EVENT);
+  expect_async(srq, DAT_SRQ_LOW_WATERMARK_EVENT);
 }
 
 TEST_P(SharedQueues, WarnOfAnEndpointAboveItsSoftWatermark) {
@@ -196,7 +237,7 @@ TEST_P(SharedQueues, WarnOfAnEndpointAboveItsSoftWatermark) {
   link->deliver(2);
   ia.async_evd().expect_quiet();
   link->deliver(3);
-  expect_notice(link->server.ep, DAT_SRQ_SOFT_HIGH_WATERMARK_EVENT);
+  expect_async(link->server.ep, DAT_SRQ_SOFT_HIGH_WATERMARK_EVENT);
   link->deliver(4);
   ia.async_evd().expect_quiet();
   EXPECT_EQ(link->server.ep.state(), DAT_EP_STATE_CONNECTED);

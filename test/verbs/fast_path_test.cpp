@@ -1,7 +1,9 @@
 // What a message costs a real device, by counting what the provider asks of it.
 #include <deque>
 
+#include "test/support/background_call.h"
 #include "test/verbs/fixtures.h"
+#include "test/verbs/stand_in_state.h"
 
 namespace verbs_test {
 namespace {
@@ -45,11 +47,47 @@ TEST_P(FastPath, UnsignalledRequestsThatSucceededAreNotFlushedThoughTheDeviceFlu
   const Pair pair(host, {.depth = 64});
   for (uint64_t i = 1; i <= 5; ++i) write_word(pair, i);
   transfer(pair.passive, pair.active);
-  // The wait for acknowledgements makes 50 polls, and the usual one for a flush 20 at most.
+  // The wait for acknowledgements makes 50 polls at most, and the usual one for a flush 20 at most.
   stand_in::delay_completions(stand_in::queue_pairs().front()->send_cq, 75);
   pair.passive.ep.disconnect(DAT_CLOSE_ABRUPT_FLAG);
   pair.active.connection.expect(DAT_CONNECTION_EVENT_DISCONNECTED);
   EXPECT_FALSE(pair.active.requests.dequeue());
+}
+
+// The wait for acknowledgements makes one poll in each millisecond, and ends with the post of an empty write.
+TEST_P(FastPath, APeersDisconnectHardlyWaitsForASuppressedRequest) {
+  constexpr int kDelayedPolls = 60;
+  const Host host(adapter_name());
+  const Host peer(adapter_name());
+  const Pair pair(host, peer);
+  write_word(pair, 1);
+  transfer(pair.passive, pair.active);
+  const Worker disconnecting([&] {
+    stand_in::delay_completions(stand_in::queue_pairs().front()->send_cq, kDelayedPolls);
+    stand_in::hold_next("ibv_post_send");
+    pair.passive.ep.disconnect();
+  });
+  {
+    const stand_in::Hold hold;
+    EXPECT_GE(stand_in::Locked()->empty_polls, kDelayedPolls - 4);
+  }
+  pair.active.connection.expect(DAT_CONNECTION_EVENT_DISCONNECTED);
+}
+
+TEST_P(FastPath, FreeingAnEndpointOnASharedQueueAwaitsItsLastReceive) {
+  constexpr uint32_t kMellanox = 0x02c9;
+  stand_in::pretend({.edit_attributes = [](ibv_device_attr& device) { device.vendor_id = kMellanox; }});
+  const Host host(adapter_name());
+  const SharedQueue queue(host.zone, 4);
+  const Side client(host);
+  Side server(host, {.srq = queue});
+  connect(client, server);
+  ibv_qp* const queue_pair = stand_in::queue_pairs().back();
+  const BackgroundCall freeing([&] { return server.ep.free(), DAT_SUCCESS; });
+  pause_for(kQuietTime);
+  ASSERT_FALSE(freeing.has_returned());
+  stand_in::raise(IBV_EVENT_QP_LAST_WQE_REACHED, queue_pair);
+  MUST(freeing.result());
 }
 
 TEST_P(FastPath, AFailureAmongUnsignalledRequestsIsPinnedOnTheRightOne) {
@@ -79,6 +117,24 @@ TEST_P(FastPath, ABacklogMovesThoughNobodyPolls) {
   pair.active.buffer.set_word(0, 7);
   for (uint64_t i = 0; i < 40; ++i) pair.active.ep.send(pair.active.buffer.local(0, 8), i);
   EXPECT_TRUE(eventually([&] { return pair.passive.buffer.word(size_t{8} * 39) == 7; }));
+}
+
+// The send finds no receive, so all behind it fill the device's queue and then the backlog.
+TEST_P(FastPath, SmallRequestsAreCopiedAtThePostEvenIntoTheBacklog) {
+  stand_in::pretend({.edit_attributes = [](ibv_device_attr& device) { device.max_qp_wr = 8; }});
+  constexpr uint64_t kWrites = 40;
+  const Host host(adapter_name());
+  const Pair pair(host, {.depth = 64});
+  pair.active.ep.send(pair.active.buffer.local(0, 0), 0, DAT_COMPLETION_SUPPRESS_FLAG);
+  for (uint64_t i = 1; i <= kWrites; ++i) {
+    pair.active.buffer.set_word(0, i);
+    pair.active.ep.write(pair.active.buffer.local(0, 8), pair.passive.buffer.remote(8 * i, 8), i,
+                         i == kWrites ? DAT_COMPLETION_DEFAULT_FLAG : DAT_COMPLETION_SUPPRESS_FLAG);
+  }
+  pair.active.buffer.set_word(0, 0);
+  pair.passive.ep.receive(pair.passive.buffer.local(0, 8), 0);
+  pair.active.requests.expect_completion(kWrites);
+  for (uint64_t i = 1; i <= kWrites; ++i) EXPECT_EQ(pair.passive.buffer.word(8 * i), i);
 }
 
 TEST_P(FastPath, QueuesAreSizedAsOfaDaplSizesThem) {

@@ -63,15 +63,15 @@ TEST_P(HeldCalls, APostOrAPollHoldsUpOnlyItsOwnLane) {
   slow.active.requests.expect_completion(1);
   expect_progress_during("ibv_poll_cq", bystanders, [&] { slow.active.requests.dequeue(); });
 
-  // The event thread has news for the lane that is held, and must not wait to deliver it.
+  // The news of a disconnect waits for the lane that is held, and transfers in other lanes do not.
   stand_in::hold_next("ibv_poll_cq");
-  Worker poller([&] { slow.active.requests.dequeue(); });
+  const Worker poller([&] { slow.active.requests.dequeue(); });
+  std::optional<Worker> disconnecting;
   {
     const stand_in::Hold hold;
-    slow.passive.ep.disconnect();
+    disconnecting.emplace([&] { slow.passive.ep.disconnect(); });
     slow.passive.connection.expect(DAT_CONNECTION_EVENT_DISCONNECTED);
-    const Pair here(host);
-    const Pair elsewhere(other_host);
+    transfer(bystanders.active, bystanders.passive);
   }
   slow.active.connection.expect(DAT_CONNECTION_EVENT_DISCONNECTED);
 }

@@ -10,6 +10,8 @@
 #include <atomic>
 #include <cstdio>
 #include <cstdlib>
+#include <deque>
+#include <map>
 #include <mutex>
 #include <set>
 #include <span>
@@ -41,6 +43,8 @@ struct State {
   std::set<ibv_pd*> parent_domains;
   std::set<uint32_t> destroyed;  // numbers of queue pairs
   std::set<ibv_qp*> reset;
+  // By queue pair number: the requests that no completion has covered yet, oldest first.
+  std::map<uint32_t, std::deque<uint64_t>> unreported;
 };
 
 // Never destroyed: a provider's thread may outlive main.
@@ -89,6 +93,12 @@ int post_send(ibv_qp* qp, ibv_send_wr* request, ibv_send_wr** refused) {
   if (copy.opcode == IBV_WR_SEND_WITH_INV && profile().windows == Windows::ClaimedButAbsent)
     misuse("a send with invalidate, which reaches the device as an invalid opcode");
   if (profile().iwarp && copy.opcode != IBV_WR_RDMA_READ) copy.send_flags |= IBV_SEND_FENCE;
+  if (profile().sends_first_inline_segment_only && (copy.send_flags & IBV_SEND_INLINE) != 0)
+    copy.num_sge = std::min(copy.num_sge, 1);
+  if (profile().blames_oldest_unreported_request && qp->qp_type == IBV_QPT_RC) {
+    const std::lock_guard hold(state().mutex);
+    state().unreported[qp->qp_num].push_back(copy.wr_id);
+  }
   int cancellation = 0;
   pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancellation);
   const int result = post_result(state().real.post_send(qp, &copy, refused));
@@ -106,6 +116,15 @@ int post_shared_receive(ibv_srq* srq, ibv_recv_wr* request, ibv_recv_wr** refuse
   return post_result(state().real.post_srq_recv(srq, &copy, refused));
 }
 
+// With the mutex held.
+void move_blame(ibv_wc& completion) {
+  std::deque<uint64_t>& requests = state().unreported[completion.qp_num];
+  const auto reported = std::ranges::find(requests, completion.wr_id);
+  if (reported == requests.end()) return;
+  if (completion.status != IBV_WC_SUCCESS) completion.wr_id = requests.front();
+  requests.erase(requests.begin(), reported + 1);
+}
+
 int poll_queue(ibv_cq* cq, int room, ibv_wc* completions) {
   int kept = 0;
   for (int count = 0; kept < room && (count = state().real.poll_cq(cq, 1, &completions[kept])) != 0;) {
@@ -114,6 +133,7 @@ int poll_queue(ibv_cq* cq, int room, ibv_wc* completions) {
     // Soft-RoCE hands over the kernel's flag for an invalidation.
     if ((completion.wc_flags & IBV_WC_IP_CSUM_OK) != 0) completion.wc_flags = IBV_WC_WITH_INV;
     const std::lock_guard hold(state().mutex);
+    if (profile().blames_oldest_unreported_request) move_blame(completion);
     if (!profile().discards_completions || !state().destroyed.contains(completion.qp_num)) ++kept;
   }
   return kept;
@@ -276,6 +296,7 @@ int ibv_destroy_qp(ibv_qp* qp) {
   if (const int result = REAL(ibv_destroy_qp)(qp)) return result;
   state().destroyed.insert(number);
   state().reset.erase(qp);
+  state().unreported.erase(number);
   return 0;
 }
 

@@ -68,6 +68,28 @@ TEST_P(Drivers, ACompletionQueueHoldsAllThatIsPosted) {
   }
 }
 
+TEST_P(Drivers, ASmallSendFromSeveralSegmentsArrivesWhole) {
+  const Host host("lab-scm");
+  const Pair pair(host);
+  pair.active.buffer.fill(3);
+  pair.passive.ep.receive(pair.passive.buffer.local(), 1);
+  DAT_LMR_TRIPLET segments[] = {pair.active.buffer.local(0, 8), pair.active.buffer.local(8, 16)};
+  MUST(dat_ep_post_send(pair.active.ep, 2, segments, cookie(2), DAT_COMPLETION_DEFAULT_FLAG));
+  EXPECT_EQ(pair.passive.receives.expect_completion(1).transfered_length, 24U);
+  EXPECT_TRUE(pair.passive.buffer.holds(3, 0, 24));
+}
+
+TEST_P(Drivers, AFailureIsNotBlamedOnASuppressedRequestBeforeIt) {
+  const Host host("lab-scm");
+  const Pair pair(host);
+  pair.active.ep.write(pair.active.buffer.local(), pair.passive.buffer.remote(), 1,
+                       DAT_COMPLETION_SUPPRESS_FLAG);
+  DAT_RMR_TRIPLET wrong = pair.passive.buffer.remote();
+  wrong.rmr_context ^= 0x10;
+  pair.active.ep.write(pair.active.buffer.local(), wrong, 2);
+  expect_access_error(pair.active, 2);
+}
+
 TEST(Irdma, UdCmStillConnectsAfterItsQueuePairHasFailed) {
   const ScopedVariable settings[] = {{"DAT_TEST_PROFILE", "irdma-e810"}, {"DAPL_UCM_REP_TIME", "50"}};
   const Host shaken("lab-ucm");

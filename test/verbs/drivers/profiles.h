@@ -46,6 +46,9 @@ struct Profile {
   bool checks_mtu = false;
   bool reset_is_final = false;
   bool solicited_events = true;
+  bool sends_first_inline_segment_only = false;
+  bool blames_oldest_unreported_request =
+      false;  // for a failure, even if that one was unsignalled and succeeded
 };
 
 // clang-format off
@@ -58,13 +61,15 @@ inline constexpr Profile kProfiles[] = {
      .shared_queues = true, .resize = Resize::Works, .discards_completions = true},
     {.name = "irdma-e810", .vendor = 0x8086, .queue_depth = 4063, .segments = 13, .inline_size = 101,
      .reads_in = 127, .reads_out = 255, .message_size = INT32_MAX, .windows = Windows::Type1, .datagrams = true,
-     .resize = Resize::Works, .discards_completions = true, .reset_is_final = true},
+     .resize = Resize::Works, .discards_completions = true, .reset_is_final = true,
+     .sends_first_inline_segment_only = true, .blames_oldest_unreported_request = true},
     {.name = "irdma-x722", .vendor = 0x8086, .iwarp = true, .queue_depth = 895, .segments = 3, .read_segments = 1,
-     .inline_size = 48, .reads_in = 63, .reads_out = 127, .message_size = INT32_MAX, .discards_completions = true},
+     .inline_size = 48, .reads_in = 63, .reads_out = 127, .message_size = INT32_MAX, .discards_completions = true,
+     .sends_first_inline_segment_only = true},
     {.name = "bnxt_re", .vendor = 0x14e4, .queue_depth = 4351, .segments = 6, .inline_size = 96, .reads_in = 126,
      .reads_out = 126, .windows = Windows::ClaimedButAbsent, .atomics = true, .datagrams = true, .shared_queues = true,
      .reported_size = ReportedSize::Double, .resize = Resize::Crashes, .refusal = Refusal::MinusErrno,
-     .discards_completions = true, .checks_mtu = true},
+     .discards_completions = true, .checks_mtu = true, .blames_oldest_unreported_request = true},
     {.name = "cxgb4", .vendor = 0x1425, .iwarp = true, .queue_depth = 8179, .segments = 4, .read_segments = 1,
      .inline_size = 64, .reads_in = 32, .reads_out = 32, .message_size = UINT32_MAX, .completions = 65518,
      .windows = Windows::ClaimedButAbsent, .shared_queues = true, .refusal = Refusal::MinusErrno,
