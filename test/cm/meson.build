@@ -43,5 +43,5 @@ endforeach
 if is_variable('workload')
   test('cost-lab-ucm', find_program('env'),
     args: ['LD_PRELOAD=' + verbs_stand_in.full_path(), files('../cost/against_dapl.py'), workload, 'lab-ucm'],
-    depends: [libdat2, provider_libraries, verbs_stand_in], suite: 'cost', timeout: 600)
+    depends: [libdat2, provider_libraries, verbs_stand_in], suite: 'lab_cost', timeout: 600)
 endif

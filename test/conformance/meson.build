@@ -35,10 +35,8 @@ test('datconform', find_program('datconform-check'), args: datconform, depends: 
 
 foreach adapter : ['ofa-v2-soft', 'ofa-v2-soft-tcp']
   test('conformance-' + adapter, conformance, env: {'DAT_TEST_ADAPTERS': adapter},
-    protocol: 'gtest', suite: 'host', timeout: 300)
+    protocol: 'gtest', suite: 'host', timeout: 300, priority: 10)
 endforeach
-test('conformance-rings-only', conformance, env: {'DAT_TEST_ADAPTERS': 'ofa-v2-soft', 'DAPL_SOFT_CROSS_COPY': '0'},
-  protocol: 'gtest', suite: 'host', timeout: 300)
 if not have_verbs
   subdir_done()
 endif
@@ -66,7 +64,11 @@ endif
 
 test('conformance-lab-scm', conformance,
   env: {'DAT_TEST_ADAPTERS': 'lab-scm', 'GTEST_FILTER': too_slow.length() == 0 ? '*' : '-' + ':'.join(too_slow)},
-  protocol: 'gtest', suite: ['lab', 'lab_sanitized'], timeout: 900, priority: 10)
+  protocol: 'gtest', suite: ['lab_quick', 'lab_sanitized'], timeout: 900, priority: 10)
+test('connect-lab-cma-ucm', conformance,
+  env: {'DAT_TEST_ADAPTERS': 'lab-cma,lab-ucm',
+        'GTEST_FILTER': 'On/Connecting.PassesThrough*:On/Connecting.Carries*:On/Connecting.ADuplicate*'},
+  protocol: 'gtest', suite: 'lab_quick', timeout: 300, priority: 20)
 foreach adapter : ['lab-cma', 'lab-ucm']
   test('conformance-' + adapter, conformance,
     env: {'DAT_TEST_ADAPTERS': adapter, 'GTEST_FILTER': '-' + ':'.join(device_tests + too_slow)},

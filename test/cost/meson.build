@@ -17,6 +17,6 @@ if have_verbs
   test('cost-message-verbs', test_message, args: [workload, 'lab-scm'], suite: 'lab', timeout: 600)
   foreach adapter : ['lab-cma', 'lab-scm']
     test('cost-' + adapter, find_program('against_dapl.py'), args: [workload, adapter],
-      depends: [libdat2, provider_libraries], suite: 'cost', timeout: 600)
+      depends: [libdat2, provider_libraries], suite: 'lab_cost', timeout: 600)
   endforeach
 endif

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Runs inside a guest: makes the RDMA device, then runs the job's command.
+# Runs inside a guest: makes the RDMA device, then runs the jobs that the host gives it.
 
 make_device() {
   local link=(link add lab0 type dummy)
@@ -13,24 +13,57 @@ link set lab0 mtu 9000 address 02:00:00:00:00:0$LAB_GUEST
 address add $LAB_ADDRESS/24 dev lab0
 link set lab0 up
 LINKS
-  rdma link add "${LAB_DEVICE:-rxe}0" type "${LAB_DEVICE:-rxe}" netdev lab0
+  rdma link add "${LAB_DEVICE}0" type "$LAB_DEVICE" netdev lab0
+}
+
+# Prints all that one job could leave behind for the next: the network, devices, settings, files and processes.
+describe_guest() {
+  local process
+  ip -batch - <<<$'link\naddress\nroute show table all\nrule\nneighbour show nud permanent'
+  rdma link
+  grep -rs '' /proc/sys/{net,vm,user,kernel/{hostname,tainted}} /proc/mounts /sys/class/infiniband/*/ports/1/gids/?
+  stat -f -c '%f %d' / /run /dev/shm
+  for process in /proc/[0-9]*; do [ ! -e "$process/exe" ] || echo process; done
 }
 
 run_and_end_children() {
+  local status=0
   set -m
-  "$@" </dev/null &
+  bash /run/job/job </dev/null 3<&- &
   set +m
-  wait $!
-  echo $? >/run/job/status
+  wait $! || status=$?
   kill -KILL -- -$! 2>/dev/null
+  return $status
 }
 
-guest_main() { # SECONDS_SINCE_1970 FOLDER COMMAND...
+# The host sends a line when it has left a job. It ends an idle guest by removing that guest's folder.
+await_job() {
+  local deadline=$((SECONDS + 3600))
+  until [ -e /run/job/job ]; do
+    [ -e /run/job/command ] && ((SECONDS < deadline)) || return
+    read -rt 2 _ <&3
+  done
+}
+
+guest_main() { # SECONDS_SINCE_1970
+  local status at_first=''
   date -s "@$1" >/dev/null
   ulimit -l unlimited -n 65536
   echo lab >/proc/sys/kernel/hostname
   echo "$LAB_ADDRESS lab" >>/etc/hosts
-  make_device && cd "$2" || return
-  [ -z "${LAB_PEER:-}" ] || lab-barrier booted
-  run_and_end_children "${@:3}" 2>&1 | cat >>/run/job/output
+  touch /tmp # The overlay copies it now, so that a job's temporary files leave no trace.
+  make_device || return
+  exec 3</dev/ttyS1
+  while await_job; do
+    if [ -n "${LAB_PEER:-}" ]; then
+      ip neighbour flush all # Each job has to find its peer anew.
+      LAB_RUN=$(</run/job/run) lab-barrier ready
+    fi
+    [ -z "${LAB_POOL:-}" ] || : "${at_first:=$(describe_guest)}"
+    run_and_end_children 2>&1 | cat >>/run/job/output
+    status=${PIPESTATUS[0]}
+    rm /run/job/job
+    if [ -n "$at_first" ] && [ "$(describe_guest)" = "$at_first" ]; then : >/run/job/unchanged; fi
+    echo "$status" >/run/job/status
+  done
 }

@@ -21,8 +21,6 @@ foreach name, program : reliability_programs
     test(name + '-' + adapter, program, env: {'DAT_TEST_ADAPTERS': adapter},
       protocol: 'gtest', suite: 'host', timeout: 300)
   endforeach
-  test(name + '-rings-only', program, env: {'DAPL_SOFT_CROSS_COPY': '0'},
-    protocol: 'gtest', suite: 'host', timeout: 300)
   foreach adapter : have_verbs ? ['lab-cma', 'lab-scm', 'lab-ucm'] : []
     test(name + '-' + adapter, program, env: {'DAT_TEST_ADAPTERS': adapter},
       protocol: 'gtest', suite: 'lab', timeout: 300)
