@@ -32,7 +32,6 @@ libdapl_base = static_library('dapl_base',
   pic: true)
 dapl_base = declare_dependency(link_with: libdapl_base, dependencies: dapl_includes)
 
-status_summary = files('status/summary.cpp')  # datinfo prints it too
 libdapl_core = static_library('dapl_core',
   'adapter/adapter.cpp',
   'adapter/attributes.cpp',
@@ -67,10 +66,8 @@ libdapl_core = static_library('dapl_core',
   'memory/lmr.cpp',
   'memory/zone.cpp',
   'object/handle.cpp',
-  'status/inspector.cpp',
-  'status/last_summary.cpp',
+  'status/snapshot_taker.cpp',
   'status/status_socket.cpp',
-  status_summary,
   throw_storage,
   cpp_args: transfer_args,
   dependencies: dapl_includes,

@@ -6,7 +6,7 @@
 #include "dapl/base/settings.h"
 #include "dapl/endpoint/endpoint.h"
 #include "dapl/event/async_evd.h"
-#include "dapl/status/last_summary.h"
+#include "dapl/status/snapshot_taker.h"
 #include "dapl/status/status_socket.h"
 
 namespace dapl {
@@ -62,8 +62,7 @@ std::unique_ptr<OpenAdapter> OpenAdapter::open(const Registration& entry, const 
   adapter->make_handle(kType);
   adapter->async_evd_ = new Evd(*adapter, std::max(async_evd_length, kShortestAsyncEvd), DAT_EVD_ASYNC_FLAG);
   if (setting("DAPL_STATUS") != 0) adapter->status_socket_ = StatusSocket::open(*adapter);
-  adapter->summary_at_close_ = setting("DAPL_STATUS_AT_CLOSE") != 0;
-  if (adapter->summary_at_close_) summarise_at_exit(*adapter);
+  adapter->totals_at_close_ = setting("DAPL_STATUS_AT_CLOSE") != 0;
   log(Log::Adapter, "opened %s: %s, address %s", adapter->name(),
       adapter->device().info().device_name.c_str(),
       adapter->manager().describe(adapter->manager().info().address).data());
@@ -92,7 +91,7 @@ void OpenAdapter::begin_close(DAT_CLOSE_FLAGS flags) {
   require_argument(flags == DAT_CLOSE_ABRUPT_FLAG || flags == DAT_CLOSE_GRACEFUL_FLAG, 2);
   require(flags == DAT_CLOSE_ABRUPT_FLAG || !in_use(),
           failure(DAT_INVALID_STATE, DAT_INVALID_STATE_IA_IN_USE));
-  if (summary_at_close_) summarise_now(*this);
+  if (totals_at_close_) log_totals(*this);
   closing_ = true;
   handle_->retire();
   for (auto& objects : objects_) {

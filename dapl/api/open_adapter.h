@@ -33,7 +33,7 @@ class OpenAdapter final : public Adapter, private DeviceEvents {
   void device_failed(const char* cause) noexcept override;
 
   std::unique_ptr<StatusSocket> status_socket_;
-  bool summary_at_close_ = false;
+  bool totals_at_close_ = false;
 };
 
 void ia_query(Adapter& adapter, DAT_EVD_HANDLE* async_evd, DAT_IA_ATTR_MASK adapter_mask,

@@ -4,7 +4,6 @@
 #include <unistd.h>
 
 #include <atomic>
-#include <cstdio>
 #include <string_view>
 
 namespace dapl {
@@ -22,18 +21,6 @@ ProcessIdentity this_process() noexcept {
   uname(&names);
   std::string_view(names.nodename).copy(process.host.data(), process.host.size());
   return process;
-}
-
-std::array<char, 112> describe(const ProcessIdentity& process) noexcept {
-  std::array<char, 112> text{};
-  if (!process.known()) return text;
-  if (process.rank < 0) {
-    std::snprintf(text.data(), text.size(), "pid %d on %.64s", process.pid, process.host.data());
-  } else {
-    std::snprintf(text.data(), text.size(), "rank %d (pid %d on %.64s)", process.rank, process.pid,
-                  process.host.data());
-  }
-  return text;
 }
 
 }  // namespace dapl

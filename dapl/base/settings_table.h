@@ -50,9 +50,9 @@ inline constexpr SettingRow kSettings[] = {
     SettingRow::number("DAPL_DRAIN_TIME_MS", "all", 2000, 0, 3600000,
         "How long a graceful disconnect waits without progress before it turns abrupt"),
     SettingRow::number("DAPL_STATUS", "all", 1, 0, 1,
-        "0 keeps this process from answering datinfo --pid, and saves each adapter a socket"),
+        "0 keeps this process from answering datinfo, and saves each adapter a socket"),
     SettingRow::number("DAPL_STATUS_AT_CLOSE", "all", 0, 0, 1,
-        "1 logs the summary of datinfo --pid when an adapter is closed, or the process exits with it open"),
+        "1 logs a line of totals when an adapter is closed"),
     SettingRow::ignored("DAPL_DBG_SYS_MEM", "all", "There is no low-memory warning"),
     SettingRow::ignored("DAPL_LOOPBACK", "all", "Had no effect in OFA dapl either"),
 

@@ -209,10 +209,9 @@ struct Binding {
 struct Diagnosis {
   const char* path = "verbs";
   const char* no_better_path = "";  // the reason, unless this is the best one
-  pid_t peer_process = 0;           // if that is on this host
   const char* obstacle = nullptr;   // what keeps the oldest request, should it turn out to be stuck
+  bool refused = false;             // the peer has no receive for the oldest request
   bool lacks_receive = false;       // a message of the peer's is waiting for one
-  std::optional<Clock::time_point> last_sent;
 };
 
 // Serves one connection; resetting an endpoint makes a new one. Receives may be posted from the start,

@@ -1,4 +1,5 @@
-// What an open adapter says of itself, to `datinfo --pid` and at its close. It holds no key and no payload.
+// What an open adapter tells datinfo of itself: counts and states, which datinfo judges by comparing two
+// snapshots. It holds no key and no payload.
 #pragma once
 
 #include <algorithm>
@@ -7,17 +8,16 @@
 #include <string_view>
 #include <vector>
 
+#include "dapl/base/identity.h"
+
 namespace dapl::status {
 
 // Each adapter listens on an abstract Unix socket, named by this, the process's number, '/' and a number that
 // others cannot guess and so cannot take first. It answers a connection with one AdapterRecord, then its
-// EndpointRecords.
+// EvdRecords, then its EndpointRecords.
 inline constexpr std::string_view kSocketPrefix = "dapl-status/";
 // Raise it with any change to the records. Their layout is the same for processes of 32 and 64 bits.
-inline constexpr uint64_t kFormat = 1;
-
-// Something counts as stuck if two looks this many seconds apart find no change.
-inline constexpr double kStuckAfter = 0.2;
+inline constexpr uint64_t kFormat = 2;
 
 template <size_t Size>
 struct Text {
@@ -65,42 +65,65 @@ struct Totals {
   Traffic receives;
 };
 
-// Since the last look, whoever took it.
-struct Rate {
-  double operations = 0;
-  double bytes = 0;
-};
-
-// In ascending order of how wrong it looks.
-enum class Concern : uint64_t {
-  None,
-  Unread,  // which is also how a process looks while it computes
-  Stuck,
-  Failed,
-};
-
-struct EndpointRecord {
+struct EvdRecord {
   uint64_t handle = 0;
-  uint64_t qualifier = 0;
-  uint64_t peer_process = 0;  // 0 if unknown
-  Text<64> peer;
+  uint64_t calls = 0;    // dequeues and waits
+  uint32_t streams = 0;  // DAT_EVD_FLAGS
+  uint32_t awaited = 0;  // a thread waits on it, or on its CNO
+};
+
+enum class Phase : uint8_t { Unconnected, Handshake, Connected, Ended };
+
+// Taking a snapshot polls no queue. So an operation that the device has finished counts as outstanding, or as
+// posted, until the program reads its EVD.
+struct EndpointRecord {
+  // The requests that have completed.
+  uint64_t completed() const {
+    return totals.all().operations - totals.receives.operations - outstanding.operations;
+  }
+  // Grows whenever anything is sent, completes or arrives.
+  uint64_t progress() const { return totals.all().operations + completed() + bytes_moved; }
+
+  uint64_t handle = 0;
+  uint64_t request_evd = 0;
+  uint64_t receive_evd = 0;
   Text<24> state;
+
+  Text<64> peer;
+  ProcessIdentity peer_process;  // where the handshake carries it
+  uint64_t qualifier = 0;
+  uint64_t active_port = 0;  // 0 where the transport has none
   Text<48> path;
   Text<104> no_better_path;  // the reason; empty on the best one
+
   Totals totals;
-  Rate rate;
-  Traffic outstanding;  // requests
+  uint64_t messages_sent = 0;  // the requests that need a receive
+  uint64_t bytes_moved = 0;    // changes while a request moves, if the device can see that
+  Traffic outstanding;         // requests
   Text<32> oldest_request;
   uint64_t receives_posted = 0;
   uint64_t completions_unread = 0;
-  Concern concern = Concern::None;
-  Text<160> waits_for;
-  double waited_seconds = 0;  // at least
+
+  // The stage of a handshake, or what the device would blame if the oldest request were stuck.
+  Text<128> stall_reason;
+  uint64_t handshake_nanoseconds = 0;
+  uint64_t closing_event = 0;  // once it has ended
+
+  Phase phase = Phase::Unconnected;
+  uint8_t active = 0;
+  uint8_t peer_vanished = 0;      // without a disconnect, while work was posted
+  uint8_t awaits_completion = 0;  // not all requests are suppressed
+  uint8_t oldest_is_message = 0;
+  uint8_t refused = 0;        // the device knows that the peer has no receive for the oldest request
+  uint8_t lacks_receive = 0;  // the device knows that a message of the peer's waits for one here
+  uint8_t unused = 0;
 };
 
 struct AdapterRecord {
   uint64_t format = kFormat;
+  uint64_t evds = 0;
   uint64_t endpoints = 0;
+  ProcessIdentity process;
   Text<256> name;
   Text<16> provider;
   Text<64> device;
@@ -112,12 +135,17 @@ struct AdapterRecord {
   uint64_t connections_made = 0;
   uint64_t connections_failed = 0;
   Totals totals;  // with those of the endpoints that have been freed
-  Rate rate;
+
+  // Changes with any endpoint's progress, and with each new connection.
+  uint64_t progress = 0;
+  // Since the first snapshot that found this progress, whoever asked for that.
+  uint64_t quiet_nanoseconds = 0;
 };
 
-struct Report {
+struct Snapshot {
   AdapterRecord adapter;
-  std::vector<EndpointRecord> endpoints;  // the worst first
+  std::vector<EvdRecord> evds;
+  std::vector<EndpointRecord> endpoints;
 };
 
 }  // namespace dapl::status

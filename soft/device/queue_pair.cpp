@@ -146,7 +146,8 @@ Diagnosis SoftQueuePair::diagnose() noexcept {
   const Requester& requester = transport_.requester();
   Diagnosis diagnosis = path_;
   diagnosis.lacks_receive = transport_.responder().lacks_receive();
-  if (requester.refused()) {
+  diagnosis.refused = requester.refused();
+  if (diagnosis.refused) {
     diagnosis.obstacle = "the peer has posted no receive";
   } else if (socket_ != nullptr) {
     diagnosis.obstacle =

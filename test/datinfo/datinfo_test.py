@@ -357,7 +357,7 @@ class RunningProcess(HostCase):
         self.server.send_signal(signal.SIGSTOP)
         os.waitid(os.P_PID, self.server.pid, os.WSTOPPED)
         self.assertRegex(self.run_datinfo(3, *self.pid).splitlines()[1],
-                         f"^  ! endpoint 0x.* pid {self.server.pid}: the peer is stopped")
+                         f"^  ! endpoint 0x.* pid {self.server.pid} on .*: the peer is stopped")
         self.assertFalse(self.report(3, *self.pid)["healthy"])
         asked = self.start(DATINFO, "--pid", str(self.server.pid))
         self.assertIn("is stopped", asked.communicate(timeout=60)[0])

@@ -23,7 +23,10 @@ struct Options {
   bool listen = false;
   std::string peer;
   unsigned qualifier = 18600;
-  // For a running process: the time between reports, or 0 for one report.
+  // For --job: the reports; none for standard input.
+  std::vector<std::string> files;
+  std::vector<int> pids;
+  // For --pid: the time between reports, or 0 for one report.
   std::chrono::duration<double> watch{0};
 };
 
@@ -35,6 +38,8 @@ ExitStatus show_adapter(const std::string& name, const Options& options);
 ExitStatus check_adapter(const std::string& name, const Options& options);
 ExitStatus suggest_conf(const Options& options);
 ExitStatus list_settings(const Options& options);
-ExitStatus show_process(int process, const Options& options);
+ExitStatus show_processes(const Options& options);
+ExitStatus show_all_processes(const Options& options);
+ExitStatus show_job(const Options& options);
 
 }  // namespace datinfo

@@ -10,7 +10,11 @@ namespace {
 constexpr char kFooter[] =
     "With no arguments, tries every entry of dat.conf and says why any is not usable.\n\n"
     "Exit status: 0 healthy; 1 not usable; 2 bad usage; 3 some entry is usable, but dat.conf\n"
-    "has bad lines or no entry reaches this host's RDMA hardware; with --pid, something looks wrong.";
+    "has bad lines or no entry reaches this host's RDMA hardware; with --pid, --all or --job,\nsomething "
+    "looks wrong.";
+
+// A frozen process delays the lines of all the others by this much.
+constexpr std::chrono::duration<double> kTimeoutOfAll{5};
 
 int run(int argc, char** argv) {
   CLI::App app("Shows which DAT adapters work on this host.", "datinfo");
@@ -45,10 +49,18 @@ int run(int argc, char** argv) {
       ->type_name("MIB")
       ->check(CLI::Range(0, INT32_MAX).description(""));
   auto* env = app.add_flag("--env")->description("List every setting with its default and current value");
-  int process = 0;
-  auto* pid = app.add_option("--pid", process, "Show what a running process's connections are doing")
+  auto* pid = app.add_option("--pid", options.pids,
+                             "Show what a running process's connections are doing; may be repeated")
                   ->type_name("PID")
+                  ->allow_extra_args(false)
                   ->check(CLI::Range(1, INT32_MAX).description(""));
+  auto* all =
+      app.add_flag("--all")->description("Show what each of this user's processes on this host waits for");
+  auto* job = app.add_option("--job", options.files,
+                             "Say what holds up a job, from the output of --all --json on its hosts")
+                  ->type_name("[FILE...]")
+                  ->expected(0, -1)
+                  ->default_str("-");
   double watch_seconds = 0;
   app.add_option("--watch", watch_seconds, "With --pid: show it again and again, with rates (default 1)")
       ->type_name("[SECONDS]")
@@ -59,22 +71,28 @@ int run(int argc, char** argv) {
   app.add_flag("--json", options.json, "Print JSON");
   app.add_flag("-v,--verbose", options.verbose,
                "List every entry with what its provider logs, or every endpoint");
-  app.add_option("--timeout", seconds, "Give up on an adapter after this long (default 20)")
-      ->type_name("SECONDS")
-      ->check(CLI::Range(0.001, 86400.0).description(""));
+  auto* timeout =
+      app.add_option("--timeout", seconds,
+                     "Give up on an adapter or a process after this long (default 20; 5 with --all)")
+          ->type_name("SECONDS")
+          ->check(CLI::Range(0.001, 86400.0).description(""));
   app.set_version_flag("--version", "datinfo " DATINFO_VERSION);
   app.footer(kFooter);
   try {
     app.parse(argc, argv);
-    if (show->count() + check->count() + conf->count() + env->count() + pid->count() > 1)
-      throw CLI::ValidationError("Give only one of NAME, --check, --conf, --env and --pid");
+    if (show->count() + check->count() + conf->count() + env->count() + (*pid ? 1 : 0) + all->count() +
+            (*job ? 1 : 0) >
+        1)
+      throw CLI::ValidationError("Give only one of NAME, --check, --conf, --env, --pid, --all and --job");
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? Healthy : BadUsage;
   }
   options.locked_memory = locked_mib << 20;
-  options.timeout = std::chrono::duration<double>(seconds);
+  options.timeout = *all && !*timeout ? kTimeoutOfAll : std::chrono::duration<double>(seconds);
   options.watch = std::chrono::duration<double>(watch_seconds);
-  if (*pid) return show_process(process, options);
+  if (*pid) return show_processes(options);
+  if (*all) return show_all_processes(options);
+  if (*job) return show_job(options);
 
   if (const auto warning = foreign_registry_warning()) fprintf(stderr, "datinfo: %s\n", warning->c_str());
   if (*show) return show_adapter(name, options);
