@@ -42,10 +42,11 @@ bool is_valid_name(const char* name) {
   return name && strnlen(name, DAT_NAME_MAX_LENGTH) < DAT_NAME_MAX_LENGTH;
 }
 
+// An iWARP adapter reports a version and no kind of extension. It has the counters all the same.
 void note_extensions(const DAT_PROVIDER& provider, DAT_IA_HANDLE object) {
   DAT_IA_ATTR attr{};
   if (provider.ia_query_func(object, nullptr, DAT_IA_FIELD_ALL, &attr, 0, nullptr) == DAT_SUCCESS &&
-      attr.extension_supported != DAT_EXTENSION_NONE)
+      (attr.extension_supported != DAT_EXTENSION_NONE || attr.extension_version != 0))
     extensions_seen = true;
 }
 

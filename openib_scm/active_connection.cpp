@@ -2,6 +2,8 @@
 
 #include <cerrno>
 
+#include "dapl/net/network_fault.h"
+
 namespace dapl::scm {
 
 using handshake::Op;
@@ -13,13 +15,15 @@ ActiveConnection::ActiveConnection(const ManagerState& manager, const Address& p
   local_.emplace(local);
   data_.assign(data);
   proposal_ = fabric_.propose(peer);
-  socket_.attach(tcp_socket(AF_INET));
+  connect();
+}
+
+void ActiveConnection::connect() {
+  state_ = State::Connecting;
+  socket_.attach(manager_.interface.socket_for(peer_));
   manager_.keep_alive(socket_.descriptor());
   Address own;
-  if (const int error = start_connect(socket_.descriptor(), peer_, own)) {
-    connect_failed(error);
-    return;
-  }
+  if (const int error = start_connect(socket_.descriptor(), peer_, own)) return connect_failed(error);
   local_address_ = own.v4;
   // This can fail, and must not once the request is out.
   socket_.watch(Watch::Interest::Read);
@@ -37,19 +41,30 @@ void ActiveConnection::send_request() {
   socket_.watch(Watch::Interest::Read);
 }
 
-// A listener that is too busy closes a socket unanswered, which is worth another try too.
-void ActiveConnection::connect_failed(int error) noexcept {
-  const char* const reason = error != 0 ? error_text(error) : "closed without a reply";
-  if (error != 0 && error != ECONNREFUSED && error != ECONNRESET && error != EPIPE) {
-    return fail(Ending::Unreachable,
-                formatted("TCP port %u: %s; check the address, firewalls, and DAPL_SCM_NETDEV on the peer",
-                          peer_.port(), reason)
-                    .data());
+void ActiveConnection::connect_failed(int error) {
+  constexpr int kAttempts = 5;  // as in OFA dapl
+  constexpr const char* kRemedy = "set DAPL_SCM_NETDEV on every host";
+  const Address& own = manager_.interface.address();
+  // A listener that is too busy closes a socket unanswered, which is worth another try as a refusal is.
+  const bool closed = error == 0 || error == ECONNRESET || error == EPIPE;
+  if (!closed && state_ == State::Requested && socket_.all_acknowledged())
+    return fail(Ending::Unreachable, connection_fault(error, own, manager_.silence_limit).data());
+  // A listener whose backlog is full is silent.
+  if (error == ETIMEDOUT && attempt_ < kAttempts) {
+    ++attempt_;
+    ++manager_.counters[DCNT_IA_CM_ERR_REQ_RETRY];
+    return connect();
   }
+
+  const ConnectFault fault =
+      connect_fault(closed ? ECONNRESET : error, own, peer_, socket_.descriptor().get(), kRemedy);
+  if (fault.kind != ConnectFault::Kind::Refused)
+    return fail(fault.kind == ConnectFault::Kind::Local ? Ending::Broken : Ending::Unreachable,
+                fault.text.data());
   fail(Ending::NoListener,
        formatted("TCP port %u: %s; check that the peer listens on that qualifier with socket CM%s",
-                 peer_.port(), reason,
-                 advice_on_own_address(peer_, "set DAPL_SCM_NETDEV on every host").c_str())
+                 peer_.port(), error != 0 ? error_text(error) : "closed without a reply",
+                 advice_on_own_address(peer_, kRemedy).c_str())
            .data());
 }
 
@@ -104,7 +119,8 @@ void ActiveConnection::on_timer() noexcept {
 
 std::string ActiveConnection::awaited() const {
   return std::string(state_ == State::Requested ? "waiting for the reply from" : "connecting to") +
-         " TCP port " + std::to_string(peer_.port());
+         " TCP port " + std::to_string(peer_.port()) +
+         (attempt_ > 1 ? ", attempt " + std::to_string(attempt_) : "");
 }
 
 }  // namespace dapl::scm

@@ -13,9 +13,10 @@ class ActiveConnection final : public SocketConnection {
  private:
   enum class State : uint8_t { Connecting, Requested, Confirming };
 
+  void connect();
   void send_request();
   void read_reply();
-  void connect_failed(int error) noexcept;
+  void connect_failed(int error);
 
   void on_socket() noexcept override;
   void on_timer() noexcept override;
@@ -23,6 +24,7 @@ class ActiveConnection final : public SocketConnection {
   std::string awaited() const override;
 
   State state_ = State::Connecting;
+  uint8_t attempt_ = 1;
   handshake::Gid proposal_;
   uint16_t peer_version_ = 0;
   handshake::MessageData data_;  // of the request, then of the reply

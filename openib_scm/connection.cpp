@@ -3,6 +3,7 @@
 #include <cerrno>
 
 #include "dapl/base/log.h"
+#include "dapl/net/network_fault.h"
 
 namespace dapl::scm {
 
@@ -40,18 +41,24 @@ void SocketConnection::close() noexcept {
   socket_.close();
 }
 
-// As in OFA dapl, any input ends the connection, and a peer that has died counts as having disconnected.
+bool SocketConnection::host_is_lost() const noexcept {
+  const int error = socket_.error();
+  return error != 0 && error != ECONNRESET && error != EPIPE;
+}
+
+ErrorText SocketConnection::describe_loss() const noexcept {
+  return connection_fault(socket_.error(), manager_.interface.address(), manager_.silence_limit);
+}
+
+// As in OFA dapl, any input ends the connection.
 void SocketConnection::on_established_socket() noexcept {
   uint32_t word = 0;
   const MessageSocket::Input input = socket_.receive(word);
   if (input == MessageSocket::Input::Waiting && !socket_.interrupted()) return;
   if (input == MessageSocket::Input::Complete) ++manager_.counters[DCNT_IA_CM_DREQ_RX];
-  if (input == MessageSocket::Input::Closed && socket_.error() != 0 && socket_.error() != ECONNRESET) {
-    return fail(Ending::Broken,
-                formatted("its host no longer answers over TCP (%s); check that host and the network",
-                          error_text(socket_.error()))
-                    .data());
-  }
+  if (host_is_lost()) return fail(Ending::Broken, describe_loss().data());
+  if (input == MessageSocket::Input::Closed)
+    return fail(Ending::Vanished, "the peer has gone without a disconnect");
   fail(Ending::Disconnected, "the peer disconnected");
 }
 

@@ -27,6 +27,9 @@ class SocketConnection : public handshake::FabricConnection {
   void establish(PrivateData data, uint32_t confirmation = 0) noexcept;
   void fail(Ending ending, const char* cause) noexcept override;
   void close() noexcept;
+  // Whether the socket has failed other than by the peer's closing it, and the words for that.
+  bool host_is_lost() const noexcept;
+  ErrorText describe_loss() const noexcept;
 
   const ManagerState& manager_;
   MessageSocket socket_;

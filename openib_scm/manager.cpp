@@ -1,5 +1,7 @@
 #include "openib_scm/manager.h"
 
+#include <cassert>
+
 #include "dapl/base/settings.h"
 #include "openib/handshake/port_gids.h"
 #include "openib_scm/active_connection.h"
@@ -9,8 +11,11 @@ namespace dapl {
 namespace scm {
 namespace {
 
-// As in OFA dapl.
-uint16_t tcp_port(DAT_CONN_QUAL qualifier) { return static_cast<uint16_t>(qualifier + 1000); }
+// Both as in OFA dapl.
+constexpr uint16_t kPortOffset = 1000;
+constexpr uint32_t kInlineSize = 200;
+
+uint16_t tcp_port(DAT_CONN_QUAL qualifier) { return static_cast<uint16_t>(qualifier + kPortOffset); }
 
 constexpr DAT_RETURN kNoAddress = failure(DAT_INVALID_ADDRESS, DAT_INVALID_ADDRESS_UNSUPPORTED);
 
@@ -18,11 +23,9 @@ Address named_address(std::string_view name) {
   Address address;
   try {
     address = local_address(name);
+    Interface(address).require_up();
   } catch (const Error& error) {
-    throw Error(
-        error.code(),
-        "DAPL_SCM_NETDEV=%s is not an interface of this host that has an address; unset or correct it",
-        name.data());
+    throw Error(error.code(), "unset or correct DAPL_SCM_NETDEV=%s: %s", name.data(), error.what());
   }
   if (address.family() == AF_INET) return address;
   throw Error(kNoAddress, "DAPL_SCM_NETDEV=%s has no IPv4 address, which socket CM needs; give it one",
@@ -30,7 +33,7 @@ Address named_address(std::string_view name) {
 }
 
 // An IPv4 address of this host, which need not belong to the RDMA device.
-Address adapter_address(const verbs::Port& port) {
+Address adapter_address(const verbs::Port& port, AutoChoice& choice) {
   if (const std::string_view name = text_setting("DAPL_SCM_NETDEV"); !name.empty())
     return named_address(name);
   std::vector<InterfaceAddress> candidates = classified_addresses();
@@ -43,22 +46,27 @@ Address adapter_address(const verbs::Port& port) {
         interface.kind = InterfaceAddress::Kind::Network;
     }
   }
-  if (const std::optional<Address> address = reachable_address(candidates)) return *address;
+  if (const std::optional<Address> address = reachable_address(candidates, &choice)) return *address;
   throw Error(kNoAddress, "socket CM needs an IPv4 address and no interface has one; add one, or use UD CM");
 }
 
 class Manager final : public ConnectionManager {
  public:
   Manager(const BackendContext& context, verbs::Device& device, std::unique_ptr<handshake::Fabric> fabric,
-          const Address& address)
+          const Address& address, const AutoChoice& choice)
       : device_(device),
         device_events_(context.events),
-        info_(handshake::manager_info("SCM", device)),
+        info_(handshake::manager_info("SCM", device, *fabric)),
         fabric_(std::move(fabric)),
-        state_{context.loop, *fabric_, context.counters,
+        state_{context.loop,
+               *fabric_,
+               context.counters,
+               Interface(address, Interface::Route::Any),
                std::chrono::milliseconds(setting("DAPL_SCM_HANDSHAKE_TIME_MS")),
                std::chrono::seconds(setting("DAPL_SCM_SILENCE_S"))} {
     info_.address = address;
+    info_.auto_choice = choice;
+    info_.port_offset = kPortOffset;
   }
 
   const ManagerInfo& info() const override { return info_; }
@@ -66,10 +74,12 @@ class Manager final : public ConnectionManager {
 
   std::unique_ptr<Listener> listen(DAT_CONN_QUAL qualifier, ListenerEvents& events) override {
     const Address address = info_.address.with_port(tcp_port(qualifier));
-    Descriptor socket = address.port() != 0 ? listen_tcp(address) : Descriptor();
-    if (!socket) return nullptr;
-    state_.keep_alive(socket);
-    return std::make_unique<SocketListener>(state_, std::move(socket), address, events);
+    if (address.port() == 0) return nullptr;
+    std::vector<Descriptor> sockets = state_.interface.listen(address.port());
+    if (sockets.empty()) return nullptr;
+    assert(sockets.size() == 1);  // since any route will do
+    state_.keep_alive(sockets.front());
+    return std::make_unique<SocketListener>(state_, std::move(sockets.front()), address, events);
   }
 
   Address parse_address(const sockaddr& address) const override {
@@ -103,9 +113,12 @@ void ManagerState::keep_alive(const Descriptor& socket) const {
 
 Backend open_backend(const BackendContext& context) {
   auto port = std::make_unique<verbs::Port>(context.parameters);
-  const Address address = scm::adapter_address(*port);
-  handshake::FabricDevice opened(context, std::move(port), address);
-  auto manager = std::make_unique<scm::Manager>(context, *opened.device, std::move(opened.fabric), address);
+  port->require_active();  // first, since a port that is down may also have lost its address
+  AutoChoice choice;
+  const Address address = scm::adapter_address(*port, choice);
+  handshake::FabricDevice opened(context, std::move(port), address, scm::kInlineSize);
+  auto manager =
+      std::make_unique<scm::Manager>(context, *opened.device, std::move(opened.fabric), address, choice);
   return {std::move(opened.device), std::move(manager)};
 }
 

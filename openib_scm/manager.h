@@ -3,6 +3,7 @@
 
 #include <chrono>
 
+#include "dapl/net/interface.h"
 #include "openib/handshake/fabric.h"
 
 namespace dapl::scm {
@@ -12,6 +13,7 @@ struct ManagerState {
   Loop& loop;
   const handshake::Fabric& fabric;
   AdapterCounters& counters;
+  Interface interface;
   std::chrono::milliseconds handshake_time;
   std::chrono::seconds silence_limit;  // 0: none
 

@@ -1,5 +1,8 @@
 #include "openib_scm/message_socket.h"
 
+#include <linux/sockios.h>
+#include <sys/ioctl.h>
+
 #include <cerrno>
 #include <cstring>
 
@@ -31,6 +34,11 @@ Address MessageSocket::peer_address() const noexcept {
   return address;
 }
 
+bool MessageSocket::all_acknowledged() const noexcept {
+  int bytes = 0;
+  return ioctl(socket_.get(), SIOCOUTQ, &bytes) == 0 && bytes == 0;
+}
+
 // A socket's buffer always has room for all that a connection ever sends.
 int MessageSocket::write(const void* bytes, size_t size) noexcept {
   const ssize_t sent = ::send(socket_.get(), bytes, size, MSG_NOSIGNAL);
@@ -55,8 +63,9 @@ MessageSocket::Input MessageSocket::read_up_to(size_t size) noexcept {
     received_ += count;
     return Input::Complete;
   }
+  if (count < 0 && (errno == EAGAIN || errno == EINTR)) return Input::Waiting;
   error_ = count < 0 ? errno : 0;
-  return error_ == EAGAIN || error_ == EINTR ? Input::Waiting : Input::Closed;
+  return Input::Closed;
 }
 
 // Only a disconnect can follow a reply, and the end of the stream says that again, so the rest is dropped.

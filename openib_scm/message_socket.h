@@ -33,6 +33,8 @@ class MessageSocket {
   Input receive(handshake::Message& message) noexcept;
   Input receive(uint32_t& word) noexcept;
 
+  // Whether the peer's host has acknowledged all that was sent. It holds after a failure too.
+  bool all_acknowledged() const noexcept;
   // Whether part of a message has arrived.
   bool interrupted() const { return received_ != 0; }
   // Why input was Closed: an errno, or 0 for the end of the stream.

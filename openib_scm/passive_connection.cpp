@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "dapl/net/network_fault.h"
+
 namespace dapl::scm {
 
 using handshake::Message;
@@ -33,7 +35,7 @@ void PassiveConnection::read_request() noexcept {
 
 void PassiveConnection::accept(const LocalEnd& local, PrivateData data) {
   local_.emplace(local);
-  if (!socket_.descriptor()) return report_end(Ending::Disconnected, handshake::kRequesterGone);
+  if (!socket_.descriptor()) return requester_gone();
   data_.assign(data);
   make_ready(terms_);
 }
@@ -55,7 +57,7 @@ void PassiveConnection::ready() noexcept {
   reply.version = version_;
   reply.socket_address = local_address_;
   // Failing while still deciding sends a reject. After a bare close the requester would ask again.
-  if (socket_.send(reply) != 0) return fail(Ending::Disconnected, handshake::kRequesterGone);
+  if (socket_.send(reply) != 0) return requester_gone();
   state_ = State::Replied;
   timer_.start(manager_.handshake_time);
 }
@@ -75,14 +77,21 @@ void PassiveConnection::on_socket() noexcept {
     return establish({});
   }
   const bool out_of_turn = state_ == State::Deciding && socket_.interrupted();
-  if (input != MessageSocket::Input::Waiting || out_of_turn)
-    fail(Ending::Disconnected, handshake::kRequesterGone);
+  if (input != MessageSocket::Input::Waiting || out_of_turn) requester_gone();
+}
+
+void PassiveConnection::requester_gone() noexcept {
+  if (host_is_lost()) return fail(Ending::Unreachable, describe_loss().data());
+  fail(Ending::Disconnected, handshake::kRequesterGone);
 }
 
 void PassiveConnection::on_timer() noexcept {
-  fail(Ending::Unreachable,
-       "the requester did not confirm in time; check that it still runs, or raise "
-       "DAPL_SCM_HANDSHAKE_TIME_MS");
+  const ErrorText unconfirmed = formatted(
+      "the requester did not confirm within %g s; it is stopped or cut off, or needs a longer "
+      "DAPL_SCM_HANDSHAKE_TIME_MS",
+      std::chrono::duration<double>(manager_.handshake_time).count());
+  const ErrorText link = link_fault(manager_.interface.address());
+  fail(Ending::Unreachable, (link[0] != '\0' ? link : unconfirmed).data());
 }
 
 }  // namespace dapl::scm

@@ -37,6 +37,7 @@ class PassiveConnection final : public SocketConnection, public IncomingConnecti
   enum class State : uint8_t { Reading, Deciding, Replied };
 
   void refuse(handshake::Op op, PrivateData data) noexcept;
+  void requester_gone() noexcept;
 
   void on_socket() noexcept override;
   void on_timer() noexcept override;

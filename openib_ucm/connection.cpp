@@ -20,7 +20,8 @@ handshake::Terms UdConnection::along_handshake_path(handshake::Terms terms) cons
 }
 
 std::string UdConnection::attempt() const {
-  return ", attempt " + std::to_string(exchange_ != nullptr ? exchange_->sends() : 0);
+  return ", attempt " + std::to_string(exchange_ != nullptr ? exchange_->sends() : 0) +
+         fabric_.partition().advice;
 }
 
 void UdConnection::established(handshake::Bytes reply_data) noexcept {
@@ -34,11 +35,13 @@ void UdConnection::ended(End end) noexcept {
   switch (end) {
     case End::Disconnected: return report_end(Ending::Disconnected, "the peer disconnected");
     case End::Withdrawn: return report_end(Ending::NonPeerRejected, withdrawn_);
-    case End::Unanswered:
-      return report_end(Ending::Unreachable,
-                        "the peer did not answer; check that it still runs and that the fabric carries "
-                        "datagrams, or raise DAPL_UCM_RETRY");
+    case End::Unanswered: break;
   }
+  const ErrorText cause = formatted(
+      "the peer did not answer %u messages; it has ended or is stopped, the fabric loses them, or it needs a "
+      "higher DAPL_UCM_RETRY%s",
+      manager_.machine.tuning().sends, fabric_.partition().advice.c_str());
+  report_end(Ending::Unreachable, fabric_.port().fault_or(cause.data()).data());
 }
 
 void UdConnection::release() noexcept {

@@ -13,7 +13,7 @@ namespace {
 using handshake::Op;
 
 constexpr int kExpireBatch = 64;
-constexpr unsigned kMostDoublings = 7;
+constexpr unsigned kMostDoublings = 9;
 constexpr uint32_t kPortMask = 0xffffff;
 
 // What answers `message`, but for the op and who we are.
@@ -36,15 +36,26 @@ ExchangeOwner::End ending_by_peer(State state) {
 
 }  // namespace
 
+// The rule and the values for a large job are those of OFA dapl, for which sites have tuned their job
+// scripts.
 Tuning Tuning::from_settings() {
   using std::chrono::milliseconds;
-  return {.reply_wait = milliseconds(setting("DAPL_UCM_REP_TIME")),
-          .ready_wait = milliseconds(setting("DAPL_UCM_RTU_TIME")),
-          .disconnect_wait = milliseconds(setting("DAPL_UCM_DREP_TIME")),
+  const uint32_t stated_ranks = setting("DAPL_NETWORK_PROCESS_NUM");
+  const uint64_t ranks = stated_ranks != 0
+                             ? stated_ranks
+                             : uint64_t{setting("DAPL_NETWORK_NODES")} * setting("DAPL_NETWORK_PPN");
+  const auto scaled = [large = ranks > setting("DAPL_NETWORK_TRESHOLD")](SettingName name,
+                                                                         uint32_t for_large_job) {
+    return large ? setting_if_set(name).value_or(for_large_job) : setting(name);
+  };
+  return {.reply_wait = milliseconds(scaled("DAPL_UCM_REP_TIME", 16000)),
+          .ready_wait = milliseconds(scaled("DAPL_UCM_RTU_TIME", 16000)),
+          .disconnect_wait = milliseconds(scaled("DAPL_UCM_DREP_TIME", 400)),
           .time_wait = milliseconds(setting("DAPL_UCM_WAIT_TIME")),
           .sends = setting("DAPL_UCM_RETRY"),
           .disconnects = setting("DAPL_UCM_DREQ_RETRY") + 1,
-          .memory = 8192};
+          .memory = 8192,
+          .queue_size = scaled("DAPL_UCM_QP_SIZE", 5000)};
 }
 
 size_t Machine::KeyHash::operator()(const Key& key) const {

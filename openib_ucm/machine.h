@@ -27,6 +27,7 @@ struct Tuning {
   uint32_t sends;        // of a request or a reply
   uint32_t disconnects;  // sends of a disconnect request
   size_t memory;         // how many finished requests are recognised
+  uint32_t queue_size;   // messages that can wait to be read
 
   static Tuning from_settings();
 };
@@ -128,6 +129,7 @@ class Machine {
   // Before closing: sends each unanswered disconnect once more, since no later repeat can.
   void repeat_disconnects() noexcept;
 
+  const Tuning& tuning() const { return tuning_; }
   size_t exchanges() const { return exchanges_.size(); }
 
  private:

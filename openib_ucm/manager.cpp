@@ -27,7 +27,7 @@ class Manager final : public ConnectionManager, private Environment {
         device_(device),
         device_events_(context.events),
         fabric_(std::move(fabric)),
-        info_(handshake::manager_info("UCM", device)),
+        info_(handshake::manager_info("UCM", device, *fabric_)),
         machine_(*this, Tuning::from_settings(), context.counters, random_seed()),
         timer_(loop_, [this] { machine_.expire(); }) {
     const verbs::Port& port = device.port();
@@ -53,7 +53,7 @@ class Manager final : public ConnectionManager, private Environment {
   void start() override {
     fabric_->start(device_, device_events_);
     transport_.emplace(
-        loop_, *fabric_, device_events_,
+        loop_, *fabric_, device_events_, machine_.tuning().queue_size,
         [this](const UdAddress& from, const Message& message) { machine_.receive(from, message); });
     state_.emplace(ManagerState{loop_, *fabric_, machine_, *transport_});
     info_.address = own_address(transport_->qpn());

@@ -1,10 +1,10 @@
 #include "openib_ucm/ud_queue.h"
 
+#include <poll.h>
+
 #include <algorithm>
-#include <thread>
 
 #include "dapl/base/log.h"
-#include "dapl/base/settings.h"
 
 namespace dapl::ucm {
 namespace {
@@ -14,13 +14,13 @@ using namespace std::chrono_literals;
 constexpr int kBatch = 32;
 constexpr int kBufferAccess = IBV_ACCESS_LOCAL_WRITE;
 constexpr size_t kLongestBacklog = 65536;
-constexpr auto kBacklogDelay = 200us;
+constexpr auto kFirstRecoveryDelay = 200us;
 constexpr auto kRecoveryDelay = 1s;
-constexpr auto kCloseTimeout = 500ms;
+constexpr int kCloseTimeoutMs = 500;
 
-uint32_t receive_depth(const verbs::Port& port) {
+uint32_t receive_depth(const verbs::Port& port, uint32_t wanted) {
   const ibv_device_attr& device = port.device_attributes();
-  return std::min<uint32_t>(setting("DAPL_UCM_QP_SIZE"), std::min(device.max_qp_wr, device.max_cqe));
+  return std::min<uint32_t>(wanted, std::min(device.max_qp_wr, device.max_cqe));
 }
 
 void move(ibv_qp* queue_pair, ibv_qp_attr attributes, int further_mask) {
@@ -35,13 +35,13 @@ void discard_completions(ibv_cq* queue) {
 
 }  // namespace
 
-UdQueue::UdQueue(Loop& loop, const handshake::Fabric& fabric, DeviceEvents& events,
+UdQueue::UdQueue(Loop& loop, const handshake::Fabric& fabric, DeviceEvents& events, uint32_t size,
                  std::function<void(handshake::Bytes)> deliver, std::function<void()> disturbed)
     : fabric_(fabric),
       events_(events),
       deliver_(std::move(deliver)),
       disturbed_(std::move(disturbed)),
-      receive_depth_(receive_depth(fabric.port())),
+      receive_depth_(receive_depth(fabric.port(), size)),
       memory_((kSendDepth + receive_depth_) * sizeof(Slot)),
       slots_(static_cast<Slot*>(memory_.data()), kSendDepth + receive_depth_),
       domain_(ibv_alloc_pd(fabric.port().context()), "ibv_alloc_pd"),
@@ -49,13 +49,12 @@ UdQueue::UdQueue(Loop& loop, const handshake::Fabric& fabric, DeviceEvents& even
               "registering the connection manager's buffers (DAPL_UCM_QP_SIZE)"),
       channel_(ibv_create_comp_channel(domain_->context), "ibv_create_comp_channel"),
       notifications_(channel_->fd),
-      sends_(ibv_create_cq(domain_->context, kSendDepth, nullptr, nullptr, 0), "ibv_create_cq"),
+      sends_(ibv_create_cq(domain_->context, kSendDepth, nullptr, channel_.get(), 0), "ibv_create_cq"),
       receives_(ibv_create_cq(domain_->context, static_cast<int>(receive_depth_), nullptr, channel_.get(),
                               fabric.port().next_completion_vector()),
                 "ibv_create_cq"),
       watch_(loop, [this] { on_notification(); }),
       more_receives_(loop, [this] { receive_some(); }),
-      more_sends_(loop, [this] { send_backlog(); }),
       recovery_(loop, [this] { recover(); }) {
   create_queue_pair();
   open();
@@ -72,15 +71,13 @@ void UdQueue::create_queue_pair() {
 }
 
 UdQueue::~UdQueue() {
-  Clock::time_point deadline = Clock::now() + kCloseTimeout;
-  for (;;) {
-    const uint64_t done = sends_done_;
-    send_backlog();
-    reap_sends();
-    if (failed_ || (backlog_.empty() && sends_outstanding() == 0)) return;
-    if (sends_done_ != done) deadline = Clock::now() + kCloseTimeout;
-    if (Clock::now() >= deadline) return;
-    std::this_thread::sleep_for(kBacklogDelay);
+  while (!failed_ && (!backlog_.empty() || sends_outstanding() != 0)) {
+    await_sends();
+    if (failed_ || sends_outstanding() == 0) continue;
+    pollfd channel{.fd = notifications_.get(), .events = POLLIN};
+    const int ready = poll(&channel, 1, kCloseTimeoutMs);
+    if (ready < 0 && errno == EINTR) continue;
+    if (ready <= 0 || take_notification() == nullptr) return;
   }
 }
 
@@ -101,7 +98,7 @@ void UdQueue::open() {
 void UdQueue::note_failure(const char* cause) noexcept {
   if (std::exchange(failed_, true)) return;
   log(Log::Connection, "resetting the connection manager's queue pair: %s", cause);
-  recovery_.start(kBacklogDelay);
+  recovery_.start(kFirstRecoveryDelay);
 }
 
 // One failed send stops a queue pair. A reset keeps its number, and so the adapter's address.
@@ -123,7 +120,7 @@ void UdQueue::recover() noexcept {
     open();
     failed_ = false;
     failure_logged_ = false;
-    send_backlog();
+    if (!backlog_.empty()) await_sends();
   } catch (const std::exception& error) {
     if (!std::exchange(failure_logged_, true)) {
       log(Log::Error, "no connection can be made or ended: %s; check the device", cause_of(error).data());
@@ -151,7 +148,7 @@ void UdQueue::send(const SharedHandle& handle, const handshake::Message& message
   } catch (const std::bad_alloc&) {
     // One more loss.
   }
-  send_backlog();
+  await_sends();
 }
 
 void UdQueue::post_send(const SharedHandle& handle, const handshake::Message& message) noexcept {
@@ -167,35 +164,46 @@ void UdQueue::post_send(const SharedHandle& handle, const handshake::Message& me
   ++sends_posted_;
 }
 
-// Sends are reaped by later ones, so that they never wake the event thread.
+// Sends are reaped by later ones, so that they wake the event thread only while there is a backlog.
 void UdQueue::reap_sends() noexcept {
-  if (sends_outstanding() == 0) return;
   std::array<ibv_wc, kBatch> completions;
-  const int count = ibv_poll_cq(sends_.get(), kBatch, completions.data());
-  for (const ibv_wc& completion : std::span(completions).first(std::max(count, 0))) {
-    if (completion.status != IBV_WC_SUCCESS) return note_failure(ibv_wc_status_str(completion.status));
-    handles_in_use_[sends_done_++ % kSendDepth].reset();
+  for (int count = kBatch; count == kBatch && sends_outstanding() != 0;) {
+    count = ibv_poll_cq(sends_.get(), kBatch, completions.data());
+    for (const ibv_wc& completion : std::span(completions).first(std::max(count, 0))) {
+      if (completion.status != IBV_WC_SUCCESS) return note_failure(ibv_wc_status_str(completion.status));
+      handles_in_use_[sends_done_++ % kSendDepth].reset();
+    }
   }
 }
 
-void UdQueue::send_backlog() noexcept {
+// Posts what fits of the backlog. Each send that is then outstanding will make the channel readable.
+void UdQueue::await_sends() noexcept {
+  if (ibv_req_notify_cq(sends_.get(), 0) != 0) note_failure("its completion queue cannot be armed");
   reap_sends();
   for (; !backlog_.empty() && has_room(); backlog_.pop_front()) {
     post_send(backlog_.front().handle, backlog_.front().message);
   }
-  if (!backlog_.empty() && !failed_ && !more_sends_.running()) more_sends_.start(kBacklogDelay);
+}
+
+// The queue that has a completion, or null with errno set.
+ibv_cq* UdQueue::take_notification() noexcept {
+  ibv_cq* queue = nullptr;
+  void* context = nullptr;
+  if (ibv_get_cq_event(channel_.get(), &queue, &context) != 0) return nullptr;
+  ibv_ack_cq_events(queue, 1);
+  return queue;
 }
 
 void UdQueue::on_notification() noexcept {
-  ibv_cq* queue = nullptr;
-  void* context = nullptr;
-  if (ibv_get_cq_event(channel_.get(), &queue, &context) != 0) {
+  ibv_cq* const queue = take_notification();
+  if (queue == nullptr) {
     if (verbs::channel_is_closed(channel_->fd)) watch_.stop();
-    return;
+  } else if (queue == receives_.get()) {
+    if (ibv_req_notify_cq(queue, 0) != 0) note_failure("its completion queue cannot be armed");
+    receive_some();
+  } else if (!backlog_.empty()) {
+    await_sends();
   }
-  ibv_ack_cq_events(queue, 1);
-  if (ibv_req_notify_cq(queue, 0) != 0) note_failure("its completion queue cannot be armed");
-  receive_some();
 }
 
 void UdQueue::receive_some() noexcept {

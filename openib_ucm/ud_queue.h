@@ -17,7 +17,7 @@ class UdQueue {
   using SharedHandle = std::shared_ptr<const verbs::AddressHandle>;
 
   // `deliver` runs on the event thread. `disturbed` says that a send has failed, so a handle may be stale.
-  UdQueue(Loop& loop, const handshake::Fabric& fabric, DeviceEvents& events,
+  UdQueue(Loop& loop, const handshake::Fabric& fabric, DeviceEvents& events, uint32_t size,
           std::function<void(handshake::Bytes)> deliver, std::function<void()> disturbed);
   // Gives the device a moment to send what it holds. Waits for no peer.
   ~UdQueue();
@@ -48,7 +48,8 @@ class UdQueue {
   void post_receive(size_t slot) noexcept;
   void post_send(const SharedHandle& handle, const handshake::Message& message) noexcept;
   void reap_sends() noexcept;
-  void send_backlog() noexcept;
+  void await_sends() noexcept;
+  ibv_cq* take_notification() noexcept;
   void on_notification() noexcept;
   void receive_some() noexcept;
   ibv_sge segment(size_t slot, size_t size) const;
@@ -77,7 +78,6 @@ class UdQueue {
   bool failure_logged_ = false;
   Watch watch_;
   Timer more_receives_;
-  Timer more_sends_;
   Timer recovery_;
 };
 

@@ -15,11 +15,12 @@ constexpr std::chrono::seconds kHandleLifetime{30};
 
 }  // namespace
 
-UdTransport::UdTransport(Loop& loop, const handshake::Fabric& fabric, DeviceEvents& events, Deliver deliver)
+UdTransport::UdTransport(Loop& loop, const handshake::Fabric& fabric, DeviceEvents& events,
+                         uint32_t queue_size, Deliver deliver)
     : fabric_(fabric),
       deliver_(std::move(deliver)),
       queue_(
-          loop, fabric, events, [this](handshake::Bytes datagram) { receive(datagram); },
+          loop, fabric, events, queue_size, [this](handshake::Bytes datagram) { receive(datagram); },
           [this] { forget_handles(); }) {}
 
 std::optional<Path> UdTransport::path_to(const UdAddress& peer) const {

@@ -16,7 +16,8 @@ class UdTransport {
  public:
   using Deliver = std::function<void(const UdAddress& from, const handshake::Message& message)>;
 
-  UdTransport(Loop& loop, const handshake::Fabric& fabric, DeviceEvents& events, Deliver deliver);
+  UdTransport(Loop& loop, const handshake::Fabric& fabric, DeviceEvents& events, uint32_t queue_size,
+              Deliver deliver);
 
   uint32_t qpn() const { return queue_.qpn(); }
 

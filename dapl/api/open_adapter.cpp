@@ -47,7 +47,7 @@ void OpenAdapter::open_backend(const std::string& parameters) {
 }
 
 void OpenAdapter::make_handle(DAT_HANDLE_TYPE type) {
-  attributes_ = std::make_unique<Attributes>(entry_.info, device().info(), manager().info());
+  attributes_ = std::make_unique<Attributes>(entry_.info, device(), manager().info());
   handle_ = std::make_unique<Handle>(entry_.table, control(), type, static_cast<Adapter*>(this));
 }
 
@@ -137,7 +137,7 @@ void ia_query(Adapter& adapter, DAT_EVD_HANDLE* async_evd, DAT_IA_ATTR_MASK adap
   require_argument(provider_mask == 0 || provider_attributes != nullptr, 6);
   store_if_wanted(async_evd,
                   adapter.async_evd() != nullptr ? adapter.async_evd()->handle() : DAT_HANDLE_NULL);
-  if (adapter_mask != 0) *adapter_attributes = adapter.attributes().adapter();
+  if (adapter_mask != 0) adapter.attributes().describe_adapter(*adapter_attributes);
   if (provider_mask != 0) adapter.attributes().describe_provider(*provider_attributes);
 }
 

@@ -56,9 +56,11 @@ void Endpoint::note_failure(const Operation& operation) noexcept {
     connection_.note_failed_operation();
   }
   if (!connection_.fail()) return;
-  const ErrorText link = operation.status == DAT_DTO_ERR_TRANSPORT ? adapter().link_fault() : ErrorText{};
-  log(Log::Error, "%s: %s with peer %s failed: %s", adapter().name(), operation_name(operation.kind),
-      connection_.peer_name().data(), link[0] != '\0' ? link.data() : status_text(operation.status));
+  const bool silent = operation.status == DAT_DTO_ERR_TRANSPORT;
+  const ErrorText link = silent ? adapter().link_fault() : ErrorText{};
+  log(Log::Error, "%s: %s with peer %s failed: %s%s", adapter().name(), operation_name(operation.kind),
+      connection_.peer_name().data(), link[0] != '\0' ? link.data() : status_text(operation.status),
+      silent && link[0] == '\0' ? adapter().manager().info().advice_on_silence.c_str() : "");
 }
 
 void Endpoint::failed(const char* cause) noexcept {

@@ -1,6 +1,8 @@
 #include "dapl/endpoint/configuration.h"
 
 #include <algorithm>
+#include <cinttypes>
+#include <cstring>
 
 #include "dapl/adapter/adapter.h"
 #include "dapl/object/arguments.h"
@@ -16,8 +18,17 @@ constexpr DAT_EP_PARAM_MASK kModifiable = DAT_EP_FIELD_PZ_HANDLE | DAT_EP_FIELD_
                                           DAT_EP_FIELD_REQUEST_EVD_HANDLE | DAT_EP_FIELD_CONNECT_EVD_HANDLE |
                                           DAT_EP_FIELD_EP_ATTR_ALL;
 
+// C lets a consumer store any number in an enumeration, and C++ does not let us load it as one.
+template <class Enumeration>
+uint32_t number_in(const Enumeration& field) {
+  uint32_t number = 0;
+  static_assert(sizeof number == sizeof field);
+  std::memcpy(&number, &field, sizeof number);
+  return number;
+}
+
 bool is_datagram(const DAT_EP_ATTR& attributes) {
-  return static_cast<int>(attributes.service_type) == DAT_IB_SERVICE_TYPE_UD;
+  return number_in(attributes.service_type) == DAT_IB_SERVICE_TYPE_UD;
 }
 
 DAT_EP_ATTR default_attributes(const DAT_IA_ATTR& limits) {
@@ -38,30 +49,61 @@ DAT_EP_ATTR default_attributes(const DAT_IA_ATTR& limits) {
           .max_rdma_write_iov = std::min(kDefaultSegments, limits.max_iov_segments_per_rdma_write)};
 }
 
-void check(const Adapter& adapter, const DAT_EP_ATTR& wanted, int position) {
+// Refuses what OFA dapl refuses. Programs leave garbage in the fields that it never reads, so those are
+// mended.
+DAT_EP_ATTR accepted_attributes(const Adapter& adapter, DAT_EP_ATTR wanted, int position) {
   const DAT_IA_ATTR& limits = adapter.limits();
-  const auto up_to = [position](DAT_COUNT value, DAT_COUNT limit) {
-    require_argument(value >= 0 && value <= limit, position);
+  const auto up_to = [&](const char* field, int64_t value, int64_t limit) {
+    if (value >= 0 && value <= limit) return;
+    throw Error(invalid_argument(position),
+                "%s: the endpoint attribute %s is %" PRId64 ", and must be from 0 to %" PRId64,
+                adapter.name(), field, value, limit);
   };
   if (is_datagram(wanted)) {
-    require(adapter.manager().info().datagrams, kNotSupported);
-    require_argument(wanted.max_message_size <= adapter.device().info().datagram_size, position);
+    if (!adapter.manager().info().datagrams) {
+      throw Error(kNotSupported,
+                  "%s has no datagram endpoints; they need socket CM or UD CM, and a device with UD",
+                  adapter.name());
+    }
+    const DeviceInfo& device = adapter.device().info();
+    up_to("max_message_size", wanted.max_message_size, device.datagram_size);
+    up_to("max_recv_dtos", wanted.max_recv_dtos, std::min(limits.max_dto_per_ep, device.datagram_depth));
+  } else if (number_in(wanted.service_type) == DAT_SERVICE_TYPE_RC) {
+    up_to("max_message_size", wanted.max_message_size, limits.max_message_size);
+    up_to("max_rdma_size", wanted.max_rdma_size, limits.max_rdma_size);
+    up_to("max_recv_dtos", wanted.max_recv_dtos, limits.max_dto_per_ep);
   } else {
-    require_argument(wanted.service_type == DAT_SERVICE_TYPE_RC, position);
-    require_argument(wanted.max_message_size <= limits.max_message_size, position);
-    require_argument(wanted.max_rdma_size <= limits.max_rdma_size, position);
+    throw Error(invalid_argument(position),
+                "%s: the endpoint attribute service_type is %u, and must be DAT_SERVICE_TYPE_RC or "
+                "DAT_IB_SERVICE_TYPE_UD",
+                adapter.name(), number_in(wanted.service_type));
   }
-  up_to(wanted.max_recv_dtos, limits.max_dto_per_ep);
-  up_to(wanted.max_request_dtos, limits.max_dto_per_ep);
-  up_to(wanted.max_recv_iov, limits.max_iov_segments_per_dto);
-  up_to(wanted.max_request_iov, limits.max_iov_segments_per_dto);
-  up_to(wanted.max_rdma_read_in, limits.max_rdma_read_per_ep_in);
-  up_to(wanted.max_rdma_read_out, limits.max_rdma_read_per_ep_out);
-  up_to(wanted.max_rdma_read_iov, limits.max_iov_segments_per_rdma_read);
-  up_to(wanted.max_rdma_write_iov, limits.max_iov_segments_per_rdma_write);
-  require_argument((wanted.request_completion_flags & ~kCompletionFlags) == 0, position);
-  require_argument((wanted.recv_completion_flags & ~(kCompletionFlags & ~DAT_COMPLETION_SUPPRESS_FLAG)) == 0,
-                   position);
+  up_to("max_request_dtos", wanted.max_request_dtos, limits.max_dto_per_ep);
+  up_to("max_recv_iov", wanted.max_recv_iov, limits.max_iov_segments_per_dto);
+  up_to("max_request_iov", wanted.max_request_iov, limits.max_iov_segments_per_dto);
+  up_to("max_rdma_read_in", wanted.max_rdma_read_in, limits.max_rdma_read_per_ep_in);
+  up_to("max_rdma_read_out", wanted.max_rdma_read_out, limits.max_rdma_read_per_ep_out);
+  if ((number_in(wanted.recv_completion_flags) & DAT_COMPLETION_SUPPRESS_FLAG) != 0) {
+    throw Error(invalid_argument(position),
+                "%s: the endpoint attribute recv_completion_flags is %#x, and must not have "
+                "DAT_COMPLETION_SUPPRESS_FLAG",
+                adapter.name(), number_in(wanted.recv_completion_flags));
+  }
+
+  wanted.max_rdma_read_iov = std::clamp(wanted.max_rdma_read_iov, 0, limits.max_iov_segments_per_rdma_read);
+  wanted.max_rdma_write_iov =
+      std::clamp(wanted.max_rdma_write_iov, 0, limits.max_iov_segments_per_rdma_write);
+  for (DAT_COMPLETION_FLAGS* flags : {&wanted.recv_completion_flags, &wanted.request_completion_flags})
+    *flags = static_cast<DAT_COMPLETION_FLAGS>(number_in(*flags) & kCompletionFlags);
+  return wanted;
+}
+
+void require_depth_to_match(const Adapter& adapter, const char* field, DAT_COUNT depth, DAT_EVD_HANDLE evd,
+                            int position) {
+  if ((evd != DAT_HANDLE_NULL) == (depth > 0)) return;
+  throw Error(invalid_argument(position), "%s: the endpoint attribute %s is %d, and must be %s",
+              adapter.name(), field, depth,
+              depth > 0 ? "0 where that queue has no EVD" : "at least 1 where that queue has an EVD");
 }
 
 Evd* get_receive_evd(Adapter& adapter, DAT_EVD_HANDLE handle) {
@@ -103,10 +145,10 @@ Configuration Configuration::make(Adapter& adapter, DAT_PZ_HANDLE zone, DAT_EVD_
   made.attributes.ep_transport_specific_count = made.attributes.ep_provider_specific_count = 0;
   made.attributes.ep_transport_specific = made.attributes.ep_provider_specific = nullptr;
   if (srq != nullptr) made.attributes.max_recv_dtos = made.attributes.max_recv_iov = 0;
-  check(adapter, made.attributes, position);
-  require_argument((request_evd != DAT_HANDLE_NULL) == (attributes->max_request_dtos > 0), position);
-  require_argument(srq != nullptr || (receive_evd != DAT_HANDLE_NULL) == (attributes->max_recv_dtos > 0),
-                   position);
+  made.attributes = accepted_attributes(adapter, made.attributes, position);
+  require_depth_to_match(adapter, "max_request_dtos", attributes->max_request_dtos, request_evd, position);
+  if (srq == nullptr)
+    require_depth_to_match(adapter, "max_recv_dtos", attributes->max_recv_dtos, receive_evd, position);
   return made;
 }
 
@@ -143,7 +185,7 @@ Configuration Configuration::modified(Adapter& adapter, DAT_EP_PARAM_MASK mask,
   adopt(DAT_EP_FIELD_EP_ATTR_SRQ_SOFT_HW, &DAT_EP_ATTR::srq_soft_hw);
   adopt(DAT_EP_FIELD_EP_ATTR_MAX_RDMA_READ_IOV, &DAT_EP_ATTR::max_rdma_read_iov);
   adopt(DAT_EP_FIELD_EP_ATTR_MAX_RDMA_WRITE_IOV, &DAT_EP_ATTR::max_rdma_write_iov);
-  check(adapter, next.attributes, 3);
+  next.attributes = accepted_attributes(adapter, next.attributes, 3);
   return next;
 }
 

@@ -1,16 +1,27 @@
 #include "dapl/listener/service_point.h"
 
+#include <cinttypes>
+
 #include "dapl/adapter/adapter.h"
 #include "dapl/base/log.h"
+#include "dapl/base/settings.h"
 #include "dapl/listener/connection_request.h"
 
 namespace dapl {
 namespace {
 
-// What the provider may choose: no privileged port, and within 16 bits even after the socket CM has added
-// 1000, because Open MPI keeps a qualifier in sin_port.
-constexpr DAT_CONN_QUAL kFirstChosenQualifier = 1024;
-constexpr DAT_CONN_QUAL kLastChosenQualifier = 64535;
+struct QualifierRange {
+  DAT_CONN_QUAL first;
+  DAT_CONN_QUAL last;
+};
+
+// What the provider may choose. By default that is no privileged port, and within 16 bits even after socket
+// CM has added 1000, because Open MPI keeps a qualifier in sin_port.
+QualifierRange choosable_qualifiers(const ManagerInfo& manager) {
+  if (!manager.ip_addressed || (!setting_if_set("DAPL_PORT_MIN") && !setting_if_set("DAPL_PORT_MAX")))
+    return {1024, 64535};
+  return {setting("DAPL_PORT_MIN") - manager.port_offset, setting("DAPL_PORT_MAX") - manager.port_offset};
+}
 
 // Without the error class, as OFA dapl returns it: consumers that search for a free one compare with ==.
 constexpr DAT_RETURN kQualifierInUse = DAT_CONN_QUAL_IN_USE;
@@ -92,16 +103,21 @@ void Psp::create_any(Adapter& adapter, DAT_CONN_QUAL* qualifier, DAT_EVD_HANDLE 
   std::unique_ptr<Psp> psp(new Psp(adapter, evd, flags));
   require_argument(handle != nullptr, 5);
   DAT_CONN_QUAL& candidate = adapter.directory().last_chosen_qualifier;
-  for (DAT_CONN_QUAL tries = kFirstChosenQualifier; tries <= kLastChosenQualifier; ++tries) {
-    if (++candidate < kFirstChosenQualifier || candidate > kLastChosenQualifier)
-      candidate = kFirstChosenQualifier;
+  const ManagerInfo& manager = adapter.manager().info();
+  const auto [first, last] = choosable_qualifiers(manager);
+  if (candidate == 0 && first <= last) candidate = first + manager.qualifier_offset % (last - first + 1) - 1;
+  for (DAT_CONN_QUAL tries = first; tries <= last; ++tries) {
+    if (++candidate < first || candidate > last) candidate = first;
     if (!psp->listen(candidate)) continue;
     *qualifier = candidate;
     *handle = psp.release()->handle();
     adapter.count(DCNT_IA_PSP_CREATE_ANY);
     return;
   }
-  throw Error(failure(DAT_CONN_QUAL_UNAVAILABLE));
+  throw Error(failure(DAT_CONN_QUAL_UNAVAILABLE),
+              "%s: no port from %" PRIu64 " to %" PRIu64
+              " is free; each service point needs one between DAPL_PORT_MIN and DAPL_PORT_MAX",
+              adapter.name(), first + manager.port_offset, last + manager.port_offset);
 }
 
 Endpoint* Psp::claim_endpoint() {

@@ -96,6 +96,15 @@ std::vector<Address> resolve(const std::string& name) {
   return found;
 }
 
+const char* drawback_of(const InterfaceAddress& candidate) {
+  if ((candidate.flags & IFF_RUNNING) == 0) return "down";
+  if (candidate.address.is_link_local()) return "link-local";
+  if (candidate.kind != Kind::Network)
+    return candidate.kind == Kind::Virtual ? "virtual" : "a bridge or tunnel";
+  if (candidate.address.family() == AF_INET6) return "IPv6";
+  return candidate.in_vrf ? "in a VRF" : "no better";
+}
+
 std::string names_of(const std::vector<InterfaceAddress>& interfaces) {
   std::string names;
   for (const InterfaceAddress& interface : interfaces) {
@@ -181,6 +190,16 @@ AddressText Address::text() const {
   return text;
 }
 
+void AutoChoice::take(const InterfaceAddress& interface) {
+  chosen = interface.name + ' ' + interface.address.text().data();
+  passed_over = "none";
+}
+
+void AutoChoice::pass_over(const InterfaceAddress& interface, const char* reason) {
+  passed_over = passed_over == "none" ? "" : passed_over + ", ";
+  passed_over += interface.name + ' ' + interface.address.text().data() + " (" + reason + ')';
+}
+
 std::vector<InterfaceAddress> interface_addresses() {
   ifaddrs* first = nullptr;
   checked(getifaddrs(&first), "getifaddrs");
@@ -208,7 +227,7 @@ std::vector<InterfaceAddress> classified_addresses() {
   return found;
 }
 
-std::optional<Address> reachable_address(std::span<const InterfaceAddress> candidates) {
+std::optional<Address> reachable_address(std::span<const InterfaceAddress> candidates, AutoChoice* choice) {
   const auto is_unusable = [](const InterfaceAddress& candidate) {
     return (candidate.flags & IFF_UP) == 0 || candidate.address.is_ipv6_link_local();
   };
@@ -222,6 +241,12 @@ std::optional<Address> reachable_address(std::span<const InterfaceAddress> candi
   };
   const auto best = std::ranges::min_element(candidates, {}, demerit);
   if (best == candidates.end() || is_unusable(*best)) return std::nullopt;
+  if (choice == nullptr) return best->address;
+  choice->take(*best);
+  for (const InterfaceAddress& other : candidates) {
+    if (&other != &*best && !other.address.is_loopback() && !other.address.is_ipv6_link_local())
+      choice->pass_over(other, drawback_of(other));
+  }
   return best->address;
 }
 
@@ -249,10 +274,10 @@ std::string advice_on_own_address(const Address& peer, const char* remedy) noexc
   }
 }
 
-Address local_address(std::string_view name) {
+Address local_address(std::string_view name, AutoChoice* choice) {
   const std::string wanted(name);
   if (wanted == "auto") {
-    if (const auto address = reachable_address(classified_addresses())) return *address;
+    if (const auto address = reachable_address(classified_addresses(), choice)) return *address;
     throw Error(failure(DAT_INVALID_ADDRESS, DAT_INVALID_ADDRESS_UNREACHABLE),
                 "no interface is up and has an IP address; bring one up");
   }

@@ -63,13 +63,23 @@ struct InterfaceAddress {
   std::string link_name() const { return name.substr(0, name.find(':')); }
 };
 
+// How an adapter came by an address that nobody named. Both are empty otherwise.
+struct AutoChoice {
+  void take(const InterfaceAddress& interface);
+  void pass_over(const InterfaceAddress& interface, const char* reason);
+
+  std::string chosen;       // "ib0 198.51.100.1"
+  std::string passed_over;  // "eth0 192.0.2.1 (slower), ...", or "none"
+};
+
 // Every IPv4 and IPv6 address of this network namespace, in the kernel's order.
 std::vector<InterfaceAddress> interface_addresses();
 std::vector<InterfaceAddress> classified_addresses();
 
 // The address that other hosts are likeliest to reach, among those of interfaces that are up. Among equals it
 // is the first, with InfiniBand last, as in OFA dapl. Loopback if there is nothing else.
-std::optional<Address> reachable_address(std::span<const InterfaceAddress> candidates);
+std::optional<Address> reachable_address(std::span<const InterfaceAddress> candidates,
+                                         AutoChoice* choice = nullptr);
 
 // "eth0 192.0.2.1, ib0 198.51.100.1", for a message. Leaves out loopback and link-local IPv6 addresses.
 std::string list_addresses(std::span<const InterfaceAddress> candidates);
@@ -77,7 +87,7 @@ std::string list_addresses(std::span<const InterfaceAddress> candidates);
 // The address meant by an interface's name or alternative name (IPv4 first, and never link-local IPv6), a
 // numeric address of this host, a subnet such as "192.0.2.0/24", "auto" for reachable_address(), or the
 // host's own name. Only the last can involve the resolver. Throws an Error that says what is wrong.
-Address local_address(std::string_view name);
+Address local_address(std::string_view name, AutoChoice* choice = nullptr);
 
 // For a connect that found no listener. If `peer` is one of this host's own addresses, a peer on another host
 // may have published it; this then gives "; ..." with that thought, `remedy` and the other addresses here.

@@ -33,7 +33,7 @@ void bind_to_vrf(const Descriptor& socket, const std::string& vrf) {
 
 }  // namespace
 
-Interface::Interface(const Address& address) : address_(address) {
+Interface::Interface(const Address& address, Route route) : address_(address) {
   if (address.is_loopback()) return;
   const std::vector<InterfaceAddress> all = interface_addresses();
   const auto own =
@@ -42,6 +42,7 @@ Interface::Interface(const Address& address) : address_(address) {
   name_ = own->link_name();
   prefix_length_ = own->prefix_length;
   if (const std::optional<Link> link = Link::find(name_)) vrf_ = link->vrf;
+  if (route == Route::Any || !vrf_.empty()) return;
 
   bool shared = false;
   for (const InterfaceAddress& other : all) {
@@ -49,7 +50,7 @@ Interface::Interface(const Address& address) : address_(address) {
     same_subnet_.push_back(other.address);
     shared = shared || other.link_name() != name_;
   }
-  if (!shared || !vrf_.empty()) same_subnet_.clear();
+  if (!shared) same_subnet_.clear();
 }
 
 Interface::State Interface::state() const noexcept {

@@ -19,8 +19,11 @@ class Interface {
  public:
   enum class State { Up, NoCarrier, Down };
 
+  // Whether it matters which of the interfaces on a subnet the traffic takes.
+  enum class Route { ThisInterface, Any };
+
   // `address` is one of this host's.
-  explicit Interface(const Address& address);
+  explicit Interface(const Address& address, Route route = Route::ThisInterface);
 
   const Address& address() const { return address_; }
   const std::string& name() const { return name_; }

@@ -132,6 +132,11 @@ struct ManagerInfo {
   uint32_t connect_data_limit = 0;
   uint32_t accept_data_limit = 0;
   uint32_t reject_data_limit = 0;
+  uint16_t port_offset = 0;       // what is added to a qualifier to give its port
+  uint32_t qualifier_offset = 0;  // how far into its range dat_psp_create_any begins to search
+  bool repeats_connects = true;   // else it never reports NoListener
+  std::string advice_on_silence;  // "; ...", for the log, when a peer does not acknowledge a request
+  AutoChoice auto_choice;
 };
 
 class ConnectionManager {

@@ -286,6 +286,9 @@ struct DeviceInfo {
   // extension fields and the attribute lists. max_srqs 0: no shared queues. max_rmrs 0: no windows.
   DAT_IA_ATTR limits{};
   uint32_t datagram_size = 0;  // the largest payload
+  // What these two kinds of queue can reach, where that is less than `limits` allow a connected endpoint.
+  DAT_COUNT datagram_depth = INT32_MAX;
+  DAT_COUNT shared_queue_segments = INT32_MAX;
   bool atomics = false;
   bool immediate_data = false;
   bool zone_windows = false;
@@ -297,7 +300,6 @@ struct DeviceInfo {
   std::string device_name;
   std::string node_guid;
   std::string gid;
-  std::string port_status;
   uint32_t port_number = 1;
   uint32_t mtu = 0;
   bool data_in_order = false;  // a consumer may watch a transfer's last bytes
@@ -309,6 +311,8 @@ class Device {
   virtual ~Device() = default;
 
   virtual const DeviceInfo& info() const = 0;
+  // DAT_IB_PORT_STATUS as it is now. The text is never freed.
+  virtual const char* port_status() const noexcept { return "ACTIVE"; }
 
   // Begins to use the event thread. Never called on an adapter that is only being queried.
   virtual void start() = 0;

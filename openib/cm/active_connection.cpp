@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "dapl/base/write_signals.h"
+#include "dapl/net/network_fault.h"
 #include "dapl/net/socket.h"
 #include "openib/cm/ece.h"
 
@@ -44,6 +46,9 @@ void ActiveConnection::resolve_address() {
 
 void ActiveConnection::resolve_route() {
   enter(State::ResolvingRoute);
+  // On InfiniBand librdmacm may write to the socket of an ibacm service that has ended since.
+  std::optional<NoWriteSignals> no_signal;
+  if (!manager_.port.is_ethernet()) no_signal.emplace();
   if (rdma_resolve_route(id_.get(), static_cast<int>(manager_.route_resolution.timeout_ms)) == 0) return;
   if (errno == ENOMEM) throw system_error("rdma_resolve_route", errno);
   unreachable("resolving the route", errno);
@@ -51,13 +56,13 @@ void ActiveConnection::resolve_route() {
 
 // siw makes its TCP connection inside rdma_connect, which for a filtered host would stop the event thread for
 // minutes. A connection of our own finds that out without waiting. It stays open until the request has its
-// answer, because siw closes a listener if a caller hangs up before that listener has taken it.
+// answer, because siw closes a listener if a client closes before that listener has taken it.
 void ActiveConnection::probe_peer() {
   if (!manager_.port.driver().soft_iwarp || peer_.same_host(manager_.address)) return request();
   enter(State::Probing);
   probe_ = tcp_socket(peer_.family());
   Address own;
-  if (const int error = start_connect(probe_, peer_, own)) return unreachable("connecting over TCP", error);
+  if (const int error = start_connect(probe_, peer_, own)) return probe_failed(error);
   probe_watch_.emplace(manager_.loop, [this] { probe_ended(); });
   probe_watch_->start(probe_.get(), Watch::Interest::Write);
 }
@@ -69,8 +74,7 @@ void ActiveConnection::probe_ended() noexcept {
   if (error == 0 && getpeername(probe_.get(), reinterpret_cast<sockaddr*>(&connected), &size) != 0) return;
   probe_watch_->stop();
   if (state() != State::Probing) return;
-  if (error == ECONNREFUSED) return found_no_listener();
-  if (error != 0) return unreachable("connecting over TCP", error);
+  if (error != 0) return probe_failed(error);
   try {
     request();
   } catch (const Error& failure) {
@@ -78,9 +82,17 @@ void ActiveConnection::probe_ended() noexcept {
   }
 }
 
+void ActiveConnection::probe_failed(int error) noexcept {
+  const ConnectFault fault =
+      connect_fault(error, manager_.address, peer_, probe_.get(), "name another interface in dat.conf");
+  if (fault.kind == ConnectFault::Kind::Refused) return found_no_listener();
+  end(fault.kind == ConnectFault::Kind::Local ? Ending::Broken : Ending::Unreachable, fault.text.data());
+}
+
 void ActiveConnection::request() {
   enter(State::Requesting);
   send_ece_options(id_.get(), queue_pair_->native());
+  if (library_moves_queue_pair() && !manager_.port.is_iwarp()) lend_queue_pair();
   rdma_conn_param request = parameters({data_.data(), data_size_});
   if (rdma_connect(id_.get(), &request) == 0) return;
   if (errno == ECONNREFUSED) return found_no_listener();
@@ -95,7 +107,7 @@ void ActiveConnection::answer(PrivateData data) {
   apply_peers_ece_options(id_.get(), queue_pair_->native());
   for (const ibv_qp_state state : {IBV_QPS_INIT, IBV_QPS_RTR, IBV_QPS_RTS}) move_to(state);
   establish(data);
-  check_handshake(rdma_establish(id_.get()), "rdma_establish");
+  check_handshake(manager_.queue_pair_calls.establish(id_.get()), "rdma_establish");
 }
 
 void ActiveConnection::handle(Event& event) noexcept {
@@ -126,8 +138,8 @@ void ActiveConnection::advance(const Event& event) {
       return unreachable("resolving the route", -event.status);
 
     case RDMA_CM_EVENT_CONNECT_RESPONSE: return answer_when_reachable(event.data);
-    // Only on iWARP, where the kernel moves the queue pair itself.
-    case RDMA_CM_EVENT_ESTABLISHED: return establish(event.data);
+    // Only where the queue pair has been moved for us: by the kernel on iWARP, or by an old librdmacm.
+    case RDMA_CM_EVENT_ESTABLISHED: finish_move_by_library(); return establish(event.data);
     case RDMA_CM_EVENT_REJECTED: return rejected(event);
     case RDMA_CM_EVENT_UNREACHABLE:
     case RDMA_CM_EVENT_CONNECT_ERROR: return unreachable("waiting for its reply", -event.status);
@@ -159,17 +171,17 @@ void ActiveConnection::rejected(const Event& event) noexcept {
 }
 
 void ActiveConnection::found_no_listener() noexcept {
-  end(Ending::NoListener,
+  end(manager_.repeats_connects() ? Ending::NoListener : Ending::NonPeerRejected,
       formatted("nobody listens on port %u; check that the peer has a service point on that qualifier",
                 peer_.port())
           .data());
 }
 
 void ActiveConnection::unreachable(const char* step, int error) noexcept {
-  end(Ending::Unreachable,
-      formatted("%s while %s, attempt %u; check that the peer is up, and on this RDMA network",
-                error_text(error), step, attempt_)
-          .data());
+  end_in_silence(Ending::Unreachable,
+                 formatted("%s while %s, attempt %u; the peer is down, or is not on this RDMA network",
+                           error_text(error), step, attempt_)
+                     .data());
 }
 
 std::string ActiveConnection::awaited() const {

@@ -17,6 +17,7 @@ class ActiveConnection final : public CmaConnection {
   void resolve_route();
   void probe_peer();
   void probe_ended() noexcept;
+  void probe_failed(int error) noexcept;
   void request();
   void answer(PrivateData data) override;
   void fail(const Error& error) noexcept override { end(Ending::Broken, cause_of(error).data()); }

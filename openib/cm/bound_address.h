@@ -10,6 +10,7 @@ struct BoundAddress {
   // Bound to the address, which is how librdmacm tells its device and port, and later their removal. It is
   // in the datagram port space, so that it takes no port that a qualifier might need.
   OwnedId id;
+  AutoChoice auto_choice;
 };
 
 // `name` is that of a dat.conf entry: "auto" for the fastest active port, or else as for local_address().

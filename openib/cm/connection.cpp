@@ -5,12 +5,12 @@
 #include <vector>
 
 #include "dapl/base/log.h"
+#include "dapl/net/network_fault.h"
 #include "openib/handshake/port_gids.h"
 
 namespace dapl::cm {
 namespace {
 
-constexpr uint8_t kRetries = 7;
 constexpr uint8_t kRetryForEver = 7;
 
 // 0.64 ms. The kernel's choice would stall a send that finds no receive for 655 ms.
@@ -45,6 +45,7 @@ void CmaConnection::enter(State state) noexcept {
       "unconfirmed",           "established",         "over"};
   assert(state >= state_);
   state_ = state;
+  if (id_) id_->qp = nullptr;  // It is lent for one step of the handshake.
   log(Log::State, "rdma_cm connection from port %u to port %u: %s", local_port_, remote_port_,
       kNames[static_cast<size_t>(state)]);
 }
@@ -60,7 +61,7 @@ rdma_conn_param CmaConnection::parameters(PrivateData data) const noexcept {
           .responder_resources = reads_in_,
           .initiator_depth = reads_out_,
           .flow_control = 1,
-          .retry_count = kRetries,
+          .retry_count = manager_.port.most_retries(),
           .rnr_retry_count = kRetryForEver,
           .srq = queue_pair_->native()->srq != nullptr,
           .qp_num = queue_pair_->number()};
@@ -73,18 +74,20 @@ void CmaConnection::note_ports() noexcept {
 
 ibv_qp_attr CmaConnection::suggested(ibv_qp_state state, int& mask) const {
   ibv_qp_attr attributes{.qp_state = state};
-  check_handshake(rdma_init_qp_attr(id_.get(), &attributes, &mask), "rdma_init_qp_attr");
+  check_handshake(manager_.queue_pair_calls.init_attributes(id_.get(), &attributes, &mask),
+                  "rdma_init_qp_attr");
   return attributes;
 }
 
 void CmaConnection::move_to(ibv_qp_state state) {
-  // The queue pair is in INIT already, with the first P_Key, but on InfiniBand the address decides its
-  // partition.
-  if (state == IBV_QPS_INIT && manager_.port.is_ethernet()) return;
+  // The queue pair is in INIT already, on the adapter's port and with the first P_Key. But on InfiniBand the
+  // address decides its partition, and a bond that fails over moves the address to the device's other port.
+  const bool same_port = id_->port_num == manager_.port.number();
+  if (state == IBV_QPS_INIT && same_port && manager_.port.is_ethernet()) return;
 
   int mask = 0;
   ibv_qp_attr attributes = suggested(state, mask);
-  if (state == IBV_QPS_INIT && attributes.pkey_index == 0) return;
+  if (state == IBV_QPS_INIT && same_port && attributes.pkey_index == 0) return;
   if ((mask & IBV_QP_PATH_MTU) != 0) check_mtu(attributes.path_mtu);
   mask &= kPublicAttributes;
   if (state == IBV_QPS_INIT) mask &= ~IBV_QP_ACCESS_FLAGS;
@@ -95,8 +98,20 @@ void CmaConnection::move_to(ibv_qp_state state) {
   // The kernel suggests the depths in the peer's last message, which for the passive side is the request.
   attributes.max_dest_rd_atomic = reads_in_;
   attributes.max_rd_atomic = std::min(attributes.max_rd_atomic, reads_out_);
+  attributes.retry_cnt = std::min(attributes.retry_cnt, manager_.port.most_retries());
   verbs::check(ibv_modify_qp(queue_pair_->native(), &attributes, mask), "ibv_modify_qp");
   if (state == IBV_QPS_RTS && !manager_.port.is_iwarp()) queue_pair_->note_connected(attributes.timeout);
+}
+
+// A queue pair that has failed already refuses both calls, and its failure is reported in the usual way.
+void CmaConnection::finish_move_by_library() noexcept {
+  id_->qp = nullptr;
+  if (manager_.port.is_iwarp()) return;
+  ibv_qp_attr attributes{.qp_state = IBV_QPS_RTS, .min_rnr_timer = kReceiverNotReadyTimer};
+  ibv_modify_qp(queue_pair_->native(), &attributes, IBV_QP_STATE | IBV_QP_MIN_RNR_TIMER);
+  ibv_qp_init_attr unused{};
+  ibv_query_qp(queue_pair_->native(), &attributes, IBV_QP_TIMEOUT, &unused);
+  queue_pair_->note_connected(attributes.timeout);
 }
 
 // rdma_cm takes the requester's MTU. Some drivers then refuse the queue pair, and others lose its long
@@ -116,7 +131,7 @@ void CmaConnection::check_mtu(ibv_mtu path_mtu) const {
 // decided.
 void CmaConnection::answer_when_reachable(PrivateData data) {
   const bool is_local = Address::from(*rdma_get_peer_addr(id_.get())).same_host(manager_.address);
-  if (!manager_.neighbours || is_local) return answer(data);
+  if (!manager_.neighbours || is_local || library_moves_queue_pair()) return answer(data);
 
   int mask = 0;
   const ibv_global_route header = suggested(IBV_QPS_RTR, mask).ah_attr.grh;
@@ -127,20 +142,17 @@ void CmaConnection::answer_when_reachable(PrivateData data) {
   };
   // Without a route the move does not block either, and the kernel has the last word.
   if (look() != handshake::Reach::Pending) return answer(data);
-  try {
-    search_ = std::make_unique<handshake::NeighbourSearch>(
-        manager_.loop, look, [this, kept = std::vector(data.begin(), data.end())](handshake::Reach reach) {
-          search_ended(reach, kept);
-        });
-  } catch (const std::bad_alloc&) {
-    throw system_error("resolving the peer's MAC address", ENOMEM);
-  }
+  search_ = std::make_unique<handshake::NeighbourSearch>(
+      manager_.loop, look, [this, kept = std::vector(data.begin(), data.end())](handshake::Reach reach) {
+        search_ended(reach, kept);
+      });
 }
 
 void CmaConnection::search_ended(handshake::Reach reach, PrivateData data) noexcept {
   search_.reset();
   if (reach == handshake::Reach::Pending) {
-    return end(Ending::Unreachable, "the peer no longer answers ARP; check that it is still up");
+    return end_in_silence(Ending::Unreachable,
+                          "the peer no longer answers ARP; its host or the network is down");
   }
   try {
     answer(data);
@@ -159,6 +171,11 @@ void CmaConnection::end(Ending ending, const char* cause, PrivateData data) noex
   enter(State::Over);
   search_.reset();
   if (events_ != nullptr) events_->ended(ending, cause, data);
+}
+
+void CmaConnection::end_in_silence(Ending ending, const char* cause) noexcept {
+  const ErrorText link = link_fault(manager_.address);
+  end(ending, link[0] != '\0' ? link.data() : cause);
 }
 
 void CmaConnection::handle_common(const Event& event) noexcept {

@@ -59,6 +59,12 @@ class CmaConnection : public virtual Connection, protected IdEvents {
   rdma_conn_param parameters(PrivateData data) const noexcept;
   void note_ports() noexcept;
   void move_to(ibv_qp_state state);
+  void check_mtu(ibv_mtu path_mtu) const;
+
+  // See QueuePairCalls. The queue pair is then lent to the identifier, until the next change of state.
+  bool library_moves_queue_pair() const { return !manager_.queue_pair_calls.exist(); }
+  void lend_queue_pair() noexcept { id_->qp = queue_pair_->native(); }
+  void finish_move_by_library() noexcept;
 
   // Calls answer(), at once if the move to RTR will not block. Only then does its failure reach the caller;
   // later it goes to fail().
@@ -71,6 +77,8 @@ class CmaConnection : public virtual Connection, protected IdEvents {
 
   void establish(PrivateData data) noexcept;
   void end(Ending ending, const char* cause, PrivateData data = {}) noexcept;
+  // For a peer that does not answer: blames this host's link instead, if that is down.
+  void end_in_silence(Ending ending, const char* cause) noexcept;
   // For the events that mean the same on both sides.
   void handle_common(const Event& event) noexcept;
 
@@ -83,7 +91,6 @@ class CmaConnection : public virtual Connection, protected IdEvents {
 
  private:
   ibv_qp_attr suggested(ibv_qp_state state, int& mask) const;
-  void check_mtu(ibv_mtu path_mtu) const;
   void search_ended(handshake::Reach reach, PrivateData data) noexcept;
 
   State state_;

@@ -8,6 +8,7 @@
 #include "openib/cm/listener.h"
 #include "openib/handshake/port_gids.h"
 #include "openib/verbs/device.h"
+#include "openib/verbs/fork_protection.h"
 
 namespace dapl::cm {
 namespace {
@@ -43,6 +44,8 @@ class Manager final : public ConnectionManager, private IdEvents {
             .handshake_time = std::chrono::milliseconds(setting("DAPL_CM_HANDSHAKE_TIME_MS")),
             .type_of_service = static_cast<uint8_t>(setting("DAPL_CM_TOS"))} {
     bound_id_->context = static_cast<IdEvents*>(this);
+    info_.auto_choice = std::move(bound.auto_choice);
+    info_.repeats_connects = state_.repeats_connects();
   }
 
   const ManagerInfo& info() const override { return info_; }
@@ -67,7 +70,7 @@ class Manager final : public ConnectionManager, private IdEvents {
                   peer.text().data(), info_.address.text().data());
     }
     Address target = peer.with_port(port_for_qualifier(qualifier));
-    // The scope of a connection-local address is an interface number, and the peer has given its own.
+    // The scope of a link-local address is an interface number, and the peer has given its own.
     if (target.family() == AF_INET6) target.v6.sin6_scope_id = info_.address.v6.sin6_scope_id;
     return std::make_unique<ActiveConnection>(state_, target, local, data);
   }

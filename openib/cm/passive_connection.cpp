@@ -9,8 +9,6 @@ namespace {
 
 constexpr const char* kRequesterGone =
     "the peer has given up its request; accept sooner, or raise its timeout";
-constexpr const char* kNeverConfirmed =
-    "the peer never confirmed the accept; check that it is still up, or raise DAPL_CM_HANDSHAKE_TIME_MS";
 
 // Data usually leads the last message by microseconds, and then rdma_notify would do harm: if a disconnect
 // overtakes its work, the kernel goes on repeating the accept, and rdma_destroy_id blocks for a minute.
@@ -33,7 +31,7 @@ PassiveConnection::PassiveConnection(const ManagerState& manager, Event& request
       peers_reads_out_(request.reads_out),
       notify_(manager.loop, [this] { rdma_notify(id_.get(), IBV_EVENT_COMM_EST); }),
       deadline_(manager.loop, [this] {
-        if (state() == State::Accepted) end(Ending::Broken, kNeverConfirmed);
+        if (state() == State::Accepted) end_unconfirmed();
       }) {
   id_ = std::move(request.request);
   id_->context = static_cast<IdEvents*>(this);
@@ -61,18 +59,28 @@ void PassiveConnection::accept(const LocalEnd& local, PrivateData data) {
       return fail(error);
     events_ = nullptr;
     throw;
+  } catch (const std::bad_alloc&) {
+    events_ = nullptr;
+    throw;
   }
 }
 
 void PassiveConnection::answer(PrivateData data) {
   const bool has_options = apply_peers_ece_options(id_.get(), queue_pair_->native());
-  move_to(IBV_QPS_INIT);
-  move_to(IBV_QPS_RTR);
-  enter(State::Accepted);
-  move_to(IBV_QPS_RTS);
+  if (library_moves_queue_pair()) {
+    if (id_->route.num_paths > 0) check_mtu(static_cast<ibv_mtu>(id_->route.path_rec->mtu));
+    enter(State::Accepted);
+    lend_queue_pair();
+  } else {
+    move_to(IBV_QPS_INIT);
+    move_to(IBV_QPS_RTR);
+    enter(State::Accepted);
+    move_to(IBV_QPS_RTS);
+  }
   rdma_conn_param reply = parameters(data);
   if (has_options) send_ece_options(id_.get(), queue_pair_->native());
   check_handshake(rdma_accept(id_.get(), &reply), "rdma_accept");
+  if (library_moves_queue_pair()) finish_move_by_library();
   answered_ = true;
   deadline_.start(manager_.handshake_time);
 }
@@ -80,6 +88,14 @@ void PassiveConnection::answer(PrivateData data) {
 void PassiveConnection::fail(const Error& error) noexcept {
   error.code() == kAbandoned ? end(Ending::NonPeerRejected, kRequesterGone)
                              : end(Ending::Broken, cause_of(error).data());
+}
+
+void PassiveConnection::end_unconfirmed() noexcept {
+  end_in_silence(Ending::Broken,
+                 formatted("the peer never confirmed the accept; it has ended, is stopped or is cut off "
+                           "(DAPL_CM_HANDSHAKE_TIME_MS allows it up to %g s)",
+                           std::chrono::duration<double>(manager_.handshake_time).count())
+                     .data());
 }
 
 // If the kernel refuses, destroying the identifier rejects without the data.
@@ -108,7 +124,7 @@ void PassiveConnection::handle(Event& event) noexcept {
     case RDMA_CM_EVENT_ESTABLISHED: return establish({});
     case RDMA_CM_EVENT_REJECTED: return end(Ending::NonPeerRejected, kRequesterGone);
     case RDMA_CM_EVENT_UNREACHABLE:
-    case RDMA_CM_EVENT_CONNECT_ERROR: return end(Ending::Broken, kNeverConfirmed);
+    case RDMA_CM_EVENT_CONNECT_ERROR: return end_unconfirmed();
     default: return handle_common(event);
   }
 }

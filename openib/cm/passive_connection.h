@@ -22,6 +22,7 @@ class PassiveConnection final : public CmaConnection, public IncomingConnection 
   void handle(Event& event) noexcept override;
   void answer(PrivateData data) override;
   void fail(const Error& error) noexcept override;
+  void end_unconfirmed() noexcept;
   std::string awaited() const override { return "waiting for the peer to confirm the accept"; }
 
   // The depths that the request asks of us and allows us.

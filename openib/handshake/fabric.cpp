@@ -23,24 +23,49 @@ const verbs::Port& usable(const verbs::Port& port) {
   return port;
 }
 
-// The top bit of a key tells full from limited membership; either is better than none. Two limited members
-// cannot talk, so with no key wanted it is the first full one.
-uint16_t find_pkey_index(const verbs::Port& port, uint32_t wanted) {
-  constexpr uint16_t kFullMember = 0x8000;
-  if (wanted == 0 && port.is_ethernet()) return 0;
-  std::optional<uint16_t> same_partition;
+// The top bit of a key tells full from limited membership.
+constexpr uint16_t kFullMember = 0x8000;
+
+// The port's table, in which an empty entry is 0.
+std::vector<uint16_t> read_pkeys(const verbs::Port& port) {
+  std::vector<uint16_t> keys;
   for (uint16_t index = 0; index < port.attributes().pkey_tbl_len; ++index) {
     __be16 key = 0;
     verbs::check(ibv_query_pkey(port.context(), port.number(), index, &key), "ibv_query_pkey");
-    if ((ntohs(key) & ~kFullMember) == 0) continue;
-    if (wanted == 0 ? ntohs(key) > kFullMember : ntohs(key) == wanted) return index;
-    if ((ntohs(key) ^ wanted) == kFullMember && !same_partition) same_partition = index;
+    keys.push_back(ntohs(key) == kFullMember ? 0 : ntohs(key));
   }
-  if (same_partition || wanted == 0) return same_partition.value_or(0);
-  throw Error(failure(DAT_INVALID_PARAMETER),
-              "port %u of %s is not in partition DAPL_IB_PKEY=0x%04x; unset it, or have the subnet manager "
-              "add the port",
-              port.number(), port.device_name(), wanted);
+  return keys;
+}
+
+// Either membership is better than none. Two limited members cannot talk, so with no key wanted it is the
+// first full one.
+Partition choose_partition(const verbs::Port& port, uint32_t wanted) {
+  if (wanted == 0 && port.is_ethernet()) return {};
+  const std::vector<uint16_t> keys = read_pkeys(port);
+  auto chosen = std::ranges::find_if(
+      keys, [&](uint16_t key) { return wanted == 0 ? key > kFullMember : key == wanted; });
+  if (chosen == keys.end() && wanted == 0) return {};
+  if (chosen == keys.end() && wanted != kFullMember) chosen = std::ranges::find(keys, wanted ^ kFullMember);
+  if (chosen == keys.end()) {
+    throw Error(failure(DAT_INVALID_PARAMETER),
+                "port %u of %s is not in partition DAPL_IB_PKEY=0x%04x; unset it, or have the subnet manager "
+                "add the port",
+                port.number(), port.device_name(), wanted);
+  }
+
+  Partition partition{.index = static_cast<uint16_t>(chosen - keys.begin())};
+  std::string others;
+  for (const uint16_t key : keys) {
+    if (key != 0 && key != *chosen) others += formatted(" 0x%04x", key).data();
+  }
+  if (!others.empty()) {
+    partition.advice = formatted(
+                           "; this port uses the partition key 0x%04x, so if the peer uses another, set "
+                           "DAPL_IB_PKEY alike on all hosts (other keys here:%s)",
+                           *chosen, others.c_str())
+                           .data();
+  }
+  return partition;
 }
 
 // Ethernet loses packets, so there a repeat comes after one second and not four.
@@ -68,10 +93,10 @@ Fabric::Fabric(const verbs::Port& port, const std::optional<Address>& adapter_ip
       published_(gids_.preferred().gid),
       mtu_(verbs::configured_mtu(port)),
       mtu_of_silent_peer_(setting_if_set("DAPL_IB_MTU") ? mtu_ : IBV_MTU_2048),
-      pkey_index_(find_pkey_index(port, setting("DAPL_IB_PKEY"))),
+      partition_(choose_partition(port, setting("DAPL_IB_PKEY"))),
       service_level_(setting("DAPL_IB_SL")),
       ack_timer_(ack_timer(port)),
-      ack_retries_(setting("DAPL_ACK_RETRY")),
+      ack_retries_(std::min<uint32_t>(setting("DAPL_ACK_RETRY"), port.most_retries())),
       rnr_timer_(setting("DAPL_RNR_TIMER")),
       rnr_retries_(setting("DAPL_RNR_RETRY")),
       hop_limit_(setting("DAPL_HOP_LIMIT")),
@@ -112,7 +137,8 @@ void Fabric::reread_gids(DeviceEvents& events) noexcept {
 }
 
 verbs::PortChoices Fabric::choices() const {
-  verbs::PortChoices choices{.gid_index = gids_.preferred().index, .mtu = mtu_, .pkey_index = pkey_index_};
+  verbs::PortChoices choices{
+      .gid_index = gids_.preferred().index, .mtu = mtu_, .pkey_index = partition_.index};
   std::ranges::copy(gids_.preferred().gid.bytes, choices.gid.raw);
   return choices;
 }
@@ -236,17 +262,20 @@ void Fabric::connect(const LocalEnd& local, const Terms& terms) const {
 }
 
 FabricDevice::FabricDevice(const BackendContext& context, std::unique_ptr<verbs::Port> port,
-                           const std::optional<Address>& adapter_ip)
+                           const std::optional<Address>& adapter_ip, uint32_t inline_size)
     : fabric(std::make_unique<Fabric>(*port, adapter_ip)) {
-  device = verbs::open_device(context, std::move(port), fabric->choices());
+  verbs::PortChoices choices = fabric->choices();
+  choices.inline_size = inline_size;
+  device = verbs::open_device(context, std::move(port), choices);
 }
 
-ManagerInfo manager_info(const char* provider_name, const verbs::Device& device) {
+ManagerInfo manager_info(const char* provider_name, const verbs::Device& device, const Fabric& fabric) {
   return {.provider_name = provider_name,
           .datagrams = device.info().datagram_size != 0,
           .connect_data_limit = kMaxData,
           .accept_data_limit = kMaxData,
-          .reject_data_limit = kMaxData};
+          .reject_data_limit = kMaxData,
+          .advice_on_silence = fabric.partition().advice};
 }
 
 }  // namespace dapl::handshake

@@ -3,6 +3,7 @@
 
 #include <memory>
 #include <optional>
+#include <string>
 
 #include "dapl/seam/backend.h"
 #include "openib/handshake/message.h"
@@ -29,6 +30,13 @@ struct Terms {
   bool datagram;
 };
 
+struct Partition {
+  uint16_t index = 0;
+  // The handshake does not carry the key, and a peer in another partition is merely silent. So where the port
+  // has a choice, this is "; ..." for the message.
+  std::string advice;
+};
+
 // The GIDs and settings of an adapter's port, from which it makes the paths to its peers. Guarded by the
 // control lock.
 class Fabric {
@@ -48,6 +56,7 @@ class Fabric {
 
   const verbs::Port& port() const { return port_; }
   const GidTable& gids() const { return gids_; }
+  const Partition& partition() const { return partition_; }
   verbs::PortChoices choices() const;
 
   // `peer` is an address of the peer's host, which may show which subnet the two share.
@@ -79,7 +88,7 @@ class Fabric {
   std::optional<Neighbours> neighbours_;  // on Ethernet
   ibv_mtu mtu_;
   ibv_mtu mtu_of_silent_peer_;
-  uint16_t pkey_index_;
+  Partition partition_;
   uint8_t service_level_;
   uint8_t ack_timer_;
   uint8_t ack_retries_;
@@ -90,12 +99,13 @@ class Fabric {
   bool global_routing_;
 };
 
-ManagerInfo manager_info(const char* provider_name, const verbs::Device& device);
+ManagerInfo manager_info(const char* provider_name, const verbs::Device& device, const Fabric& fabric);
 
 // A device, opened with the choices that its fabric has made.
 struct FabricDevice {
   FabricDevice(const BackendContext& context, std::unique_ptr<verbs::Port> port,
-               const std::optional<Address>& adapter_ip);
+               const std::optional<Address>& adapter_ip,
+               uint32_t inline_size = verbs::PortChoices().inline_size);
 
   std::unique_ptr<verbs::Device> device;
   std::unique_ptr<Fabric> fabric;  // destroyed first

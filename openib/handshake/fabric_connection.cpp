@@ -22,20 +22,19 @@ void FabricConnection::when_reachable(const Path& path, std::function<void()> ne
           search_.reset();
           proceed(outcome, path, next);
         });
-  } catch (const std::bad_alloc&) {
-    fail(Ending::Broken, "out of memory");
+  } catch (const std::bad_alloc& error) {
+    fail(Ending::Broken, cause_of(error).data());
   }
 }
 
 void FabricConnection::proceed(Reach reach, const Path& path, const std::function<void()>& next) noexcept {
   if (reach != Reach::Ready) {
-    return fail(
-        Ending::Unreachable,
+    const ErrorText cause =
         formatted("GID %s %s our GID %s; check the network, or set DAPL_IB_GID_INDEX to another of these: %s",
                   ip_of(path.destination).text().data(),
                   reach == Reach::NoRoute ? "has no route from" : "does not answer",
-                  ip_of(path.source.bytes).text().data(), fabric_.gids().list().data())
-            .data());
+                  ip_of(path.source.bytes).text().data(), fabric_.gids().list().data());
+    return fail(Ending::Unreachable, fabric_.port().fault_or(cause.data()).data());
   }
   try {
     next();

@@ -20,7 +20,8 @@ class NeighbourSearch {
   std::function<Reach()> look_;
   std::function<void(Reach)> done_;
   std::chrono::milliseconds interval_;
-  Clock::time_point deadline_;
+  // The sum of the intervals, and not the clock, so that the time for which a job is stopped does not count.
+  std::chrono::milliseconds waited_{};
   Timer timer_;
 };
 

@@ -26,17 +26,6 @@ std::string in_groups(const void* data, size_t size) {
   return text;
 }
 
-const char* state_name(ibv_port_state state) {
-  switch (state) {
-    case IBV_PORT_DOWN: return "DOWN";
-    case IBV_PORT_INIT: return "INIT";
-    case IBV_PORT_ARMED: return "ARMED";
-    case IBV_PORT_ACTIVE: return "ACTIVE";
-    case IBV_PORT_ACTIVE_DEFER: return "DEFER";
-    default: return "UNKNOWN";
-  }
-}
-
 // "16.35.2000" gives 16 and 35.
 void set_firmware_version(DAT_IA_ATTR& limits, std::string_view text) {
   const char* end = text.data() + text.size();
@@ -65,23 +54,20 @@ DAT_IA_ATTR limits_of(const Port& port) {
   limits.max_lmr_virtual_address = limits.max_rmr_target_address = UINTPTR_MAX;
   limits.max_message_size = limits.max_rdma_size = port.attributes().max_msg_sz;
 
-  // DAT has one limit on segments for endpoints and shared queues.
-  const bool shares = device.max_srq > 0 && device.max_srq_wr > 0 && device.max_srq_sge > 0;
-  const int segments = shares ? std::min(device.max_sge, device.max_srq_sge) : device.max_sge;
+  const int segments = device.max_sge;
   limits.max_iov_segments_per_dto = limits.max_iov_segments_per_rdma_write = segments;
   limits.max_iov_segments_per_rdma_read =
       port.is_iwarp() ? 1 : std::min(segments, device.max_sge_rd > 0 ? device.max_sge_rd : segments);
-  if (shares) {
+  if (device.max_srq > 0 && device.max_srq_wr > 0 && device.max_srq_sge > 0) {
     limits.max_srqs = device.max_srq;
     limits.max_ep_per_srq = device.max_qp;
     limits.max_recv_per_srq = usable_depth(device.max_srq_wr);
   }
 
-  limits.max_rdma_read_per_ep_in = std::min(device.max_qp_rd_atom, kMostReads);
-  limits.max_rdma_read_per_ep_out = std::min(device.max_qp_init_rd_atom, kMostReads);
-  limits.max_rdma_read_in = std::max(device.max_res_rd_atom, limits.max_rdma_read_per_ep_in);
-  limits.max_rdma_read_out = static_cast<DAT_COUNT>(
-      std::min<int64_t>(int64_t{device.max_qp} * limits.max_rdma_read_per_ep_out, INT32_MAX));
+  // The totals are those of one endpoint, as in OFA dapl, because programs copy them into their endpoints.
+  limits.max_rdma_read_in = limits.max_rdma_read_per_ep_in = std::min(device.max_qp_rd_atom, kMostReads);
+  limits.max_rdma_read_out = limits.max_rdma_read_per_ep_out =
+      std::min(device.max_qp_init_rd_atom, kMostReads);
   limits.max_rdma_read_per_ep_in_guaranteed = limits.max_rdma_read_per_ep_out_guaranteed = DAT_TRUE;
   return limits;
 }
@@ -126,10 +112,23 @@ constexpr CounterFile kCounterFiles[] = {
 
 }  // namespace
 
+const char* state_name(ibv_port_state state) {
+  switch (state) {
+    case IBV_PORT_DOWN: return "DOWN";
+    case IBV_PORT_INIT: return "INIT";
+    case IBV_PORT_ARMED: return "ARMED";
+    case IBV_PORT_ACTIVE: return "ACTIVE";
+    case IBV_PORT_ACTIVE_DEFER: return "DEFER";
+    default: return "UNKNOWN";
+  }
+}
+
 DeviceInfo describe(const Port& port, const PortChoices& choices, const Probe& probed) {
   const ibv_device_attr& device = port.device_attributes();
   DeviceInfo info{.limits = limits_of(port),
                   .datagram_size = probed.datagrams ? mtu_bytes(choices.mtu) : 0,
+                  .datagram_depth = std::min(device.max_qp_wr, device.max_cqe),
+                  .shared_queue_segments = device.max_srq_sge,
                   .atomics = device.atomic_cap != IBV_ATOMIC_NONE && !port.is_iwarp(),
                   .immediate_data = !port.is_iwarp(),
                   .zone_windows = probed.type_1_windows,
@@ -138,7 +137,6 @@ DeviceInfo describe(const Port& port, const PortChoices& choices, const Probe& p
                   .device_name = port.device_name(),
                   .node_guid = in_groups(&device.node_guid, sizeof device.node_guid),
                   .gid = in_groups(&choices.gid, sizeof choices.gid),
-                  .port_status = state_name(port.attributes().state),
                   .port_number = port.number(),
                   .mtu = mtu_bytes(choices.mtu),
                   .data_in_order = probed.data_in_order,

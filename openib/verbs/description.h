@@ -6,6 +6,9 @@
 
 namespace dapl::verbs {
 
+// As DAT_IB_PORT_STATUS spells it.
+const char* state_name(ibv_port_state state);
+
 DeviceInfo describe(const Port& port, const PortChoices& choices, const Probe& probed);
 
 // Leaves alone the counters that the driver does not have.

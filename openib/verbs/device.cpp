@@ -25,6 +25,7 @@ class OpenDevice final : public Device {
 
   const Port& port() const override { return *port_; }
   const DeviceInfo& info() const override { return info_; }
+  const char* port_status() const noexcept override { return state_name(port_->state()); }
   void start() override { async_events_.start(); }
   void on_gid_change(std::function<void()> handler) override {
     async_events_.on_gid_change(std::move(handler));

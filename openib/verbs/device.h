@@ -25,6 +25,7 @@ struct PortChoices {
   ibv_mtu mtu = IBV_MTU_1024;  // reported as DAT_IB_TRANSPORT_MTU, and the limit of a datagram
   uint16_t pkey_index = 0;
   uint32_t qkey = kDatagramKey;
+  uint32_t inline_size = 64;  // unless DAPL_MAX_INLINE is set
 };
 
 // A connection manager may make verbs objects of its own on port().context(). It leaves their context

@@ -55,6 +55,7 @@ ibv_mr* Domain::placeholder() {
 
 Region::Region(const Lane& control, Domain& domain, void* address, size_t length, unsigned access)
     : control_(control),
+      huge_pages_(address, length),
       mr_(register_region(control, domain.native(), address, length, access)),
       local_key_(mr_->lkey),
       remote_key_(mr_->rkey) {}

@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "dapl/seam/device.h"
+#include "openib/verbs/fork_protection.h"
 #include "openib/verbs/liveness_token.h"
 #include "openib/verbs/owned.h"
 #include "openib/verbs/private_pages.h"
@@ -47,6 +48,7 @@ class Region final : public MemoryRegion {
 
  private:
   const Lane& control_;
+  HugePageProtection huge_pages_;
   OwnedMr mr_;
   uint32_t local_key_;
   uint32_t remote_key_;

@@ -1,4 +1,4 @@
-// Calls of libibverbs and librdmacm that rdma-core 28 does not have. Linking to one would keep the provider
+// Calls of libibverbs and librdmacm that rdma-core 22 does not have. Linking to one would keep the provider
 // from loading there, so they are looked up at run time, and their types are spelled out where they are used.
 #pragma once
 

@@ -5,18 +5,17 @@
 
 #include <cerrno>
 
+#include "dapl/base/limits.h"
+
 namespace dapl::verbs {
 
 Error verbs_error(const char* operation, int error_number) noexcept {
   // With a limit of zero the kernel answers EPERM.
-  rlimit limit{};
-  const bool may_be_limit = error_number == ENOMEM || error_number == EPERM;
-  if (!may_be_limit || getrlimit(RLIMIT_MEMLOCK, &limit) != 0 || limit.rlim_cur == RLIM_INFINITY) {
-    return system_error(operation, error_number);
-  }
-  return {failure(DAT_INSUFFICIENT_RESOURCES, DAT_RESOURCE_MEMORY),
-          "%s: %s, and RLIMIT_MEMLOCK is %llu bytes; raise it with ulimit -l", operation,
-          error_text(error_number), static_cast<unsigned long long>(limit.rlim_cur)};
+  const ErrorText limit =
+      error_number == ENOMEM || error_number == EPERM ? describe_rlimit(RLIMIT_MEMLOCK) : ErrorText{};
+  if (limit[0] == '\0') return system_error(operation, error_number);
+  return {failure(DAT_INSUFFICIENT_RESOURCES, DAT_RESOURCE_MEMORY), "%s: %s, and %s", operation,
+          error_text(error_number), limit.data()};
 }
 
 // Before Linux 6.4 a read that must not block answers EAGAIN even then, and only poll tells.

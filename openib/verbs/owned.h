@@ -28,7 +28,7 @@ inline bool is_destroyed(int result) { return result == 0 || result == EIO; }
 // After a failed read of an event channel: whether the device has gone, which leaves it ready for ever.
 bool channel_is_closed(int descriptor) noexcept;
 
-// Keeps verbs objects from being destroyed. Their owner can let go of them all the same, and the last Pin
+// Keeps verbs objects from being destroyed. Towner owner can let go of them all the same, and the last Pin
 // then destroys them. Make and drop Pins under the control lock.
 using Pin = std::shared_ptr<void>;
 
@@ -72,17 +72,17 @@ class Owned {
   void reset() noexcept {
     Object* const object = std::exchange(object_, nullptr);
     if (object == nullptr) return;
-    if (const auto heir = std::exchange(deferred_owner_, {}).lock()) {
-      heir->object_ = object;
+    if (const auto owner = std::exchange(deferred_owner_, {}).lock()) {
+      owner->object_ = object;
     } else {
       Destroy(object);
     }
   }
 
   Pin pin() {
-    std::shared_ptr<Owned> heir = deferred_owner_.lock();
-    if (!heir) deferred_owner_ = heir = std::make_shared<Owned>();
-    return heir;
+    std::shared_ptr<Owned> owner = deferred_owner_.lock();
+    if (!owner) deferred_owner_ = owner = std::make_shared<Owned>();
+    return owner;
   }
   bool pinned() const { return object_ != nullptr && !deferred_owner_.expired(); }
   void unpin() noexcept { deferred_owner_.reset(); }

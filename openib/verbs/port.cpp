@@ -10,7 +10,7 @@
 
 #include "dapl/base/descriptor.h"
 #include "dapl/base/settings.h"
-#include "openib/verbs/optional_call.h"
+#include "openib/verbs/fork_protection.h"
 
 namespace dapl::verbs {
 namespace {
@@ -90,10 +90,24 @@ Port::Port(std::span<const std::string> parameters) : Port(parameters.front(), p
 
 void Port::require_active() const {
   if (attributes_.state == IBV_PORT_ACTIVE) return;
-  throw Error(failure(DAT_INVALID_ADDRESS, DAT_INVALID_ADDRESS_UNREACHABLE), "port %u of %s is %s; %s",
-              number_, device_name(), ibv_port_state_str(attributes_.state),
-              is_ethernet() ? "bring its interface up and check the cable"
-                            : "check the cable, and that a subnet manager is running");
+  throw Error(failure(DAT_INVALID_ADDRESS, DAT_INVALID_ADDRESS_UNREACHABLE), "%s",
+              describe_fault(attributes_.state).data());
+}
+
+ibv_port_state Port::state() const noexcept {
+  ibv_port_attr now{};
+  return ibv_query_port(context(), number_, &now) == 0 ? now.state : IBV_PORT_NOP;
+}
+
+ErrorText Port::fault_or(const char* cause) const noexcept {
+  const ibv_port_state now = state();
+  return now == IBV_PORT_ACTIVE || now == IBV_PORT_NOP ? formatted("%s", cause) : describe_fault(now);
+}
+
+ErrorText Port::describe_fault(ibv_port_state state) const noexcept {
+  return formatted("port %u of %s on this host is %s; %s", number_, device_name(), ibv_port_state_str(state),
+                   is_ethernet() ? "bring its interface up and check the cable"
+                                 : "check the cable, and that a subnet manager is running");
 }
 
 std::string Port::read_file(const std::string& name) const {
@@ -109,11 +123,6 @@ std::string Port::read_file(const std::string& name) const {
 
 int Port::next_completion_vector() const {
   return static_cast<int>((getpid() + vectors_given_++) % std::max(context_->num_comp_vectors, 1));
-}
-
-void prepare_for_forks() {
-  auto* const is_fork_safe = optional_call<int()>("ibv_is_fork_initialized");
-  if (is_fork_safe == nullptr || is_fork_safe() == 0) ibv_fork_init();
 }
 
 std::string device_names() {

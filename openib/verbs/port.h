@@ -22,6 +22,10 @@ class Port {
 
   // Throws unless the port was active when it was opened.
   void require_active() const;
+  // Asks the device. IBV_PORT_NOP if it does not answer.
+  ibv_port_state state() const noexcept;
+  // For a peer that does not answer: what is wrong with this port, or `cause` if nothing is.
+  ErrorText fault_or(const char* cause) const noexcept;
 
   ibv_context* context() const { return context_.get(); }
   const char* device_name() const { return ibv_get_device_name(context_->device); }
@@ -38,12 +42,16 @@ class Port {
   bool needs_route_header() const { return is_ethernet() || (attributes_.flags & IBV_QPF_GRH_REQUIRED) != 0; }
   bool is_iwarp() const { return context_->device->transport_type == IBV_TRANSPORT_IWARP; }
   const Driver& driver() const { return driver_; }
+  // How often an unacknowledged request may be repeated. Soft-RoCE takes 7 to mean for ever.
+  uint8_t most_retries() const { return driver_.soft_roce ? 6 : 7; }
 
   // Takes the device's interrupts in turn, starting where the process number says, so that the ranks of a job
   // do not all interrupt one core. Under the control lock.
   int next_completion_vector() const;
 
  private:
+  ErrorText describe_fault(ibv_port_state state) const noexcept;
+
   OwnedContext context_;
   BorrowedDescriptor commands_;
   BorrowedDescriptor events_;
@@ -54,10 +62,6 @@ class Port {
   OwnedCq siw_padding_;
   mutable unsigned vectors_given_ = 0;
 };
-
-// Before Linux 5.12 a fork can take registered pages away from the parent. This prevents that, if it comes
-// before the process has opened a device.
-void prepare_for_forks();
 
 // The names of this host's RDMA devices, each after a blank; empty if it has none.
 std::string device_names();

@@ -100,7 +100,8 @@ class Prober {
 
 Probe probe(const Port& port, const PortChoices& choices) {
   const Prober prober(port);
-  return {.inline_size = prober.largest_inline_size(setting("DAPL_MAX_INLINE")),
+  return {.inline_size =
+              prober.largest_inline_size(setting_if_set("DAPL_MAX_INLINE").value_or(choices.inline_size)),
           .data_in_order = prober.has_data_in_order(choices),
           .datagrams = prober.has_datagrams(),
           .type_1_windows = prober.has_windows(IBV_MW_TYPE_1, IBV_DEVICE_MEM_WINDOW),

@@ -57,7 +57,6 @@ SoftDevice::SoftDevice(const BackendContext& context)
             .device_name = adapter_.entry.device,
             .node_guid = gid_groups(adapter_.entry.address, 4),
             .gid = gid_groups(adapter_.entry.address, 0),
-            .port_status = "ACTIVE",
             .mtu = kMtu,
             .data_in_order = true} {}
 

@@ -6,6 +6,7 @@
 #include "test/cm/lab.h"
 #include "test/cm/wire.h"
 #include "test/support/child.h"
+#include "test/support/names.h"
 #include "test/support/process.h"
 
 namespace support {
@@ -79,7 +80,7 @@ TEST_P(Fabric, InfiniBandIsRoutedByLidAlone) {
     EXPECT_EQ(attributes.rq_psn, 1U);
     EXPECT_EQ(attributes.sq_psn, 1U);
     EXPECT_EQ(attributes.timeout, own_lid == kLeft.lid ? 20 : kRight.ack_delay);
-    EXPECT_EQ(attributes.retry_cnt, 7);
+    EXPECT_EQ(attributes.retry_cnt, 6);  // the most that soft-RoCE counts down from
     EXPECT_EQ(attributes.min_rnr_timer, 12);
     EXPECT_EQ(attributes.rnr_retry, 7);
   }
@@ -100,6 +101,32 @@ TEST_P(Fabric, TheFirstFullPartitionIsTheDefault) {
   constexpr stand_in::Port kLimited{.first_pkey = 0x7fff};
   for (const stand_in::QueuePair& noted : join(kLimited, kLimited).queue_pairs)
     EXPECT_EQ(noted.attributes.pkey_index, 2);
+}
+
+TEST_P(Fabric, SilenceNamesThePartitionThatWasChosen) {
+  const ScopedVariable hasty[] = {
+      {"DAPL_ACK_TIMER", "10"}, {"DAPL_UCM_REP_TIME", "10"}, {"DAPL_UCM_RETRY", "2"}};
+  const Host limited = open_on(adapter_name(), {.ack_delay = 0, .first_pkey = 0x7fff, .is_heard = false});
+  const Host full = open_on(adapter_name(), kRight);
+  const Side active(limited);
+  const Side passive(full);
+  const Capture errors(STDERR_FILENO);
+  if (adapter_name() == "lab-scm") {
+    connect(active, passive);
+    active.ep.send(active.buffer.local(0, 8), 1);
+    active.requests.expect_completion(1, DAT_DTO_ERR_TRANSPORT);
+  } else {
+    const Contact silent = Listener(open_on(adapter_name(), kRight).ia).contact;  // its adapter has closed
+    active.ep.connect(silent);
+    active.connection.expect(DAT_CONNECTION_EVENT_UNREACHABLE);
+  }
+  for (const char* words : {"partition key 0x8002", "DAPL_IB_PKEY", "0x7fff 0x0002 0x0003"})
+    EXPECT_MENTIONS(errors.text(), words);
+}
+
+TEST_P(Fabric, TheInlineSizeIsThatOfOfaDapl) {
+  EXPECT_EQ(open_on(adapter_name()).ia.attribute("DAT_IB_MAX_INLINE"),
+            adapter_name() == "lab-scm" ? "200" : "64");
 }
 
 TEST_P(Fabric, EthernetRepeatsALostPacketSooner) {

@@ -6,6 +6,7 @@
 
 #include "test/cm/simulation.h"
 #include "test/cm/wire.h"
+#include "test/support/scoped_variable.h"
 
 namespace simulation {
 namespace {
@@ -219,7 +220,7 @@ TEST(Machine, RepeatsAreCountedBackOffWithJitterAndEnd) {
     EXPECT_EQ(active.events, "U");
     ASSERT_EQ(std::ranges::count(world.sent, Op::Request, &Message::op), 10);
     for (size_t i = 1; i < 10; ++i) {
-      const Duration nominal = 800ms * (1 << std::min<size_t>(i - 1, 7));
+      const Duration nominal = 800ms * (1 << (i - 1));
       EXPECT_EQ(world.sent[i].repeats, i);
       EXPECT_GE(world.times[i] - world.times[i - 1], nominal * 3 / 4);
       EXPECT_LE(world.times[i] - world.times[i - 1], nominal * 5 / 4);
@@ -227,6 +228,33 @@ TEST(Machine, RepeatsAreCountedBackOffWithJitterAndEnd) {
     first_waits.insert(world.times[1] - world.times[0]);
   }
   EXPECT_GT(first_waits.size(), 15U);
+}
+
+TEST(Machine, TheDefaultsFollowTheSizeOfTheJob) {
+  using dapl::ucm::Tuning;
+  EXPECT_EQ(Tuning::from_settings().reply_wait, 800ms);
+  const support::ScopedVariable nodes("DAPL_NETWORK_NODES", "33");
+  const support::ScopedVariable own_choice("DAPL_UCM_RTU_TIME", "900");
+  const Tuning large = Tuning::from_settings();
+  EXPECT_EQ(large.reply_wait, 16s);
+  EXPECT_EQ(large.ready_wait, 900ms);
+  EXPECT_EQ(large.disconnect_wait, 400ms);
+  EXPECT_EQ(large.queue_size, 5000U);
+  const support::ScopedVariable ranks("DAPL_NETWORK_PROCESS_NUM", "1024");
+  EXPECT_EQ(Tuning::from_settings().queue_size, 2048U);
+  const support::ScopedVariable threshold("DAPL_NETWORK_TRESHOLD", "1023");
+  EXPECT_EQ(Tuning::from_settings().queue_size, 5000U);
+}
+
+TEST(Machine, ALargeJobWaitsHoursForItsAcceptor) {
+  const support::ScopedVariable ranks("DAPL_NETWORK_PROCESS_NUM", "2048");
+  for (const Duration lateness : {Duration(10min), Duration(3h)}) {
+    World world;
+    world.server.on_request = [&](Side& side) { world.network.after(lateness, [&] { side.accept("yes"); }); };
+    const Side& active = world.client.connect(world.server, "hello");
+    world.network.run();
+    EXPECT_EQ(active.events, "E");
+  }
 }
 
 TEST(Machine, AnAcceptOfAnAbandonedRequestFailsAtOnce) {

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <deque>
 
 #include "test/cm/lab.h"
@@ -16,6 +17,8 @@ namespace {
 
 class Socket {
  public:
+  static constexpr int kBacklog = 8;
+
   explicit Socket(int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0)) : fd_(fd) {
     check_system_call(fd >= 0, "socket");
     const int on = 1;
@@ -35,9 +38,9 @@ class Socket {
     sockaddr_in address = ipv4_of(contact);
     socklen_t size = sizeof address;
     auto* generic = reinterpret_cast<sockaddr*>(&address);
-    check_system_call(
-        bind(fd_, generic, size) == 0 && ::listen(fd_, 8) == 0 && getsockname(fd_, generic, &size) == 0,
-        "listen");
+    check_system_call(bind(fd_, generic, size) == 0 && ::listen(fd_, kBacklog) == 0 &&
+                          getsockname(fd_, generic, &size) == 0,
+                      "listen");
     contact.qualifier = ntohs(address.sin_port) - 1000;
     return contact;
   }
@@ -298,6 +301,28 @@ TEST_F(SocketPeer, AConnectionThatIsDroppedUnansweredIsDialledAgainUnchanged) {
   EXPECT_EQ(peer.read().substr(wire::kHeader), "hello");
   peer.write(kOldReply);
   side.connection.expect(DAT_CONNECTION_EVENT_ESTABLISHED);
+}
+
+TEST_F(SocketPeer, AListenerWhoseBacklogIsFullIsTriedAgain) {
+  const ScopedVariable impatient("DAPL_SCM_SILENCE_S", "1");
+  const Host hasty = open_on("lab-scm");
+  const Side active(hasty);
+  const std::deque<Socket> backlog = [this] {
+    std::deque<Socket> sockets;
+    while (sockets.size() < Socket::kBacklog + 1) sockets.emplace_back(scripted);
+    return sockets;
+  }();
+  active.ep.connect(scripted, "hello");
+  ASSERT_TRUE(eventually([&] {
+    std::array<DAT_UINT64, DCNT_IA_ALL_COUNTERS> counters{};
+    MUST(dat_query_counters(hasty.ia, DCNT_IA_ALL_COUNTERS, counters.data(), 0));
+    return counters[DCNT_IA_CM_ERR_REQ_RETRY] != 0;
+  }));
+  for (size_t i = 0; i < backlog.size(); ++i) server.accept();
+  const Socket peer = server.accept();
+  EXPECT_EQ(peer.read().substr(wire::kHeader), "hello");
+  peer.write(kOldReply);
+  active.connection.expect(DAT_CONNECTION_EVENT_ESTABLISHED);
 }
 
 TEST_F(SocketPeer, AnythingButAConfirmationFailsTheAccept) {

@@ -72,6 +72,7 @@ bool translate(const Device& device, ibv_ah_attr& route) {
   route = {.grh = {.dgid = device.real_gid, .sgid_index = kRealGidIndex, .hop_limit = 64},
            .is_global = 1,
            .port_num = route.port_num};
+  if (!device.port.is_heard) ++route.grh.dgid.raw[15];
   return true;
 }
 

@@ -21,6 +21,7 @@ struct Port {
   bool needs_route_header = false;  // as a virtual function may
   uint16_t first_pkey = kPkeys[0];
   bool reads_gid_table = true;  // else only one GID at a time, as in rdma-core before 32
+  bool is_heard = true;         // else its requests are lost, as in a partition that its peer is not in
 };
 
 // For the devices opened from now on.

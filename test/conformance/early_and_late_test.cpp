@@ -21,6 +21,7 @@ uint64_t refusals_on(const Adapter& ia) {
 ADAPTER_SUITE(EarlyConnects, HostTest);
 
 TEST_P(EarlyConnects, FindAListenerThatComesAMomentLater) {
+  SKIP_UNLESS(ia.supports("DAT_CONNECT_WAITS_FOR_LISTENER"));
   // On a busy machine the moment can be longer than a connect waits, which proves nothing.
   for (int tries = 0; tries < 20; ++tries) {
     const Side early(host);
@@ -55,6 +56,7 @@ TEST_P(EarlyConnects, TakeAConsumersRejectAsFinal) {
 }
 
 TEST_P(EarlyConnects, CanBeWithdrawnBetweenTwoRequests) {
+  SKIP_UNLESS(ia.supports("DAT_CONNECT_WAITS_FOR_LISTENER"));
   const Side side(host);
   const Contact contact = unused_contact(ia);
   side.ep.connect(contact);

@@ -11,7 +11,8 @@ conformance_guests = [
 ]
 
 conformance = executable('conformance',
-  'adapter_test.cpp', 'registry_test.cpp', 'entry_test.cpp', 'handle_test.cpp', 'memory_test.cpp',
+  'adapter_test.cpp', 'attributes_test.cpp',
+  'registry_test.cpp', 'entry_test.cpp', 'handle_test.cpp', 'memory_test.cpp',
   'window_test.cpp', 'evd_test.cpp', 'wait_test.cpp', 'cno_test.cpp', 'endpoint_test.cpp',
   'service_point_test.cpp', 'connect_test.cpp', 'disconnect_test.cpp', 'send_test.cpp', 'rdma_test.cpp',
   'srq_test.cpp', 'extension_test.cpp', 'datagram_test.cpp', 'limits_test.cpp', 'lifetime_test.cpp',

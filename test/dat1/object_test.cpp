@@ -92,7 +92,7 @@ TEST_P(Objects, TheAdapterDescribesItselfAs12WithNoExtension) {
   MUST(dat_ia_query(ia, &evd, DAT_IA_FIELD_IA_VENDOR_ATTR, adapter.get(), DAT_PROVIDER_FIELD_ALL,
                     provider.get()));
   EXPECT_EQ(evd, async_evd);
-  EXPECT_EQ(adapter->adapter_name, GetParam());
+  EXPECT_STRNE(adapter->adapter_name, "");
   EXPECT_EQ(adapter->ia_address_ptr, limits.ia_address_ptr);
   for (const DAT_COUNT limit :
        {adapter->max_lmrs, adapter->max_pzs, adapter->max_srqs, adapter->max_recv_per_srq,
@@ -102,7 +102,7 @@ TEST_P(Objects, TheAdapterDescribesItselfAs12WithNoExtension) {
   for (const DAT_VLEN size : {adapter->max_message_size, adapter->max_rdma_size})
     EXPECT_TRUE(size >= 1 << 20 && size <= UINT32_MAX) << size;
   EXPECT_EQ(adapter->num_transport_attr + adapter->num_vendor_attr + provider->num_provider_specific_attr, 0);
-  EXPECT_STREQ(provider->provider_name, "udapl");
+  EXPECT_EQ(provider->provider_name, GetParam());
   EXPECT_EQ(provider->dapl_version_major, 1U);
   EXPECT_EQ(provider->dapl_version_minor, 2U);
   EXPECT_EQ(provider->completion_flags_supported, 0x1F);

@@ -24,7 +24,8 @@ class Addresses : public VerbsTest {
  protected:
   ~Addresses() override {
     shell(
-        "for link in docker0 pod0; do ip link delete $link 2>/dev/null; done; ip -4 address flush dev lab0");
+        "for link in docker0 pod0 blue; do ip link delete $link 2>/dev/null; done; ip -4 address flush dev "
+        "lab0");
     await_gid("ffff:....:....", false);
     shell("ip address add 198.18.0.1/24 dev lab0");
     await_gid("c612:0001");
@@ -104,6 +105,26 @@ TEST_P(SocketAddresses, ABridgeOfThisHostIsNotPublishedAndAConnectToItSaysWhatTo
     EXPECT_MENTIONS(errors.text(), "ib0 198.18.0.1");
   }
   shell("ip link set ib0 down && ip link set ib0 name lab0 up");
+}
+
+TEST_P(SocketAddresses, AnAddressOnLoopbackIsPublishedIfThereIsNoOther) {
+  shell("ip -4 address flush dev lab0 && ip address add 198.18.5.1/32 dev lo");
+  await_gid("c612:0001", false);
+  {
+    const Host host(adapter_name());
+    EXPECT_EQ(host.ia.attribute("DAT_AUTO_CHOSEN"), "lo 198.18.5.1");
+    const Pair pair(host);
+  }
+  shell("ip address delete 198.18.5.1/32 dev lo");
+}
+
+class RdmaCmAddresses : public Addresses {};
+INSTANTIATE_TEST_SUITE_P(On, RdmaCmAddresses, testing::Values("lab-cma"), adapter_label);
+
+TEST_P(RdmaCmAddresses, AnInterfaceWithOnlyALinkLocalIpv6AddressDoesNotOpen) {
+  shell("ip -4 address flush dev lab0 && ip -6 address flush dev lab0 scope global");
+  expect_no_open("lab-cma", DAT_INVALID_ADDRESS, DAT_INVALID_ADDRESS_UNSUPPORTED);
+  expect_no_open("ofa-v2-auto", DAT_INVALID_ADDRESS, DAT_INVALID_ADDRESS_UNREACHABLE);
 }
 
 // Each guest has an address on VLANs of its one port, and none on the port itself.

@@ -1,5 +1,7 @@
 #include "test/verbs/fixtures.h"
 
+#include <unistd.h>
+
 #include <cstdlib>
 
 namespace verbs_test {
@@ -19,6 +21,15 @@ VerbsTest::~VerbsTest() {
 
 void shell(const std::string& command) {
   if (std::system(command.c_str()) != 0) fail("failed: " + command);
+}
+
+std::string expect_no_open(std::string name, DAT_RETURN_TYPE type, DAT_RETURN_SUBTYPE subtype) {
+  const ScopedVariable explain("DAPL_DBG_TYPE", "1");
+  const Capture errors(STDERR_FILENO);
+  DAT_EVD_HANDLE async_evd = nullptr;
+  DAT_IA_HANDLE ia = nullptr;
+  EXPECT_REFUSED(dat_ia_open(name.data(), 8, &async_evd, &ia), type, subtype);
+  return errors.text();
 }
 
 PulledCable::PulledCable() {

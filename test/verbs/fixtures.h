@@ -23,6 +23,9 @@ class VerbsTest : public AdapterTest {
 // The command must succeed.
 void shell(const std::string& command);
 
+// Gives what was printed.
+std::string expect_no_open(std::string name, DAT_RETURN_TYPE type, DAT_RETURN_SUBTYPE subtype);
+
 // Takes the carrier from the lab's link while it lives.
 struct PulledCable {
   PulledCable();

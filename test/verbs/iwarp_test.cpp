@@ -16,6 +16,18 @@ TEST_F(Iwarp, ItsLimitsShowInTheAttributes) {
   EXPECT_EQ(host.ia.attribute("DAT_IB_IMMED_DATA"), "FALSE");
   EXPECT_EQ(host.ia.limits().max_iov_segments_per_rdma_read, 1);
   EXPECT_EQ(host.ia.limits().max_dto_per_ep, 32768);
+  EXPECT_EQ(host.ia.limits().extension_supported, DAT_EXTENSION_NONE);
+  EXPECT_EQ(host.ia.limits().extension_version, DAT_IB_EXTENSION_VERSION);
+  EXPECT_EQ(host.ia.attribute("DAT_EXTENSION_INTERFACE"), "FALSE");
+}
+
+// The lab's link leads nowhere. siw itself would hold the event thread for as long as TCP goes on trying.
+TEST_F(Iwarp, AConnectToASilentHostKeepsItsTimeout) {
+  Contact silent = unused_contact(host.ia);
+  reinterpret_cast<sockaddr_in*>(silent.address.get())->sin_addr.s_addr += htonl(1);
+  const Side side(host);
+  side.ep.connect(silent, {}, 200'000);
+  side.connection.expect(DAT_CONNECTION_EVENT_TIMED_OUT);
 }
 
 TEST_F(Iwarp, ARequestThatIsGivenUpHoldsNothingBack) {

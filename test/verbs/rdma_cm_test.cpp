@@ -11,16 +11,6 @@ namespace {
 // The entries are in the dat.conf of this folder.
 class RdmaCm : public VerbsTest {
  protected:
-  // Gives what was printed.
-  static std::string expect_no_open(std::string name, DAT_RETURN_TYPE type, DAT_RETURN_SUBTYPE subtype) {
-    const ScopedVariable explain("DAPL_DBG_TYPE", "1");
-    const Capture errors(STDERR_FILENO);
-    DAT_EVD_HANDLE async_evd = nullptr;
-    DAT_IA_HANDLE ia = nullptr;
-    EXPECT_REFUSED(dat_ia_open(name.data(), 8, &async_evd, &ia), type, subtype);
-    return errors.text();
-  }
-
   static Contact contact_at(const char* address) {
     sockaddr_in6 storage{};
     auto& ipv4 = reinterpret_cast<sockaddr_in&>(storage);
@@ -67,6 +57,12 @@ TEST_P(RdmaCm, AutoTakesTheFastestPortThatIsUp) {
   const auto auto_gives = [](const char* device) { return Child("open_auto", device).wait() == 0; };
   EXPECT_TRUE(auto_gives("rxe0"));
   EXPECT_EQ(Child("open_auto_with_a_fast_port", "rxe1").wait(), 0);
+  shell("ip -4 address flush dev lab1");
+  EXPECT_TRUE(auto_gives("rxe0"));
+  EXPECT_EQ(Child("refuse_auto_beside_a_fast_port", "").wait(), 0);
+  shell("ip address add 198.18.1.1/24 dev lab1");
+  EXPECT_TRUE(eventually(
+      [] { return std::system("grep -qs c612:0101 /sys/class/infiniband/rxe1/ports/1/gids/?") == 0; }));
   {
     const PulledCable pulled;
     EXPECT_TRUE(auto_gives("rxe1"));
@@ -80,6 +76,51 @@ CHILD_ROLE(open_auto) { EXPECT_EQ(Adapter("ofa-v2-auto").attribute("DAT_IB_DEVIC
 CHILD_ROLE(open_auto_with_a_fast_port) {
   stand_in::pretend({.port_speed = 32});  // EDR
   open_auto_role(parent, argument);
+  const Adapter ia("ofa-v2-auto");
+  EXPECT_EQ(ia.attribute("DAT_AUTO_CHOSEN"), "lab1 198.18.1.1");
+  EXPECT_SAYS(ia.attribute("DAT_AUTO_PASSED_OVER"), "lab0 198.18.0.1 (slower)");
+}
+
+CHILD_ROLE(refuse_auto_beside_a_fast_port) {
+  stand_in::pretend({.port_speed = 32});
+  const std::string text =
+      expect_no_open("ofa-v2-auto", DAT_INVALID_ADDRESS, DAT_INVALID_ADDRESS_UNREACHABLE);
+  EXPECT_SAYS(text, "1 of rxe1 (25 Gbit/s), has no IP address");
+}
+
+TEST_P(RdmaCm, ConnectsThroughALibrdmacmThatMovesQueuePairsItself) {
+  stand_in::pretend({.old_librdmacm = true});
+  const Host host(adapter_name());
+  const Pair pair(host);
+  EXPECT_FALSE(stand_in::calls_made().contains("rdma_init_qp_attr"));
+  for (ibv_qp* queue_pair : stand_in::queue_pairs()) EXPECT_EQ(query(queue_pair).min_rnr_timer, 12);
+  transfer(pair.passive, pair.active);
+  transfer(pair.active, pair.passive);
+  disconnect(pair.active, pair.passive);
+
+  const Side refused(host);
+  refused.ep.receive(refused.buffer.local(), 1);
+  refused.ep.connect(unused_contact(host.ia));
+  refused.connection.expect(DAT_CONNECTION_EVENT_NON_PEER_REJECTED);
+  refused.receives.expect_completion(1, DAT_DTO_ERR_FLUSHED);
+  EXPECT_FALSE(host.ia.supports("DAT_CONNECT_WAITS_FOR_LISTENER"));
+}
+
+// The lab's device has one port, so all that shows is the further move, to INIT on the port that the kernel
+// names.
+TEST_P(RdmaCm, AQueuePairFollowsItsAddressToAnotherPort) {
+  const Host host(adapter_name());
+  for (const bool fails_over : {false, true}) {
+    stand_in::pretend({.fails_over = fails_over});
+    stand_in::fail_next("rdma_init_qp_attr", EIO, 4);  // RTR and RTS at both ends pass
+    const Side active(host);
+    const Side passive(host);
+    const Listener listener(host.ia);
+    active.ep.connect(listener.contact);
+    passive.ep.accept(listener.evd.expect_request());
+    EXPECT_EQ(active.connection.next().event_number == DAT_CONNECTION_EVENT_ESTABLISHED, !fails_over);
+    EXPECT_EQ(stand_in::failed_call(), fails_over ? "rdma_init_qp_attr" : "");
+  }
 }
 
 TEST_P(RdmaCm, EachQueuePairGetsItsPeersEceOptions) {

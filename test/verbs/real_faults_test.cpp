@@ -1,11 +1,37 @@
 // Faults that really happen to the lab's device.
+#include <sys/resource.h>
+#include <unistd.h>
+
 #include "test/support/child.h"
+#include "test/support/names.h"
 #include "test/verbs/fixtures.h"
 
 namespace verbs_test {
 namespace {
 
 ADAPTER_SUITE(RealFaults, VerbsTest);
+
+std::string port_status(const Adapter& ia) {
+  DAT_IA_ATTR limits{};
+  DAT_PROVIDER_ATTR provider{};
+  MUST(dat_ia_query(ia, nullptr, DAT_IA_FIELD_ALL, &limits, DAT_PROVIDER_FIELD_ALL, &provider));
+  return ia.attribute("DAT_IB_PORT_STATUS");
+}
+
+CHILD_ROLE(opens_with_little_locked_memory) {
+  const rlimit small{64 << 10, 64 << 10};
+  Adapter("lab-ucm").free();  // loads the libraries, which the other user may not be able to read
+  check_system_call(setrlimit(RLIMIT_MEMLOCK, &small) == 0 && setuid(1000) == 0, "dropping privileges");
+  EXPECT_MENTIONS(expect_no_open("lab-ucm", DAT_INSUFFICIENT_RESOURCES, DAT_RESOURCE_MEMORY),
+                  "RLIMIT_MEMLOCK is 65536");
+}
+
+class UdCmFaults : public VerbsTest {};
+INSTANTIATE_TEST_SUITE_P(On, UdCmFaults, testing::Values("lab-ucm"), adapter_label);
+
+TEST_P(UdCmFaults, AnOpenThatLacksLockedMemoryNamesTheLimit) {
+  EXPECT_EQ(Child("opens_with_little_locked_memory", "").wait(), 0);
+}
 
 TEST_P(RealFaults, ALinkFlapIsReportedAndSparesAnIdleConnection) {
   const Host host(adapter_name());
@@ -14,12 +40,11 @@ TEST_P(RealFaults, ALinkFlapIsReportedAndSparesAnIdleConnection) {
   {
     const PulledCable pulled;
     expect_async(host.ia, DAT_ASYNC_ERROR_IA_CATASTROPHIC, host.ia);
-    std::string name = adapter_name();
-    DAT_EVD_HANDLE async_evd = nullptr;
-    Handle second([](DAT_HANDLE ia) { return dat_ia_close(ia, DAT_CLOSE_ABRUPT_FLAG); });
-    EXPECT_REFUSED(dat_ia_open(name.data(), 8, &async_evd, second.out()), DAT_INVALID_ADDRESS,
-                   DAT_INVALID_ADDRESS_UNREACHABLE);
+    EXPECT_MENTIONS(expect_no_open(adapter_name(), DAT_INVALID_ADDRESS, DAT_INVALID_ADDRESS_UNREACHABLE),
+                    "cable");
+    EXPECT_EQ(port_status(host.ia), "DOWN");
   }
+  EXPECT_EQ(port_status(host.ia), "ACTIVE");
   pair.active.ep.send(pair.active.buffer.local(), 2);
   pair.passive.receives.expect_completion(1);
   EXPECT_FALSE(pair.active.connection.dequeue());

@@ -1,4 +1,4 @@
-// rdma_cm's handshake with a host that falls silent in the middle of it.
+// A host that falls silent, at each stage of a connection.
 #include <cstdlib>
 
 #include "test/verbs/two_guests.h"
@@ -88,6 +88,86 @@ TEST_P(SilentHost, AnAcceptEndsByItsDeadlineIfTheRequestersRejectWasLost) {
     EXPECT_NE(errors.text().find("DAPL_CM_HANDSHAKE_TIME_MS"), std::string::npos) << errors.text();
   }
   meet("done");
+}
+
+// A guest is lost when nothing that it sends gets out.
+class SilentHostAtAnyStage : public TwoGuests {
+ protected:
+  class Lost {
+   public:
+    explicit Lost(bool this_guest) : this_guest_(this_guest) {
+      meet("losing");
+      if (this_guest_) shell("tc qdisc replace dev lab0 root netem loss 100%");
+      meet("lost");
+    }
+    ~Lost() {
+      EXPECT_NO_THROW(meet("noticed"));
+      EXPECT_TRUE(!this_guest_ || std::system("tc qdisc delete dev lab0 root") == 0);
+    }
+
+   private:
+    bool this_guest_;
+  };
+
+  SilentHostAtAnyStage() {
+    shell("ip neighbour replace " + peer_address() + " dev lab0 lladdr " + peer_mac());
+  }
+
+  // Gives the passive guest the request.
+  DAT_CR_HANDLE request() const {
+    const Contact contact = exchange(listener.contact);
+    if (is_active()) side.ep.connect(contact);
+    return is_active() ? nullptr : listener.evd.expect_request();
+  }
+
+  // Only the times are shortened. The counts of retries are the default ones.
+  const ScopedVariable times[5] = {{"DAPL_SCM_SILENCE_S", "2"},
+                                   {"DAPL_UCM_REP_TIME", "4"},
+                                   {"DAPL_UCM_RTU_TIME", "2"},
+                                   {"DAPL_ACK_TIMER", "14"},
+                                   {"DAPL_CM_HANDSHAKE_TIME_MS", "2000"}};
+  const Host host{adapter_name()};
+  const Side side{host};
+  const Listener listener{host.ia};
+};
+ON_EVERY_ADAPTER(SilentHostAtAnyStage);
+
+TEST_P(SilentHostAtAnyStage, FailsTheAcceptOfItsRequest) {
+  DAT_CR_HANDLE pending = request();
+  const Lost lost(is_active());
+  if (is_active()) return;
+  side.ep.accept(pending);
+  side.connection.expect(DAT_CONNECTION_EVENT_ACCEPT_COMPLETION_ERROR);
+}
+
+TEST_P(SilentHostAtAnyStage, FailsARequestToIt) {
+  if (DAT_CR_HANDLE pending = request()) side.ep.accept(pending);
+  side.connection.expect(DAT_CONNECTION_EVENT_ESTABLISHED);
+  const Lost lost(!is_active());
+  if (!is_active()) return;
+  side.ep.send(side.buffer.local(0, 8), 1);
+  side.requests.expect_completion(1, DAT_DTO_ERR_TRANSPORT);
+  side.connection.expect(DAT_CONNECTION_EVENT_BROKEN);
+}
+
+// rdma_cm leaves this stage to the kernel, whose minute cannot be shortened.
+class SilentHostOfAHandshake : public SilentHostAtAnyStage {};
+INSTANTIATE_TEST_SUITE_P(On, SilentHostOfAHandshake, testing::Values("lab-scm", "lab-ucm"), adapter_label);
+
+TEST_P(SilentHostOfAHandshake, EndsAConnectThatItHasNotAnswered) {
+  request();
+  const Lost lost(!is_active());
+  if (is_active()) side.connection.expect(DAT_CONNECTION_EVENT_UNREACHABLE);
+}
+
+class SilentHostOfASocket : public SilentHostAtAnyStage {};
+INSTANTIATE_TEST_SUITE_P(On, SilentHostOfASocket, testing::Values("lab-scm"), adapter_label);
+
+TEST_P(SilentHostOfASocket, BreaksAnIdleConnectionAtBothEnds) {
+  if (DAT_CR_HANDLE pending = request()) side.ep.accept(pending);
+  side.connection.expect(DAT_CONNECTION_EVENT_ESTABLISHED);
+  const Lost lost(is_active());
+  side.connection.expect(DAT_CONNECTION_EVENT_BROKEN);
 }
 
 }  // namespace

@@ -99,7 +99,7 @@ void release_last_handshake_message() {
   const Locked state;
   state->holds_establish = false;
   if (state->held == nullptr) support::fail("no handshake message is held");
-  support::check_system_call(rdma_establish(std::exchange(state->held, nullptr)) == 0, "rdma_establish");
+  support::check_system_call(establish(std::exchange(state->held, nullptr)) == 0, "rdma_establish");
 }
 
 void reset() {

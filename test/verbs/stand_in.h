@@ -57,6 +57,9 @@ struct Device {
   uint8_t port_speed = 0;                  // of rxe1, as ibv_port_attr::active_speed; 0 leaves it
   int true_cq_size = INT_MAX;              // completion queues are no larger, whatever they say
   bool resizes_cqs = true;
+  bool old_librdmacm = false;    // it lacks rdma_establish, as before rdma-core 23
+  bool has_rdma_netlink = true;  // else nobody can ask whether the kernel copies pinned pages at a fork
+  bool fails_over = false;       // each request that comes in is said to have come to port 2
 };
 void pretend(const Device& device);
 

@@ -1,5 +1,6 @@
 // The entry points of the stand-in.
 #include <dlfcn.h>
+#include <linux/netlink.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <sys/syscall.h>
@@ -145,6 +146,14 @@ void speed_up(ibv_context* context) {
 }  // namespace
 
 #define CALL(name) Call(#name, reinterpret_cast<decltype(name)*>(find_real(#name)))
+
+int stand_in::establish(rdma_cm_id* id) {
+  if (const Locked state; state->holds_establish) {
+    state->held = id;
+    return 0;
+  }
+  return CALL(rdma_establish).giving_minus_one(id);
+}
 
 extern "C" {
 
@@ -334,7 +343,9 @@ int rdma_get_cm_event(rdma_event_channel* channel, rdma_cm_event** event) {
   const int result = call.giving_minus_one(channel, event);
   if (result != 0) return result;
   call.count("cm event", 1);
-  if ((*event)->event == RDMA_CM_EVENT_CONNECT_REQUEST) call.count("cm id", 1);
+  if ((*event)->event != RDMA_CM_EVENT_CONNECT_REQUEST) return 0;
+  call.count("cm id", 1);
+  if (Locked()->device.fails_over) (*event)->id->port_num = 2;
   return 0;
 }
 
@@ -367,12 +378,17 @@ int rdma_notify(rdma_cm_id* id, ibv_event_type event) {
 }
 int rdma_disconnect(rdma_cm_id* id) { return CALL(rdma_disconnect).giving_minus_one(id); }
 
-int rdma_establish(rdma_cm_id* id) {
-  if (const Locked state; state->holds_establish) {
-    state->held = id;
-    return 0;
-  }
-  return CALL(rdma_establish).giving_minus_one(id);
+// dlsym runs the resolver each time, and passes on what it gives.
+decltype(&stand_in::establish) resolve_rdma_establish() {
+  return Locked()->device.old_librdmacm ? nullptr : stand_in::establish;
+}
+[[gnu::ifunc("resolve_rdma_establish")]] int rdma_establish(rdma_cm_id* id);
+
+int socket(int domain, int type, int protocol) noexcept {
+  if (domain != AF_NETLINK || protocol != NETLINK_RDMA || Locked()->device.has_rdma_netlink)
+    return static_cast<int>(syscall(SYS_socket, domain, type, protocol));
+  errno = EPROTONOSUPPORT;
+  return -1;
 }
 
 }  // extern "C"

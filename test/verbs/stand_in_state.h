@@ -48,6 +48,9 @@ struct State {
   rdma_cm_id* held = nullptr;
 };
 
+// rdma_establish, which is not always there to be found by its name.
+int establish(rdma_cm_id* id);
+
 class Locked {
  public:
   Locked() : hold_(state().mutex) {}

@@ -28,6 +28,16 @@ class Drivers : public testing::TestWithParam<std::string> {
 };
 INSTANTIATE_TEST_SUITE_P(As, Drivers, testing::ValuesIn(profiles_on_soft_roce()), adapter_label);
 
+TEST_P(Drivers, ADatagramEndpointTakesTheReportedDepth) {
+  const Host host("lab-scm");
+  DAT_EP_ATTR attributes = endpoint_attributes(host.ia, host.ia.limits().max_dto_per_ep);
+  if (profile.datagrams) attributes.service_type = DAT_SERVICE_TYPE(DAT_IB_SERVICE_TYPE_UD);
+  attributes.max_message_size = 256;
+  attributes.max_request_dtos = attributes.max_recv_iov = 1;
+  EXPECT_GE(Side(host, {.attributes = &attributes}).ep.query().ep_attr.max_recv_dtos,
+            attributes.max_recv_dtos);
+}
+
 TEST_P(Drivers, OnlyWhatWorksIsAdvertised) {
   const ScopedVariable large("DAPL_MAX_INLINE", "256");
   const Adapter ia("lab-scm");
