@@ -1,8 +1,8 @@
 #include "tools/datinfo/job/join.h"
 
 #include <algorithm>
-#include <compare>
 #include <span>
+#include <tuple>
 #include <unordered_map>
 
 namespace datinfo {
@@ -11,7 +11,7 @@ namespace {
 // What both ends know of a connection. An end is named by its process where the handshake carries that, as
 // the software provider's does, and else by its address.
 struct ConnectionKey {
-  auto operator<=>(const ConnectionKey&) const = default;
+  bool operator==(const ConnectionKey&) const = default;
 
   uint64_t passive;
   uint64_t active;
@@ -108,9 +108,8 @@ void join_group(Ends group, std::vector<UnseenMessages>& unseen) {
 }
 
 void join_equal_keys(std::vector<ConnectionEnd>& ends, std::vector<UnseenMessages>& unseen) {
-  std::ranges::sort(ends, [](const ConnectionEnd& a, const ConnectionEnd& b) {
-    const auto order = a.key <=> b.key;
-    return std::is_neq(order) ? std::is_lt(order) : !a.connection->active && b.connection->active;
+  std::ranges::sort(ends, {}, [](const ConnectionEnd& end) {
+    return std::tie(end.key.passive, end.key.active, end.key.qualifier, end.key.port, end.connection->active);
   });
   for (size_t first = 0, end = 0; first < ends.size(); first = end) {
     while (end < ends.size() && ends[end].key == ends[first].key) ++end;

@@ -2,6 +2,7 @@
 
 #include <dat2/udat.h>
 
+#include <algorithm>
 #include <utility>
 
 namespace datinfo {
@@ -186,7 +187,7 @@ ProcessReport Assessor::assess(const Answer& answer) {
   last_time_ = answer.time;
 
   std::ranges::stable_sort(report.adapters, std::greater(), &AdapterReport::severity);
-  std::ranges::stable_partition(report.evds_in_use, is_for_transfers);
+  std::stable_partition(report.evds_in_use.begin(), report.evds_in_use.end(), is_for_transfers);
   report.activity = moving ? Activity::Moving : is_waiting(report) ? Activity::Waiting : Activity::NoCall;
   report.quiet_seconds = moving ? 0 : from_nanoseconds(quiet_nanoseconds);
   return report;
