@@ -16,6 +16,7 @@ import unittest
 
 DATPERF, ADAPTER = sys.argv[1:3]
 DEADLINE = 120
+PATH = {"ofa-v2-soft": "shared memory", "ofa-v2-soft-tcp": "TCP"}.get(ADAPTER, r"verbs on rxe0 \(\w+\)")
 PIPES = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
 
 
@@ -64,13 +65,28 @@ class Datperf(unittest.TestCase):
             rows = self.rows(f"-t bandwidth -s 100,1M -n 30 --window 5 --data {data}")
             self.assertEqual([row["mb_per_s"] > 0 for row in rows], [True] * 6)
 
+    def test_streams_both_ways(self):
+        for data in ("touched", "untouched"):
+            rows = self.rows(f"-t two-way -s 100,64K -n 30 --window 5 --data {data}")
+            self.assertEqual([row["two_way_mb_per_s"] > 0 for row in rows], [True] * 6)
+
+    def test_measures_atomics_and_says_on_what(self):
+        rows = self.rows("-t atomic -n 40 --window 5")
+        self.assertEqual([row["operation"] for row in rows], ["fetch-add", "cmp-swap"])
+        for row in rows:
+            self.assertTrue(0 < row["median_us"] <= row["p99_us"] and row["messages_per_s"] > 0, row)
+            self.assertEqual((row["library"], row["adapter"]), ("udapl", ADAPTER))
+            self.assertEqual(f"datperf {row['release']}\n", run("--version").stdout)
+            self.assertRegex(row["path"], f"^{PATH}$")
+
     def test_compares_threads(self):
         row, = self.rows("--threads 3 --time 0.01")
         self.assertEqual(row["threads"], 3)
         self.assertGreater(min(row["one_adapter_messages_per_s"], row["adapter_each_messages_per_s"]), 0)
 
     def test_prints_a_table(self):
-        heading, row = run("-o send -s 8 --time 0.01").stdout.splitlines()
+        origin, heading, row = run("-o send -s 8 --time 0.01").stdout.splitlines()
+        self.assertRegex(origin, rf"^# udapl [\d.]+ \(/.*/libdapl.*\), adapter {ADAPTER}, path: {PATH}$")
         self.assertRegex(heading, "^operation +bytes +median us +99% us +messages/s +MB/s +verified$")
         self.assertRegex(row, r"^send +8( +[\d.]+){4} +4$")
 

@@ -1,5 +1,6 @@
 #include "tools/datperf/adapter.h"
 
+#include <dat2/dat_ib_extensions.h>
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -15,7 +16,7 @@ constexpr DAT_COUNT kReadsInFlight = 16;
 
 }  // namespace
 
-Adapter::Adapter(std::string name, size_t buffer_size) {
+Adapter::Adapter(std::string name, size_t buffer_size, bool atomics) {
   DAT_EVD_HANDLE async_evd = DAT_HANDLE_NULL;
   DAT_IA_HANDLE ia = DAT_HANDLE_NULL;
   check(dat_ia_open(name.data(), kAsyncEvents, &async_evd, &ia),
@@ -23,10 +24,10 @@ Adapter::Adapter(std::string name, size_t buffer_size) {
   ia_.reset(ia);
   check(dat_ia_query(ia, &async_evd, DAT_IA_FIELD_ALL, &attributes_, 0, nullptr), "dat_ia_query");
   check(dat_pz_create(ia, &zone_), "dat_pz_create");
-  register_buffer(buffer_size);
+  register_buffer(buffer_size, atomics);
 }
 
-void Adapter::register_buffer(size_t size) {
+void Adapter::register_buffer(size_t size, bool atomics) {
   void* memory = nullptr;
   if (posix_memalign(&memory, kAlignment, size) != 0) {
     throw std::runtime_error(fmt::format("cannot allocate {} bytes", size));
@@ -34,11 +35,12 @@ void Adapter::register_buffer(size_t size) {
   buffer_.reset(static_cast<uint8_t*>(memory));
   std::memset(memory, 0xA5, size);  // Untouched pages would all be the kernel's one page of zeros.
 
+  const auto privileges = static_cast<DAT_MEM_PRIV_FLAGS>(
+      uint32_t{DAT_MEM_PRIV_ALL_FLAG} | (atomics ? uint32_t{DAT_IB_MEM_PRIV_REMOTE_ATOMIC} : 0));
   DAT_LMR_HANDLE lmr = DAT_HANDLE_NULL;
   check(dat_lmr_create(ia_.get(), DAT_MEM_TYPE_VIRTUAL, DAT_REGION_DESCRIPTION{.for_va = memory}, size, zone_,
-                       DAT_MEM_PRIV_ALL_FLAG, DAT_VA_TYPE_VA, &lmr, &local_key_, &remote_key_, nullptr,
-                       nullptr),
-        fmt::format("cannot register {} bytes", size).c_str());
+                       privileges, DAT_VA_TYPE_VA, &lmr, &local_key_, &remote_key_, nullptr, nullptr),
+        fmt::format("cannot register {} bytes{}", size, atomics ? " for atomic operations" : "").c_str());
 }
 
 DAT_EVD_HANDLE Adapter::create_evd(uint64_t length, DAT_EVD_FLAGS flags) const {

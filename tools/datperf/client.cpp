@@ -21,14 +21,16 @@ Field whole(const char* key, const char* heading, uint64_t value) {
 constexpr uint64_t kStreamMemory = 1 << 20;
 
 Plan plan_for(const Options& options) {
-  const uint64_t largest = *std::max_element(options.sizes.begin(), options.sizes.end());
-  const bool touching = options.touch_data && options.wants(Test::Bandwidth);
+  const uint64_t largest =
+      std::max(kAtomicSize, *std::max_element(options.sizes.begin(), options.sizes.end()));
+  const bool touching = options.touch_data && (options.wants(Test::Bandwidth) || options.wants(Test::TwoWay));
   return {.max_size = touching ? std::clamp(kStreamMemory, largest, largest * options.window) : largest,
           .window = options.window,
           .signal_every = std::min(options.signal_every, options.window),
           .connections = std::max(options.idle_connections, options.connections),
           .timeout_seconds = options.timeout_seconds,
-          .waiting = options.waiting};
+          .waiting = options.waiting,
+          .atomics = options.wants(Test::Atomic) ? 1U : 0U};
 }
 
 class Client {
@@ -42,15 +44,20 @@ class Client {
     side_.control().send(kGreeting);
     side_.control().send(side_.plan());
     side_.establish();
+    report_.set_origin(origin_of(options_.adapter, side_.ia(), side_.ep()));
     // First, while the heap has no freed memory that would hide the connections' own.
     if (options_.wants(Test::Connect)) report_connections();
     if (options_.idle_connections > 0) {
       open_connections(side_, announce({Step::Kind::Connect, options_.idle_connections}));
     }
-    if (options_.wants(Test::Latency) || options_.wants(Test::Bandwidth)) {
+    if (options_.wants(Test::Latency) || options_.wants(Test::Bandwidth) || options_.wants(Test::TwoWay)) {
       for (const Operation operation : options_.operations) {
         for (const uint64_t size : options_.sizes) report_transfers(operation, size);
       }
+    }
+    if (options_.wants(Test::Atomic)) {
+      for (const Operation operation : {Operation::FetchAdd, Operation::CompareSwap})
+        report_atomics(operation);
     }
     if (options_.threads > 0) report_threads();
     if (options_.wants(Test::Idle)) report_idleness();
@@ -100,20 +107,43 @@ class Client {
     });
   }
 
+  void add_latency(Row& row, Operation operation, uint64_t size) const {
+    const Step step = calibrate({latency_kind(operation), 0, operation, size}, measure_latency);
+    const Latency latency = measure_latency(side_, announce(step));
+    row.push_back(number("median_us", "median us", latency.median_us, 3));
+    row.push_back(number("p99_us", "99% us", latency.p99_us, 3));
+  }
+
+  template <typename Measure>
+  double messages_per_second(const Step& uncounted, Measure measure) const {
+    const Step step = calibrate(uncounted, measure);
+    return static_cast<double>(step.count) / measure(side_, announce(step));
+  }
+
+  void report_atomics(Operation operation) {
+    Row row{{"operation", "operation", name_of(operation)}, whole("bytes", "bytes", kAtomicSize)};
+    add_latency(row, operation, kAtomicSize);
+    const double rate =
+        messages_per_second({Step::Kind::Bandwidth, 0, operation, kAtomicSize}, measure_stream);
+    row.push_back(number("messages_per_s", "messages/s", rate, 0));
+    report_.add(row);
+  }
+
   void report_transfers(Operation operation, uint64_t size) {
     Row row{{"operation", "operation", name_of(operation)}, whole("bytes", "bytes", size)};
-    if (options_.wants(Test::Latency)) {
-      const Step step = calibrate({latency_kind(operation), 0, operation, size}, measure_latency);
-      const Latency latency = measure_latency(side_, announce(step));
-      row.push_back(number("median_us", "median us", latency.median_us, 3));
-      row.push_back(number("p99_us", "99% us", latency.p99_us, 3));
-    }
+    const double megabytes = static_cast<double>(size) / 1e6;
+    if (options_.wants(Test::Latency)) add_latency(row, operation, size);
     if (options_.wants(Test::Bandwidth)) {
       const auto kind = options_.touch_data ? Step::Kind::BandwidthTouching : Step::Kind::Bandwidth;
-      const Step step = calibrate({kind, 0, operation, size}, measure_stream);
-      const double rate = static_cast<double>(step.count) / measure_stream(side_, announce(step));
+      const double rate = messages_per_second({kind, 0, operation, size}, measure_stream);
       row.push_back(number("messages_per_s", "messages/s", rate, 0));
-      row.push_back(number("mb_per_s", "MB/s", rate * static_cast<double>(size) / 1e6, 2));
+      row.push_back(number("mb_per_s", "MB/s", rate * megabytes, 2));
+    }
+    if (options_.wants(Test::TwoWay)) {
+      const auto kind = options_.touch_data ? Step::Kind::TwoWayTouching : Step::Kind::TwoWay;
+      const double rate = 2 * messages_per_second({kind, 0, operation, size}, measure_two_way);
+      row.push_back(number("two_way_messages_per_s", "two-way messages/s", rate, 0));
+      row.push_back(number("two_way_mb_per_s", "two-way MB/s", rate * megabytes, 2));
     }
     if (options_.verified_messages > 0) {
       verify(side_, announce({Step::Kind::Verify, options_.verified_messages, operation, size}));

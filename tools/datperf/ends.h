@@ -9,7 +9,7 @@
 namespace datperf {
 
 // The client's first word: "datperf", then the version of the control protocol.
-constexpr uint64_t kGreeting = 0x6461'7470'6572'6601;
+constexpr uint64_t kGreeting = 0x6461'7470'6572'6602;
 
 void run_client(const Options& options, const Control& control);
 void run_server(const Options& options, const Control& control);

@@ -88,11 +88,12 @@ void time_writes(const Side& side, Step::Kind kind, uint64_t size, uint64_t turn
   ping_pong(side, turns, laps, completed, throw_ball, await_ball, [](uint64_t) {});
 }
 
-void time_reads(const Side& side, uint64_t size, uint64_t turns, Laps& laps) {
+// Reads and atomic operations.
+void time_round_trips(const Side& side, const Step& step, uint64_t turns, Laps& laps) {
   if (!side.is_client()) return;
-  Request read = side.request(Operation::Read, size);
+  Request request = side.request(step.operation, step.size);
   for (uint64_t turn = 0; turn < turns; ++turn) {
-    read.post();
+    request.post(turn + 1);
     laps.mark();
     side.await_request();
   }
@@ -103,13 +104,15 @@ void time_reads(const Side& side, uint64_t size, uint64_t turns, Laps& laps) {
 Latency measure_latency(const Side& side, const Step& step) {
   const uint64_t turns = step.count + 1;
   Laps laps(side.is_client() ? turns : 0);
+  reset_atomic_word(side, step);
   switch (step.operation) {
     case Operation::Send: time_sends(side, step.size, turns, laps); break;
     case Operation::Write: time_writes(side, step.kind, step.size, turns, laps); break;
-    case Operation::Read: time_reads(side, step.size, turns, laps); break;
+    default: time_round_trips(side, step, turns, laps);
   }
   side.barrier();
-  return side.is_client() ? laps.summarise(step.operation == Operation::Read ? 1 : 2) : Latency{};
+  check_atomic_word(side, step, turns);
+  return side.is_client() ? laps.summarise(step.operation >= Operation::Read ? 1 : 2) : Latency{};
 }
 
 }  // namespace datperf

@@ -81,7 +81,8 @@ void add_placement(CLI::App& app, Options& options) {
 }
 
 void add_measurements(CLI::App& app, Options& options) {
-  add_choices(app, "-t,--tests", options.tests, {"latency", "bandwidth", "connect", "idle"},
+  add_choices(app, "-t,--tests", options.tests,
+              {"latency", "bandwidth", "connect", "idle", "two-way", "atomic"},
               "What to measure (default: latency,bandwidth)");
   add_choices(app, "-o,--operations", options.operations, {"send", "write", "read"}, "Default: all three");
   app.add_option_function<std::vector<std::string>>(

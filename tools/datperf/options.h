@@ -11,7 +11,7 @@
 
 namespace datperf {
 
-enum class Test { Latency, Bandwidth, Connect, Idle };
+enum class Test { Latency, Bandwidth, Connect, Idle, TwoWay, Atomic };
 enum class Watching { Memory, Dequeuing, AfterDequeuing };
 
 struct Options {

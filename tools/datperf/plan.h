@@ -6,10 +6,11 @@
 namespace datperf {
 
 enum class Role { Client, Server };
-enum class Operation : uint64_t { Send, Write, Read };
+enum class Operation : uint64_t { Send, Write, Read, FetchAdd, CompareSwap };
 enum class Waiting : uint64_t { Poll, Block };
 
 constexpr uint64_t kMaxSize = uint64_t{1} << 30;
+constexpr uint64_t kAtomicSize = sizeof(uint64_t);
 constexpr uint64_t kMaxWindow = 4096;
 constexpr uint64_t kMaxConnections = 1'000'000;
 
@@ -21,10 +22,10 @@ struct Plan {
   uint64_t connections;   // The most that are open at once, beside the measured one.
   uint64_t timeout_seconds;
   Waiting waiting;
+  uint64_t atomics;  // Whether the memory must allow them.
 };
 
 struct Step {
-  // New kinds go last, so that an older datperf can be the other end for all that it knows.
   enum class Kind : uint64_t {
     Verify,
     Latency,
@@ -35,6 +36,8 @@ struct Step {
     LatencyDequeuing,       // The target of a write dequeues between looks at its memory, as an MPI does.
     LatencyAfterDequeuing,  // It dequeues for a moment, and then only looks.
     BandwidthTouching,      // Each message is written before it goes, and read when it has come.
+    TwoWay,                 // Both ends stream at once.
+    TwoWayTouching,
   };
 
   Kind kind;
@@ -43,11 +46,15 @@ struct Step {
   uint64_t size;
 };
 
+constexpr bool is_atomic(Operation operation) { return operation >= Operation::FetchAdd; }
+
 constexpr const char* name_of(Operation operation) {
   switch (operation) {
     case Operation::Send: return "send";
     case Operation::Write: return "write";
     case Operation::Read: return "read";
+    case Operation::FetchAdd: return "fetch-add";
+    case Operation::CompareSwap: return "cmp-swap";
   }
   return "unknown";
 }

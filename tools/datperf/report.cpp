@@ -38,6 +38,13 @@ Report::~Report() {
   if (json_) std::puts(empty_ ? "[]" : "\n]");
 }
 
+void Report::set_origin(const Origin& origin) {
+  origin_ = origin;
+  if (json_) return;
+  const std::string library = origin.library == "other" ? "not udapl" : origin.library + ' ' + origin.release;
+  fmt::print("# {} ({}), adapter {}, path: {}\n", library, origin.library_file, origin.adapter, origin.path);
+}
+
 void Report::add(const Row& row) {
   if (json_) {
     add_to_array(row);
@@ -63,7 +70,14 @@ void Report::add_to_table(const Row& row) {
 void Report::add_to_array(const Row& row) const {
   nlohmann::ordered_json object;
   for (const Field& field : row) object[field.key] = json_of(field);
-  fmt::print("{}\n  {}", empty_ ? '[' : ',', object.dump());
+  object["library"] = origin_.library;
+  object["release"] = origin_.release;
+  object["library_file"] = origin_.library_file;
+  object["adapter"] = origin_.adapter;
+  object["path"] = origin_.path;
+  // A name may hold bytes that are not UTF-8.
+  fmt::print("{}\n  {}", empty_ ? '[' : ',',
+             object.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace));
 }
 
 }  // namespace datperf

@@ -5,6 +5,8 @@
 #include <variant>
 #include <vector>
 
+#include "tools/datperf/origin.h"
+
 namespace datperf {
 
 struct Field {
@@ -23,6 +25,8 @@ class Report {
   // Closes the array, so that the rows measured before a failure can still be parsed.
   ~Report();
 
+  // Before the first row. It heads the tables, and is part of each object in JSON.
+  void set_origin(const Origin& origin);
   void add(const Row& row);
 
  private:
@@ -30,6 +34,7 @@ class Report {
   void add_to_array(const Row& row) const;
 
   const bool json_;
+  Origin origin_;
   bool empty_ = true;
   std::string headings_;  // A row with other headings starts a new table.
 };

@@ -19,8 +19,9 @@ Plan receive_plan(const Control& control) {
 }
 
 const Step& checked_transfer(const Side& side, const Step& step) {
+  const bool may_be_atomic = step.kind == Step::Kind::Latency || step.kind == Step::Kind::Bandwidth;
   require(within(step.size, side.plan().max_size) && within(step.count, kMaxIterations) &&
-          step.operation <= Operation::Read);
+          step.operation <= (may_be_atomic ? Operation::CompareSwap : Operation::Read));
   return step;
 }
 
@@ -38,6 +39,8 @@ void run_server(const Options& options, const Control& control) {
       case Step::Kind::LatencyAfterDequeuing: measure_latency(side, checked_transfer(side, step)); break;
       case Step::Kind::Bandwidth:
       case Step::Kind::BandwidthTouching: measure_stream(side, checked_transfer(side, step)); break;
+      case Step::Kind::TwoWay:
+      case Step::Kind::TwoWayTouching: measure_two_way(side, checked_transfer(side, step)); break;
       case Step::Kind::Connect:
         require(step.count <= side.plan().connections && side.idle_connections().empty());
         open_connections(side, step);

@@ -37,7 +37,7 @@ Side::Side(const std::string& adapter, Role role, const Plan& plan, const Contro
       plan_(plan),
       control_(control),
       slot_size_(aligned_size(plan.max_size)),
-      adapter_(adapter, 2 * kSlots * slot_size_),
+      adapter_(adapter, 2 * kSlots * slot_size_, plan.atomics != 0),
       receive_evd_(adapter_.create_evd(receive_depth_of(plan), DAT_EVD_DTO_FLAG)),
       request_evd_(adapter_.create_evd(request_depth_of(plan), DAT_EVD_DTO_FLAG)),
       connection_evd_(adapter_.create_evd(2 * kBatch, DAT_EVD_CONNECTION_FLAG)),
@@ -87,7 +87,7 @@ void Side::end_idle_connections() {
 }
 
 Request Side::request(Operation operation, size_t size, size_t slot) const {
-  const bool inward = operation == Operation::Read;
+  const bool inward = operation == Operation::Read || is_atomic(operation);
   const DAT_LMR_TRIPLET local = inward ? incoming(size, slot) : outgoing(size, slot);
   const uint64_t remote = peer_.buffer + (inward ? slot : kSlots + slot) * slot_size_;
   return {ep(), operation, local, {remote, local.segment_length, static_cast<DAT_RMR_CONTEXT>(peer_.key)}};

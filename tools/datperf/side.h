@@ -1,6 +1,7 @@
 // One end of the measured connection, and the few calls that the measuring loops are made of.
 #pragma once
 
+#include <dat2/dat_ib_extensions.h>
 #include <dat2/udat.h>
 #include <netinet/in.h>
 
@@ -24,7 +25,8 @@ inline void post_send(DAT_EP_HANDLE ep, DAT_LMR_TRIPLET& from) {
   check(dat_ep_post_send(ep, 1, &from, DAT_DTO_COOKIE{}, DAT_COMPLETION_DEFAULT_FLAG), "dat_ep_post_send");
 }
 
-// A request that can be posted again and again.
+// A request that can be posted again and again. Atomic ones are numbered from 1, and leave that number in the
+// word.
 struct Request {
   DAT_EP_HANDLE ep;
   Operation operation;
@@ -37,8 +39,13 @@ struct Request {
       check(dat_ep_post_send(ep, 1, &local, cookie, flags), "dat_ep_post_send");
     } else if (operation == Operation::Write) {
       check(dat_ep_post_rdma_write(ep, 1, &local, cookie, &remote, flags), "dat_ep_post_rdma_write");
-    } else {
+    } else if (operation == Operation::Read) {
       check(dat_ep_post_rdma_read(ep, 1, &local, cookie, &remote, flags), "dat_ep_post_rdma_read");
+    } else if (operation == Operation::FetchAdd) {
+      check(dat_ib_post_fetch_and_add(ep, 1, &local, cookie, &remote, flags), "dat_ib_post_fetch_and_add");
+    } else {
+      check(dat_ib_post_cmp_and_swap(ep, number - 1, number, &local, cookie, &remote, flags),
+            "dat_ib_post_cmp_and_swap");
     }
   }
 };
@@ -69,6 +76,7 @@ class Side {
   // Waits for the other end. What it has done to our memory before is ordered with what we do after.
   void barrier() const;
   Patience patience() const { return {control_, plan_.timeout_seconds}; }
+  DAT_IA_HANDLE ia() const { return adapter_.handle(); }
   DAT_EP_HANDLE ep() const { return endpoints_.front(); }
   DAT_EVD_HANDLE receive_evd() const { return receive_evd_; }
 

@@ -27,10 +27,15 @@ struct Opening {
 
 // Moves `step.count` different patterns, checks every byte, and throws at the first wrong one.
 void verify(const Side& side, const Step& step);
-// Half a round trip for sends and writes; a whole one for reads.
+// Half a round trip for sends and writes; a whole one for reads and atomic operations.
 Latency measure_latency(const Side& side, const Step& step);
 // The seconds that `step.count` messages took to arrive.
 double measure_stream(const Side& side, const Step& step);
+// The same for `step.count` messages each way.
+double measure_two_way(const Side& side, const Step& step);
+// These two go round a measurement, and do nothing unless its operation is atomic.
+void reset_atomic_word(const Side& side, const Step& step);
+void check_atomic_word(const Side& side, const Step& step, uint64_t operations);
 // Makes `step.count` idle connections and sends one message each way on each.
 Opening open_connections(Side& side, const Step& step);
 // By the client alone: the messages per second that all of `options.threads` move, on so many adapters.

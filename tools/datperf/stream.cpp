@@ -16,7 +16,7 @@ constexpr size_t kCreditSize = 1;
 class Places {
  public:
   Places(const Side& side, const Step& step)
-      : touching_(step.kind == Step::Kind::BandwidthTouching),
+      : touching_(step.kind == Step::Kind::BandwidthTouching || step.kind == Step::Kind::TwoWayTouching),
         stride_(touching_ ? (step.size + kLine - 1) / kLine * kLine : 0),
         end_(touching_ ? side.slots_size() / stride_ * stride_ : 0),
         count_(touching_ ? end_ / stride_ : UINT64_MAX) {}
@@ -122,29 +122,49 @@ double time_sends(const Side& side, const Step& step) {
   return seconds_since(start);
 }
 
+// Keeps two windows of receives posted.
+class Receiver {
+ public:
+  Receiver(const Side& side, const Step& step)
+      : side_(side),
+        first_(side.incoming(step.size)),
+        posting_(side, step),
+        reading_(side, step),
+        unposted_(step.count) {
+    for (uint64_t i = 0; i < kWindowsPosted * credit_window(side, step); ++i) post_next();
+  }
+
+  void take_one() {
+    side_.await_receive(first_.segment_length);
+    reading_.read_next(first_);
+    post_next();
+  }
+
+ private:
+  void post_next() {
+    if (unposted_ == 0) return;
+    --unposted_;
+    DAT_LMR_TRIPLET into = first_;
+    into.virtual_address += posting_.next();
+    post_receive(side_.ep(), into);
+  }
+
+  const Side& side_;
+  const DAT_LMR_TRIPLET first_;
+  Places posting_;
+  Places reading_;
+  uint64_t unposted_;
+};
+
 void absorb_sends(const Side& side, const Step& step) {
   const uint64_t window = credit_window(side, step);
-  const uint64_t depth = kWindowsPosted * window;
-  DAT_EP_HANDLE ep = side.ep();
-  const DAT_LMR_TRIPLET first_place = side.incoming(step.size);
   DAT_LMR_TRIPLET credit = side.outgoing(kCreditSize);
-  Places posting(side, step);
-  Places reading(side, step);
-  const auto post_next = [&] {
-    DAT_LMR_TRIPLET into = first_place;
-    into.virtual_address += posting.next();
-    post_receive(ep, into);
-  };
-  for (uint64_t i = 0; i < std::min(step.count, depth); ++i) post_next();
+  Receiver receiver(side, step);
   side.barrier();
 
   for (uint64_t first = 0; first < step.count; first += window) {
-    for (uint64_t i = first, end = std::min(step.count, first + window); i < end; ++i) {
-      side.await_receive(step.size);
-      reading.read_next(first_place);
-      if (i + depth < step.count) post_next();
-    }
-    post_send(ep, credit);
+    for (uint64_t i = first, end = std::min(step.count, first + window); i < end; ++i) receiver.take_one();
+    post_send(side.ep(), credit);
     if (first > 0) side.await_request();  // The previous credit's.
   }
   side.await_request();
@@ -158,9 +178,36 @@ double time_one_sided(const Side& side, const Step& step) {
   return seconds_since(start);
 }
 
+// Each end sends at most a window more than it has received, so the peer's messages serve as its credits.
+double time_sends_both_ways(const Side& side, const Step& step) {
+  const uint64_t window = credit_window(side, step);
+  Receiver receiver(side, step);
+  Pipeline pipeline(side, step);
+  side.barrier();
+
+  const auto start = Clock::now();
+  for (uint64_t received = 0; received < step.count; ++received) {
+    pipeline.post_until(std::min(step.count, received + window));
+    receiver.take_one();
+  }
+  pipeline.drain();
+  return seconds_since(start);
+}
+
 }  // namespace
 
+double measure_two_way(const Side& side, const Step& step) {
+  side.barrier();
+  const double seconds =
+      step.operation == Operation::Send ? time_sends_both_ways(side, step) : time_one_sided(side, step);
+  const auto nanoseconds = static_cast<uint64_t>(seconds * 1e9);
+  const uint64_t slower = std::max(nanoseconds, side.control().exchange(nanoseconds));
+  side.barrier();
+  return static_cast<double>(slower) / 1e9;
+}
+
 double measure_stream(const Side& side, const Step& step) {
+  reset_atomic_word(side, step);
   double seconds = 0;
   if (side.is_client()) {
     seconds = step.operation == Operation::Send ? time_sends(side, step) : time_one_sided(side, step);
@@ -168,6 +215,7 @@ double measure_stream(const Side& side, const Step& step) {
     absorb_sends(side, step);
   }
   side.barrier();
+  check_atomic_word(side, step, step.count);
   return seconds;
 }
 
