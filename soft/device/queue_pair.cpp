@@ -77,15 +77,16 @@ DAT_RETURN SoftQueuePair::receive(Segments segments) noexcept {
 
 inline DAT_RETURN SoftQueuePair::post_plain(const PlainRequest& request) noexcept {
   if (transport_.requester().full()) return kQueueFull;
-  if (ring_ != nullptr) [[likely]] {
-    ring_->poller().post(*ring_, request);
-  } else {
-    post_plain_slow(request);
+  if (ring_ == nullptr || !RingPoller::post_small(*ring_, transport_, request)) [[unlikely]] {
+    // A copy field by field lets the compiler keep the original in registers.
+    post_plain_slow(
+        {request.type, request.segments, request.length, request.flags, request.key, request.address});
   }
   return DAT_SUCCESS;
 }
 
-[[gnu::noinline]] void SoftQueuePair::post_plain_slow(PlainRequest request) noexcept {
+[[gnu::noinline, gnu::flatten]] void SoftQueuePair::post_plain_slow(const PlainRequest& request) noexcept {
+  if (ring_ != nullptr) return ring_->poller().post(*ring_, request);
   transport_.requester().add(request);
   resume_output();
 }
@@ -194,5 +195,5 @@ void SoftQueuePair::move_to_error() noexcept {
 }  // namespace dapl::soft
 
 void dapl::add_transfer_calls(DAT_PROVIDER& table) {
-  fill_transfer_calls<soft::SoftQueuePair, soft::SoftCompletionQueue>(table);
+  fill_transfer_calls<soft::SoftQueuePair, soft::SoftCompletionQueue, soft::SoftSharedQueue>(table);
 }

@@ -58,7 +58,7 @@ class SoftQueuePair final : public QueuePair, TransportOwner, StarvedQueuePair {
  private:
   bool running() const { return ring_ != nullptr || socket_ != nullptr; }
   DAT_RETURN post_plain(const PlainRequest& request) noexcept;
-  void post_plain_slow(PlainRequest request) noexcept;
+  void post_plain_slow(const PlainRequest& request) noexcept;
   void resume_output() noexcept;
   void finish_bind() noexcept;
 

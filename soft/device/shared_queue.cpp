@@ -22,7 +22,7 @@ void SoftSharedQueue::remove_starved(StarvedQueuePair& queue_pair) noexcept {
   if (starved_.empty()) next_invitation_.stop();
 }
 
-void SoftSharedQueue::invite_one() noexcept {
+[[gnu::noinline]] void SoftSharedQueue::invite_one() noexcept {
   if (starved_.empty() || empty()) return;
   StarvedQueuePair& queue_pair = starved_.front();
   starved_.pop_front();

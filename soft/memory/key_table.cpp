@@ -112,12 +112,12 @@ void KeyTable::revoke(uint32_t key) noexcept {
 
 // Invalidating takes the rights first and then the queue pair, so they are read again last.
 bool KeyTable::window_permits(const DAT_LMR_TRIPLET& range, const Accessor& accessor) const noexcept {
-  const uint32_t queue_pair = load(slot(range.lmr_context).queue_pair);
-  const KeyEntry window = read(range.lmr_context);
-  const KeyEntry region = read(window.region);
-  return window.key == range.lmr_context && window.rights != 0 &&
-         (queue_pair == 0 || queue_pair == accessor.queue_pair) && region.key == window.region &&
-         region.covers(range);
+  const KeyEntry& window = slot(range.lmr_context);
+  const uint32_t queue_pair = load(window.queue_pair);
+  const uint32_t region_key = load(window.region);
+  const KeyEntry& region = slot(region_key);
+  return (queue_pair == 0 || queue_pair == accessor.queue_pair) && load(window.rights) != 0 &&
+         load(region.key) == region_key && covers(region, range) && load(region.key) == region_key;
 }
 
 }  // namespace dapl::soft

@@ -22,15 +22,6 @@ struct alignas(8) KeyEntry {
   uint32_t region;      // the key of the region behind it
   uint32_t queue_pair;  // the only one it works through, or 0
   uint32_t previous;    // the window's key until this binding executes
-
-  bool grants(const DAT_LMR_TRIPLET& range, uint32_t in_zone, Privileges wanted) const {
-    return key != 0 && key == range.lmr_context && zone == in_zone && (rights & wanted) == wanted &&
-           covers(range);
-  }
-  bool covers(const DAT_LMR_TRIPLET& range) const {
-    const uint64_t offset = range.virtual_address - address;
-    return offset <= length && range.segment_length <= length - offset;
-  }
 };
 
 // The queue pair that an access goes through.
@@ -88,9 +79,13 @@ class KeyTable {
 
   // An empty range needs no key, as on InfiniBand.
   bool permits(const DAT_LMR_TRIPLET& range, const Accessor& accessor, Privileges wanted) const noexcept {
-    const KeyEntry entry = read(range.lmr_context);
-    return range.segment_length == 0 || (entry.grants(range, accessor.zone, wanted) &&
-                                         (entry.region == 0 || window_permits(range, accessor)));
+    if (range.segment_length == 0) return true;
+    const uint32_t key = range.lmr_context;
+    const KeyEntry& entry = slot(key);
+    if (key == 0 || load(entry.key) != key || load(entry.zone) != accessor.zone ||
+        (load(entry.rights) & wanted) != wanted || !covers(entry, range))
+      return false;
+    return (load(entry.region) == 0 || window_permits(range, accessor)) && load(entry.key) == key;
   }
 
   // Checks the first `length` bytes.
@@ -111,16 +106,13 @@ class KeyTable {
   static Field load(const Field& field) {
     return __atomic_load_n(&field, __ATOMIC_ACQUIRE);
   }
-  // All that a region needs. Its key is 0 unless it is the entry of `key`.
-  KeyEntry read(uint32_t key) const {
-    const KeyEntry& entry = slot(key);
-    const uint32_t before = load(entry.key);
-    KeyEntry copy{load(entry.address), load(entry.length), 0,
-                  load(entry.zone),    load(entry.rights), load(entry.region)};
-    if (load(entry.key) == before) copy.key = before;
-    return copy;
+  static bool covers(const KeyEntry& entry, const DAT_LMR_TRIPLET& range) {
+    const uint64_t offset = range.virtual_address - load(entry.address);
+    const uint64_t length = load(entry.length);
+    return offset <= length && range.segment_length <= length - offset;
   }
-  bool window_permits(const DAT_LMR_TRIPLET& range, const Accessor& accessor) const noexcept;
+  [[gnu::noinline]] bool window_permits(const DAT_LMR_TRIPLET& range,
+                                        const Accessor& accessor) const noexcept;
   [[gnu::cold]] void add_user(KeyUser& user) noexcept;
   void erase(uint32_t key) noexcept;
   uint32_t draw() noexcept;

@@ -47,6 +47,7 @@ void RingPoller::absorb(RingPoller& other) noexcept {
 }
 
 void RingPoller::remove(PolledRing& ring) noexcept {
+  ring.streaming_ = false;
   if (!ring.transport_.failed()) read_index(ring);
   take_from_array(ring);
   ring.unlink();
@@ -94,11 +95,21 @@ void RingPoller::serve() noexcept {
   if (!ready_.empty() || std::ranges::any_of(active(), &PolledRing::has_work)) services_.defer();
 }
 
-// The ring at `first` has a frame, or is due for a visit. This is the fast path for small frames.
+// The ring at `first` has a frame, or is due for a visit. This has the fast paths for both.
 [[gnu::noinline, gnu::flatten]] bool RingPoller::poll_from(size_t first) noexcept {
   PolledRing& ring = *active_[first];
-  if (ring.polls_until_visit_ == 0 || !take_small(ring)) return visit_from(first);
-  if (first + 1 != active_count_) visit_from(first + 1);
+  const bool has_frame = ring.polls_until_visit_ != 0;
+  if (!(has_frame ? take_small(ring) : visit_idle(ring))) return visit_from(first);
+  return (first + 1 < active_count_ && visit_from(first + 1)) || has_frame;
+}
+
+// True if there was nothing to do but to count the polls, and the ring is still in its place.
+inline bool RingPoller::visit_idle(PolledRing& ring) noexcept {
+  if (ring.has_work() || ring.transport_.requester().size() != 0 || ring.transport_.output_due() ||
+      ring.idle_polls_ + kPollsPerVisit >= kPollsBeforeIdle)
+    return false;
+  ring.polls_until_visit_ = kPollsPerVisit;
+  count_idle_polls(ring);
   return true;
 }
 
@@ -170,7 +181,7 @@ bool RingPoller::visit(PolledRing& ring) noexcept {
 }
 
 // Rule 6.
-void RingPoller::count_idle_polls(PolledRing& ring) noexcept {
+[[gnu::noinline]] void RingPoller::count_idle_polls(PolledRing& ring) noexcept {
   ring.channel_.reader().prefetch_index();
   ring.idle_polls_ += ring.polls_until_visit_;
   if (ring.idle_polls_ >= kPollsBeforeIdle && !ring.streaming_) return deactivate(ring);

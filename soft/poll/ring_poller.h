@@ -33,14 +33,17 @@ class PolledRing : public CacheAligned, public ListHook<PolledRing> {
 
   bool stopped() const { return transport_.failed() || channel_.end(); }
   bool has_work() const {
-    return stopped() || channel_.has_input() || transport_.input_waits() || transport_.output_ready();
+    return stopped() || channel_.has_input() || transport_.input_waits() || transport_.output_ready() ||
+           has_unsettled_frames();
   }
+  bool has_unsettled_frames() const { return !streaming_ && settled_ != written(); }
   uint32_t written() const { return channel_.writer().position().slots; }
 
-  uint32_t polls_until_visit_ = 1;  // unless a frame comes
-  uint32_t idle_polls_ = 0;         // since the last frame, in either direction
-  bool active_ = false;             // in the poller's array; if not, it may be on its ready list
-  bool streaming_ = false;          // posts do not wait for the reader
+  uint32_t polls_until_visit_ = 1;            // unless a frame comes
+  uint32_t idle_polls_ = 0;                   // since the last frame, in either direction
+  bool active_ = false;                       // in the poller's array; if not, it may be on its ready list
+  bool streaming_ = false;                    // posts do not wait for the reader
+  const SharedWord* peer_polling_ = nullptr;  // in a stream
   Transport& transport_;
   RingChannel channel_;
 
@@ -55,7 +58,7 @@ class PolledRing : public CacheAligned, public ListHook<PolledRing> {
 
   Clock::time_point counted_since_;
   Clock::time_point unmoved_since_;  // the consumer index, with frames unread; zero if it is moving
-  Clock::time_point no_stream_until_;
+  StreamBackOff back_off_;
 };
 
 // Guarded by the lane of its queue pairs.
@@ -76,7 +79,9 @@ class RingPoller {
 
   // A consumer's calls. poll() is true if anything moved.
   bool poll() noexcept;
-  // Adds a plain send or write. The queue must not be full.
+  // These two add a plain send or write; the queue must not be full. The first is the fast path, and returns
+  // false, with nothing done, for what it cannot take. `transport` is the ring's.
+  static bool post_small(PolledRing& ring, Transport& transport, const PlainRequest& request) noexcept;
   void post(PolledRing& ring, const PlainRequest& request) noexcept;
   // The transport has something new to send.
   void send(PolledRing& ring) noexcept;
@@ -102,6 +107,7 @@ class RingPoller {
   void prepare_poll() noexcept;
   void clear_polling() noexcept;
   bool poll_from(size_t first) noexcept;
+  bool visit_idle(PolledRing& ring) noexcept;
   bool take_small(PolledRing& ring) noexcept;
   bool take_input(PolledRing& ring) noexcept;
   bool visit(PolledRing& ring) noexcept;
@@ -114,7 +120,7 @@ class RingPoller {
   void take_from_array(PolledRing& ring) noexcept;
 
   // ring_sender.cpp: the writer's side.
-  void post_slow(PolledRing& ring, PlainRequest request) noexcept;
+  static bool stream_goes_on(PolledRing& ring, const Requester& requester) noexcept;
   void after_post(PolledRing& ring) noexcept;
   bool read_index(PolledRing& ring) noexcept;
   void follow_up(PolledRing& ring) noexcept;
@@ -151,19 +157,21 @@ inline bool RingPoller::poll() noexcept {
   return false;
 }
 
-inline void RingPoller::post(PolledRing& ring, const PlainRequest& request) noexcept {
-  Transport& transport = ring.transport_;
-  RingChannel& channel = ring.channel_;
-  if (request.length > Ring::kSlotPayload || !transport.post_fast(channel, request)) [[unlikely]] {
-    return post_slow(ring, request);
-  }
+// After a post that has written its frame. True if there is nothing more to do.
+inline bool RingPoller::stream_goes_on(PolledRing& ring, const Requester& requester) noexcept {
   ring.idle_polls_ = 0;
-  if (transport.requester().in_flight() >= kSlotsClaimedAhead)
-    channel.writer().prefetch_slot(kSlotsClaimedAhead);
-  if (!ring.streaming_ || !channel.peer_is_polling() || ring.written() % kStreamLength == 0 ||
-      transport.requester().full()) [[unlikely]] {
-    after_post(ring);
+  if (requester.in_flight() >= kSlotsClaimedAhead) ring.channel_.writer().prefetch_slot(kSlotsClaimedAhead);
+  return ring.streaming_ && *ring.peer_polling_ != 0 && ring.written() % kStreamLength != 0 &&
+         !requester.full();
+}
+
+inline bool RingPoller::post_small(PolledRing& ring, Transport& transport,
+                                   const PlainRequest& request) noexcept {
+  if (!transport.post_small(ring.channel_, request)) return false;
+  if (!stream_goes_on(ring, transport.requester())) [[unlikely]] {
+    ring.poller_->after_post(ring);
   }
+  return true;
 }
 
 }  // namespace dapl::soft

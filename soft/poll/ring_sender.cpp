@@ -14,11 +14,14 @@ constexpr uint32_t kBytesCopiedPerMicrosecond = 4096;
 
 }  // namespace
 
-[[gnu::noinline]] void RingPoller::post_slow(PolledRing& ring, PlainRequest request) noexcept {
-  if (!ring.transport_.post_fast(ring.channel_, request)) {
-    ring.transport_.requester().add(request);
-    ring.transport_.resume_output();
+void RingPoller::post(PolledRing& ring, const PlainRequest& request) noexcept {
+  Transport& transport = ring.transport_;
+  if (transport.post_whole(request)) {
+    if (!stream_goes_on(ring, transport.requester())) after_post(ring);
+    return;
   }
+  transport.requester().add(request);
+  transport.resume_output();
   send(ring);
 }
 
@@ -46,10 +49,7 @@ bool RingPoller::read_index(PolledRing& ring) noexcept {
     ring.settled_ = ring.written();
     if (transport.output_blocked()) transport.resume_output();
   }
-  if (ring.streaming_ && reader_has_stalled(ring)) {
-    ring.streaming_ = false;
-    ring.no_stream_until_ = services_.now() + kStreamTimeout;  // long enough for the wake-up to be sent
-  }
+  if (ring.streaming_ && reader_has_stalled(ring)) settle(ring);
   return transport.requester().in_flight() != in_flight;
 }
 
@@ -90,8 +90,9 @@ void RingPoller::follow_up(PolledRing& ring) noexcept {
 }
 
 void RingPoller::begin_stream(PolledRing& ring, Clock::time_point now) noexcept {
-  if (now < ring.no_stream_until_) return;
+  if (!ring.back_off_.allows_stream(now)) return;
   ring.streaming_ = true;
+  ring.peer_polling_ = &ring.channel_.peer_poller().polling;
   ring.counted_from_ = ring.written();
   ring.counted_since_ = now;
   ring.unmoved_since_ = {};
@@ -172,8 +173,8 @@ bool RingPoller::wait_for_reader(PolledRing& ring) noexcept {
       other.idle_polls_ = 0;
       other.polls_until_visit_ = 1;
       // An answer that has been written, or is due, needs a visit in its turn.
-      const bool unfinished = other.transport_.output_due() || other.stopped() ||
-                              (!other.streaming_ && other.settled_ != other.written());
+      const bool unfinished =
+          other.transport_.output_due() || other.stopped() || other.has_unsettled_frames();
       if (&other != &ring && unfinished) services_.defer();
     }
     if (ring.stopped()) return false;
@@ -196,7 +197,7 @@ void RingPoller::watchdog() noexcept {
     ring->counted_since_ = now;
     if (ring->written() - std::exchange(ring->counted_from_, ring->written()) >= kStreamLength) continue;
     const bool output_left = ring->transport_.output_due();
-    if (!settle(*ring) || output_left) ring->no_stream_until_ = now + kStreamBackOff;
+    if (!settle(*ring) || output_left) ring->back_off_.note_rescue(now);
     ring->polls_until_visit_ = 1;
   }
   services_.set_watchdog(std::ranges::any_of(active(), &PolledRing::streaming_));

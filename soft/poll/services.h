@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <cstdint>
+#include <utility>
 
 #include "dapl/base/clock.h"
 
@@ -11,9 +12,23 @@ namespace dapl::soft {
 inline constexpr std::chrono::microseconds kPeriod{1000};
 // This many frames make a stream.
 inline constexpr uint32_t kStreamLength = 64;
-// Once the watchdog has had to move something, no stream begins for this long. So a consumer whose calls keep
-// stopping in mid-stream loses two periods in this time, and no more.
-inline constexpr std::chrono::seconds kStreamBackOff{1};
+
+// Keeps streams from beginning for a second, once the watchdog has twice had to move what the calls had left.
+// So a consumer that keeps stopping in mid-stream loses two periods a second, and one that has merely lost
+// its processor for a moment loses nothing more.
+class StreamBackOff {
+ public:
+  static constexpr std::chrono::seconds kTime{1};
+
+  bool allows_stream(Clock::time_point now) const { return now >= until_; }
+  void note_rescue(Clock::time_point now) {
+    if (now - std::exchange(last_rescue_, now) < 2 * kTime) until_ = now + kTime;
+  }
+
+ private:
+  Clock::time_point last_rescue_;
+  Clock::time_point until_;
+};
 
 // The clock, the timers and the scheduler, as a poller sees them. Each poller has one of its own, and calls
 // it with the lane held. Tests supply their own.

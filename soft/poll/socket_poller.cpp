@@ -48,7 +48,7 @@ void SocketPoller::remove(PolledSocket& socket) noexcept {
   if (!streaming_ && polled_inputs_ >= kStreamLength && !armed_) {
     polled_inputs_ = 0;
     period_start_ = services_.now();
-    if (period_start_ >= no_stream_until_) {
+    if (back_off_.allows_stream(period_start_)) {
       log(Log::Poller, "the event thread leaves the sockets to a consumer that polls");
       streaming_ = true;
       busy_calls_ = 0;
@@ -61,7 +61,7 @@ void SocketPoller::remove(PolledSocket& socket) noexcept {
 
 [[gnu::noinline]] void SocketPoller::send(PolledSocket& socket) noexcept {
   ++busy_calls_;
-  if (socket.transport_.output_due()) socket.transport_.transmit();
+  if (socket.transport_.output_due()) socket.transport_.transmit(streaming_);
   follow_up(socket);
   if (!streaming_ && !work_.empty()) services_.defer();
 }
@@ -89,8 +89,9 @@ void SocketPoller::watchdog() noexcept {
     const bool busy = std::exchange(busy_calls_, 0) >= kLeastBusyCalls;
     if (std::exchange(polled_, false) && busy) return;
   }
+  if (was_streaming) log(Log::Poller, "the event thread takes the sockets back");
   end_stream();
-  if (pass().input && was_streaming) no_stream_until_ = now + kStreamBackOff;
+  if (pass().input && was_streaming) back_off_.note_rescue(now);
 }
 
 // If the kernel will not watch the sockets, the watchdog goes on and serves them.
@@ -140,10 +141,10 @@ void SocketPoller::visit(PolledSocket& socket, Moved& moved) noexcept {
     last_with_input_ = &socket;
   }
   if (!transport.failed() && transport.owes_ack()) {
-    // The acknowledgement of a message leaves before the consumer can see that message. If the consumer then
-    // died with input unread, its kernel would drop whatever it still held.
-    const bool may_wait = streaming_ && responder.delivered() == delivered && !transport.output_due() &&
-                          ++socket.ack_delay_ <= kLongestAckDelay;
+    // The acknowledgement of a message must survive our death from the moment that the consumer can see it.
+    const bool safe = responder.delivered() == delivered || transport.peer_has_paused();
+    const bool may_wait =
+        streaming_ && safe && !transport.output_due() && ++socket.ack_delay_ <= kLongestAckDelay;
     if (!may_wait) {
       transport.acknowledge();
     } else if (responder.executed() != executed) {
@@ -151,7 +152,7 @@ void SocketPoller::visit(PolledSocket& socket, Moved& moved) noexcept {
       if (socket.channel_.blocked()) transport.acknowledge();
     }
   }
-  if (!transport.failed() && transport.output_due()) moved.output |= transport.transmit();
+  if (!transport.failed() && transport.output_due()) moved.output |= transport.transmit(streaming_);
   follow_up(socket);
 }
 

@@ -76,7 +76,7 @@ class SocketPoller {
   uint32_t busy_calls_ = 0;  // posts, and polls that moved something
   bool polled_ = false;
 
-  Clock::time_point no_stream_until_;
+  StreamBackOff back_off_;
 };
 
 }  // namespace dapl::soft

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <memory>
 #include <new>
+#include <utility>
 
 #include "dapl/seam/device.h"
 
@@ -18,23 +19,35 @@ class Fifo {
   Fifo(uint32_t depth, size_t trailer_size)
       : stride_(sizeof(Record) + trailer_size),
         depth_(depth),
-        storage_(static_cast<std::byte*>(allocate_cache_lines(depth * stride_))) {}
+        storage_(static_cast<std::byte*>(allocate_cache_lines(depth * stride_))),
+        head_(storage_.get()),
+        tail_(head_),
+        end_(head_ + depth * stride_) {}
 
   uint32_t size() const { return size_; }
   bool empty() const { return size_ == 0; }
   bool full() const { return size_ == depth_; }
 
-  Record& operator[](uint32_t position) const { return *std::launder(static_cast<Record*>(place(position))); }
-  Record& front() const { return (*this)[0]; }
+  Record& operator[](uint32_t position) const {
+    const size_t offset = position * stride_;
+    const size_t before_end = end_ - head_;
+    return at(offset < before_end ? head_ + offset : storage_.get() + (offset - before_end));
+  }
+  Record& front() const { return at(head_); }
 
   Record& push() {
     assert(!full());
-    return *new (place(size_++)) Record;
+    ++size_;
+    return *new (std::exchange(tail_, after(tail_))) Record;
   }
   // An empty queue starts again from the first record, so that a deep one stays small while lightly used.
   void pop() {
     assert(!empty());
-    if (--size_ == 0 || ++head_ == depth_) head_ = 0;
+    if (--size_ == 0) {
+      head_ = tail_ = storage_.get();
+    } else {
+      head_ = after(head_);
+    }
   }
 
  private:
@@ -42,16 +55,18 @@ class Fifo {
     void operator()(std::byte* memory) const { free_cache_lines(memory); }
   };
 
-  void* place(uint32_t position) const {
-    const uint32_t index = head_ + position;
-    return &storage_[(index < depth_ ? index : index - depth_) * stride_];
+  static Record& at(std::byte* place) { return *std::launder(reinterpret_cast<Record*>(place)); }
+  std::byte* after(std::byte* place) const {
+    return place + stride_ != end_ ? place + stride_ : storage_.get();
   }
 
   size_t stride_;
   uint32_t depth_;
-  uint32_t head_ = 0;
   uint32_t size_ = 0;
   std::unique_ptr<std::byte[], Free> storage_;
+  std::byte* head_;
+  std::byte* tail_;
+  std::byte* end_;
 };
 
 // The segments that follow a record in its Fifo.

@@ -35,6 +35,7 @@ enum class FrameType : uint8_t {
 
 struct Frame {
   static constexpr uint8_t kResent = 2;
+  static constexpr uint8_t kAlone = 4;        // see Transport::transmit()
   static constexpr uint8_t kAckRequest = 16;  // answer with any frame
   static constexpr uint8_t kFinal = 32;       // the sender closes the connection on purpose
 

@@ -33,12 +33,18 @@ class Requester {
   // See TransportOwner::key_removed().
   void finish_bind();
 
-  // The fast path for a plain send or write: its frame goes first, and it is added while that travels.
-  bool may_send_first(const PlainRequest& request) const {
-    return in_flight_ == queue_.size() && in_flight_ < window_ && rd_atomics_ == 0 && flow_ == Flow::Open &&
-           request.segments.size() == 1 &&
-           (is_inline(request) ||
-            context_.permits(request.segments[0], context_.accessor, KeyTable::kLocalRead));
+  // The fast path for a plain send or write of one segment: its frame goes without passing through the queue.
+  bool may_send_now() const {
+    return in_flight_ == queue_.size() && in_flight_ < window_ && rd_atomics_ == 0 && flow_ == Flow::Open;
+  }
+  bool may_read(const PlainRequest& request) const {
+    return is_inline(request) ||
+           context_.permits(request.segments[0], context_.accessor, KeyTable::kLocalRead);
+  }
+  // A fenced request may be about to send what an earlier read has yet to bring.
+  static bool is_inline(const PlainRequest& request) {
+    return request.length <= kMaxInline && !is_rd_atomic(request.type) &&
+           (request.flags & DAT_COMPLETION_BARRIER_FENCE_FLAG) == 0;
   }
   static Frame whole_frame(const PlainRequest& request) {
     return {.type = request.type,
@@ -51,8 +57,14 @@ class Requester {
     add(request);
     ++in_flight_;
   }
+  // The same for an inline request, whose bytes the caller copies to the place that this returns.
+  std::byte* add_sent_inline(const PlainRequest& request) {
+    ++in_flight_;
+    return static_cast<std::byte*>(push(request, true).trailer());
+  }
 
   uint32_t acknowledged() const { return acknowledged_; }
+  uint32_t size() const { return queue_.size(); }
   uint32_t in_flight() const { return in_flight_; }
   // Some request in flight ends with an acknowledgement, not a reply.
   bool awaits_ack() const { return in_flight_ != rd_atomics_; }
@@ -104,12 +116,7 @@ class Requester {
     }
   };
 
-  // A fenced request may be about to send what an earlier read has yet to bring.
-  static bool is_inline(const PlainRequest& request) {
-    return request.length <= kMaxInline && !is_rd_atomic(request.type) &&
-           (request.flags & DAT_COMPLETION_BARRIER_FENCE_FLAG) == 0;
-  }
-
+  Work& push(const PlainRequest& request, bool copied);
   Next classify(Work& work);
   bool may_follow_rd_atomics(const Work& work) const;
   bool accessible(Work& work) const;
@@ -137,15 +144,20 @@ class Requester {
   Placement reply_;
 };
 
-inline void Requester::add(const PlainRequest& request) {
+inline Requester::Work& Requester::push(const PlainRequest& request, bool copied) {
   Work& work = queue_.push();
   work.type = request.type;
   work.method = Method::Frames;
   work.flags = request.flags;
-  work.is_inline = is_inline(request);
+  work.is_inline = copied;
   work.length = request.length;
   work.key = request.key;
   work.address = request.address;
+  return work;
+}
+
+inline void Requester::add(const PlainRequest& request) {
+  Work& work = push(request, is_inline(request));
   if (work.is_inline) {
     auto* to = static_cast<std::byte*>(work.trailer());
     for (const DAT_LMR_TRIPLET& segment : request.segments) {

@@ -23,25 +23,30 @@ inline DAT_LMR_TRIPLET segment_at(const void* start, uint32_t length) {
   return {reinterpret_cast<uintptr_t>(start), length, 0};
 }
 
-template <size_t Size>
-void copy_both_ends(std::byte* to, const std::byte* from, size_t size) {
-  std::memcpy(to, from, Size);
-  std::memcpy(to + size - Size, from + size - Size, Size);
+template <size_t Size, class... To>
+[[gnu::always_inline]] inline void copy_piece(const std::byte* from, size_t offset, To*... to) {
+  std::array<std::byte, Size> piece;
+  std::memcpy(piece.data(), from + offset, Size);
+  (std::memcpy(to + offset, piece.data(), Size), ...);
 }
 
-// memcpy, without the call for the sizes that latency is about.
-[[gnu::always_inline]] inline void copy_bytes(void* to, const void* from, size_t size) {
-  auto* const target = static_cast<std::byte*>(to);
-  const auto* const source = static_cast<const std::byte*>(from);
-  if (size >= 8 && size <= 16) {
-    copy_both_ends<8>(target, source, size);
-  } else if (size > 16 && size <= 32) {
-    copy_both_ends<16>(target, source, size);
-  } else if (size > 32 && size <= 64) {
-    copy_both_ends<32>(target, source, size);
+// memcpy to one place or several, without the call for the sizes that latency is about. The pieces overlap.
+template <class... To>
+[[gnu::always_inline]] inline void copy_to_each(const std::byte* from, size_t size, To*... to) {
+  if (size >= 16 && size <= 48) {
+    copy_piece<16>(from, 0, to...);
+    copy_piece<16>(from, (size - 16) / 2, to...);
+    copy_piece<16>(from, size - 16, to...);
+  } else if (size >= 8 && size < 16) {
+    copy_piece<8>(from, 0, to...);
+    copy_piece<8>(from, size - 8, to...);
   } else if (size != 0) {
-    std::memcpy(to, from, size);
+    (std::memcpy(to, from, size), ...);
   }
+}
+
+[[gnu::always_inline]] inline void copy_bytes(void* to, const void* from, size_t size) {
+  copy_to_each(static_cast<const std::byte*>(from), size, static_cast<std::byte*>(to));
 }
 
 template <class Word>

@@ -67,6 +67,8 @@ inline bool Transport::receive_slow(bool first) noexcept {
       if (!channel_->next(incoming_)) break;
       stage_ = Stage::Admission;
       if (!requester_.acknowledge(incoming_.acknowledged)) break;
+      if (incoming_.type != FrameType::Acknowledge || (requester_.in_flight() == 0 && written_ == 0))
+        paused_ = false;
     }
     const bool whole = incoming_.size == incoming_.length && channel_->at_hand() != nullptr;
     if (stage_ == Stage::Admission && whole && responder_.between_requests() &&
@@ -77,7 +79,7 @@ inline bool Transport::receive_slow(bool first) noexcept {
     }
     stage_ = Stage::Header;
   }
-  if (requester_.has_unsent() || responder_.has_output()) output_ = Output::Ready;
+  if (requester_.has_unsent() || responder_.has_output() || must_acknowledge_) output_ = Output::Ready;
   return frames != 0 || bytes_handled_ != start;
 }
 
@@ -86,13 +88,17 @@ void Transport::acknowledged_up_to(uint32_t count) noexcept {
 }
 
 // The two halves take turns. False if the turn goes to a step that needs no frame.
-inline bool Transport::choose_frame(Requester::Next next) noexcept {
+inline bool Transport::choose_frame(Requester::Next next, bool may_pause) noexcept {
   if (responder_.has_output() && (next == Requester::Next::Nothing || source_ != Source::Responder)) {
     source_ = Source::Responder;
     responder_.compose(outgoing_, channel_->max_payload());
   } else if (next == Requester::Next::Frame) {
     source_ = Source::Requester;
     requester_.compose(outgoing_, channel_->max_payload());
+    lone_requests_ = requester_.size() == 1 ? std::min(lone_requests_ + 1, kLoneRequestsBeforePausing) : 0;
+    paused_ = may_pause && lone_requests_ == kLoneRequestsBeforePausing && takes_receive(outgoing_.type) &&
+              outgoing_.size == outgoing_.length && stage_ == Stage::Header && responder_.between_requests();
+    if (paused_) outgoing_.flags |= Frame::kAlone;
   } else if (must_acknowledge_) {
     source_ = Source::Acknowledgement;
     outgoing_ = {.type = FrameType::Acknowledge};
@@ -121,7 +127,7 @@ inline bool Transport::write_frame() noexcept {
   return true;
 }
 
-[[gnu::noinline]] bool Transport::transmit() noexcept {
+[[gnu::noinline]] bool Transport::transmit(bool may_pause) noexcept {
   assert(!failed());
   const uint32_t start = bytes_handled_;
   const size_t written_at_start = written_;
@@ -129,12 +135,13 @@ inline bool Transport::write_frame() noexcept {
   for (output_ = Output::Ready; !failed(); ++steps) {
     if (written_ == 0) {
       const Requester::Next next = requester_.next();
-      if (next == Requester::Next::Nothing && !responder_.has_output() && !must_acknowledge_) {
+      if (paused_ && next != Requester::Next::Nothing) lone_requests_ = 0;
+      if (paused_ || (next == Requester::Next::Nothing && !responder_.has_output() && !must_acknowledge_)) {
         output_ = Output::Idle;
         break;
       }
       if ((steps >= kBatchFrames || bytes_handled_ - start >= kBatchBytes) && !must_acknowledge_) break;
-      if (!choose_frame(next)) {
+      if (!choose_frame(next, may_pause)) {
         requester_.take_local_step();
         continue;
       }
@@ -146,6 +153,18 @@ inline bool Transport::write_frame() noexcept {
   }
   if (!channel_->push()) output_ = Output::Blocked;
   return steps != 0 || written_ != written_at_start;
+}
+
+bool Transport::post_whole(const PlainRequest& request) noexcept {
+  if (request.length > channel_->max_payload() || request.segments.size() != 1 ||
+      !requester_.may_send_now() || !requester_.may_read(request))
+    return false;
+  Frame frame = Requester::whole_frame(request);
+  frame.acknowledged = responder_.executed();
+  const iovec payload{start_of(request.segments[0]), request.length};
+  if (channel_->write(frame, {&payload, 1}, 0) == 0) return false;
+  requester_.add_sent(request);
+  return true;
 }
 
 bool Transport::request_ack() noexcept {

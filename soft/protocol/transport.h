@@ -42,11 +42,20 @@ class Transport {
   bool input_waits() const { return stage_ == Stage::Admission; }
 
   // Output. True if anything went.
-  bool transmit() noexcept;
-  // The fast path to add a request and send it, on a channel that writes a frame whole or not at all. False,
-  // with nothing done, if it cannot go now.
+  //
+  // A kernel that closes a TCP socket with input unread drops the output that it still holds. So the
+  // acknowledgement of a message may be left with the kernel only if no more input can come. With
+  // `may_pause`, a message in a ping-pong promises that, by kAlone: nothing follows it until it has been
+  // acknowledged, or until a request of the peer's turns out to have crossed it.
+  bool transmit(bool may_pause = false) noexcept;
+  // The last frame that came made that promise, and nothing of ours has crossed it.
+  bool peer_has_paused() const { return (incoming_.flags & Frame::kAlone) != 0 && requester_.size() == 0; }
+  // Adds a request and sends it, on a channel that writes a frame whole or not at all. False, with nothing
+  // done, if it cannot go now in one frame.
+  bool post_whole(const PlainRequest& request) noexcept;
+  // The fast path for the same, where the channel has a place for a small payload beside the header.
   template <class Channel>
-  bool post_fast(Channel& channel, const PlainRequest& request) noexcept;
+  bool post_small(Channel& channel, const PlainRequest& request) noexcept;
   // transmit() may have something to do. If so, one of the next two says whether it can do it now.
   bool output_due() const { return output_ != Output::Idle; }
   bool output_ready() const { return output_ == Output::Ready; }
@@ -57,7 +66,7 @@ class Transport {
   // The peer's acknowledgements. `count` has come by another way than a frame, so it may be ahead of them.
   void acknowledged_up_to(uint32_t count) noexcept;
   // Writes a frame that the peer answers once it has taken all before it. Only on a channel like
-  // post_fast()'s. False if there is no room.
+  // post_whole()'s. False if there is no room.
   bool request_ack() noexcept;
 
   // Our acknowledgements.
@@ -74,6 +83,8 @@ class Transport {
 
  private:
   static constexpr int kBatchFrames = 32;
+  // A request that has to wait for the end of a pause loses a round trip, so that must be rare.
+  static constexpr uint32_t kLoneRequestsBeforePausing = 16;
 
   enum class Stage : uint8_t { Header, Admission, Request, Reply, Discard };
   enum class Source : uint8_t { Requester, Responder, Acknowledgement };
@@ -82,7 +93,7 @@ class Transport {
   bool receive_slow(bool first) noexcept;
   bool admit() noexcept;
   bool take_payload() noexcept;
-  bool choose_frame(Requester::Next next) noexcept;
+  bool choose_frame(Requester::Next next, bool may_pause) noexcept;
   bool write_frame() noexcept;
 
   Context context_;
@@ -97,6 +108,8 @@ class Transport {
   Output output_ = Output::Idle;
   Source source_ = Source::Acknowledgement;
   bool must_acknowledge_ = false;
+  bool paused_ = false;
+  uint32_t lone_requests_ = 0;            // in a row, each sent with no other in the queue
   uint32_t last_ack_sent_ = kFirstCount;  // by transmit()
   size_t written_ = 0;                    // of `outgoing_` and its payload; 0 between frames
   Frame outgoing_{};
@@ -106,12 +119,15 @@ class Transport {
 };
 
 template <class Channel>
-bool Transport::post_fast(Channel& channel, const PlainRequest& request) noexcept {
-  if (!requester_.may_send_first(request)) return false;
+bool Transport::post_small(Channel& channel, const PlainRequest& request) noexcept {
+  if (request.length > Channel::kSmallPayload || request.segments.size() != 1 ||
+      !Requester::is_inline(request) || !requester_.may_send_now() || !channel.has_room_for_small())
+    return false;
+  copy_to_each(start_of(request.segments[0]), request.length, channel.small_payload(),
+               requester_.add_sent_inline(request));
   Frame frame = Requester::whole_frame(request);
   frame.acknowledged = responder_.executed();
-  if (!channel.write_whole(frame, start_of(request.segments[0]))) return false;
-  requester_.add_sent(request);
+  channel.write_small(frame);
   return true;
 }
 

@@ -10,6 +10,7 @@
 #include <array>
 #include <atomic>
 #include <cstring>
+#include <utility>
 
 #include "soft/protocol/sanitizer_order.h"
 #include "soft/protocol/segments.h"
@@ -97,7 +98,7 @@ inline void prefetch_for_writing(const void* line) {
 
 class RingWriter {
  public:
-  explicit RingWriter(Ring& ring) : ring_(ring) {}
+  explicit RingWriter(Ring& ring) : slot_(&ring.slots[Ring::kStart.slots % Ring::kSlots]), ring_(ring) {}
 
   // False if there is no room. The last free slot is kept for a request for an acknowledgement, which is how
   // a writer that is out of room asks to be woken.
@@ -110,7 +111,7 @@ class RingWriter {
       if (!fits(after, frame.flags == Frame::kAckRequest ? Ring::kSlots : Ring::kSlots - 1)) return false;
     }
 
-    Ring::Slot& slot = next_slot();
+    Ring::Slot& slot = *slot_;
     std::byte* to = in_slot ? slot.payload.data() : &ring_.data[offset];
     for (const iovec& piece : payload) {
       if (piece.iov_len < BulkCopier::kLeastSize) [[likely]] {
@@ -125,18 +126,14 @@ class RingWriter {
       std::memcpy(slot.payload.data(), &sizes, sizeof sizes);
     }
     position_.bytes = after.bytes;
-    commit(slot, frame, in_slot ? frame.size : Ring::Slot::kInByteRing);
+    commit(frame, in_slot ? frame.size : Ring::Slot::kInByteRing);
     return true;
   }
 
-  // The fast path, for a whole transfer of up to kSlotPayload bytes. False if no slot is known to be free.
-  bool write_small(const Frame& frame, const std::byte* payload) {
-    if (position_.slots - taken_.slots >= Ring::kSlots - 1) return false;
-    Ring::Slot& slot = next_slot();
-    copy_bytes(slot.payload.data(), payload, frame.size);
-    commit(slot, frame, frame.size);
-    return true;
-  }
+  // The fast path, for a whole transfer of up to kSlotPayload bytes, which the caller puts in the slot.
+  bool has_free_slot() const { return position_.slots - taken_.slots < Ring::kSlots - 1; }
+  std::byte* slot_payload() const { return slot_->payload.data(); }
+  void write_small(const Frame& frame) { commit(frame, frame.size); }
 
   void prefetch_slot(uint32_t ahead) const {
     prefetch_for_writing(&ring_.slots[(position_.slots + ahead) % Ring::kSlots]);
@@ -169,9 +166,9 @@ class RingWriter {
   }
 
  private:
-  Ring::Slot& next_slot() const { return ring_.slots[position_.slots % Ring::kSlots]; }
-  void commit(Ring::Slot& slot, const Frame& frame, uint16_t size) {
+  void commit(const Frame& frame, uint16_t size) {
     const uint32_t mark = ++position_.slots;
+    Ring::Slot& slot = *std::exchange(slot_, &ring_.slots[mark % Ring::kSlots]);
     slot.type = frame.type;
     slot.flags = frame.flags;
     slot.size = size;
@@ -185,6 +182,7 @@ class RingWriter {
     return after.slots - taken_.slots <= slots && after.bytes - taken_.bytes <= Ring::kDataSize;
   }
 
+  Ring::Slot* slot_;  // the next to be written
   Ring& ring_;
   Ring::Position position_ = Ring::kStart;
   Ring::Position taken_ = Ring::kStart;

@@ -107,11 +107,6 @@ size_t RingChannel::write(const Frame& frame, Pieces payload, size_t /*from*/) n
   return sizeof frame + frame.size;
 }
 
-[[gnu::noinline]] bool RingChannel::write_whole_large(Frame frame, const std::byte* payload) noexcept {
-  const iovec piece{const_cast<std::byte*>(payload), frame.size};
-  return frame.size <= Ring::kMaxPayload && write(frame, {&piece, 1}, 0) != 0;
-}
-
 void RingChannel::begin_closing() noexcept {
   if (std::exchange(closing_, true)) return;
   const uint32_t status = writer_.error_status();

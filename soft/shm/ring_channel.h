@@ -49,14 +49,15 @@ class RingChannel final : public FrameChannel {
   void write_final(const Frame& frame) noexcept override;
 
   // For Transport's fast paths.
+  static constexpr uint32_t kSmallPayload = Ring::kSlotPayload;
   bool has_frame() const { return reader_.ready(); }
   const std::byte* peek_small(Frame& frame) const { return reader_.peek_small(frame); }
   void skip_small() { reader_.skip_slot(); }
-  bool write_whole(const Frame& frame, const std::byte* payload) noexcept {
-    if (frame.size > Ring::kSlotPayload) return write_whole_large(frame, payload);
-    if (!writer_.write_small(frame, payload)) return false;
+  bool has_room_for_small() const { return writer_.has_free_slot(); }
+  std::byte* small_payload() const { return writer_.slot_payload(); }
+  void write_small(const Frame& frame) noexcept {
+    writer_.write_small(frame);
     announce();
-    return true;
   }
 
   // Our side.
@@ -86,7 +87,6 @@ class RingChannel final : public FrameChannel {
     }
   }
   void set_peers_ready_bit() noexcept;
-  bool write_whole_large(Frame frame, const std::byte* payload) noexcept;
   void socket_ready() noexcept;
   bool next_at_end(Frame& frame) noexcept;
   void send_wake_up() noexcept;

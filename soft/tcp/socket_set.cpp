@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <utility>
 
 #include "dapl/base/error.h"
 
@@ -40,6 +41,7 @@ void SocketSet::add(Entry& entry, const Descriptor& socket) {
     checked(control(EPOLL_CTL_ADD, entry), "epoll_ctl");
   }
   entries_.push_back(entry);
+  ++size_;
 }
 
 void SocketSet::absorb(SocketSet& other) {
@@ -54,12 +56,13 @@ void SocketSet::absorb(SocketSet& other) {
   }
   other.watch_.stop();
   entries_.splice(entries_.end(), other.entries_);
+  size_ += std::exchange(other.size_, 0);
 }
 
 void SocketSet::remove(Entry& entry) noexcept {
   if (epoll_) control(EPOLL_CTL_DEL, entry);
   entry.unlink();
-  if (!empty()) return;
+  if (--size_ != 0) return;
   watch_.stop();
   epoll_.reset();
 }

@@ -30,7 +30,7 @@ class SocketSet {
   SocketSet(Loop& loop, const Lane& lane, std::function<void()> ready)
       : watch_(loop, lane, std::move(ready)) {}
 
-  bool empty() const { return entries_.empty(); }
+  bool empty() const { return size_ == 0; }
 
   // These two may stop the watching.
   void add(Entry& entry, const Descriptor& socket);
@@ -63,6 +63,7 @@ class SocketSet {
   std::span<epoll_event> ready(std::span<epoll_event> room) noexcept;
 
   List<Entry, Entry> entries_;
+  size_t size_ = 0;
   Descriptor epoll_;  // from the second socket until none is left
   Watch watch_;
 };

@@ -2,6 +2,8 @@
 #include <array>
 
 #include "test/support/adapter_test.h"
+#include "test/support/background_call.h"
+#include "test/support/rounds.h"
 
 namespace support {
 namespace {
@@ -133,6 +135,44 @@ TEST_P(Windows, UnboundRefuseTheOldKeyAndReleaseTheRegion) {
     expect_closed(pair.active, range);
   }
   MUST(dat_lmr_free(target));
+}
+
+// The writes arrive on an endpoint that shares no EVD with the one that binds, so another thread lands them.
+TEST_P(Windows, OnceTakenAwayLetNoWriteThatIsUnderWayLand) {
+  enum class Way { Unbind, Rebind, Free };
+  constexpr DAT_SEG_LENGTH kSize = 256 << 10;
+  const Host other_host(adapter_name());
+  const Buffer memory(zone, kSize, DAT_MEM_PRIV_LOCAL_READ_FLAG | DAT_MEM_PRIV_LOCAL_WRITE_FLAG);
+  for (int round = 0; round < rounds(in_lab() ? 3 : 24); ++round) {
+    const Pair writing(other_host, host, {.buffer_size = kSize});
+    Handle window = create(Scope::Zone);
+    const auto bind_to = [&](DAT_SEG_LENGTH length) {
+      DAT_LMR_TRIPLET range = memory.local(0, length);
+      MUST(dat_rmr_bind(window, static_cast<const Region&>(memory), &range, kRemoteAccess, DAT_VA_TYPE_VA,
+                        passive.ep, cookie(77), {}, &key));
+      expect_bind_event(window, passive, DAT_RMR_BIND_SUCCESS);
+    };
+    bind_to(kSize);
+    const DAT_RMR_TRIPLET into{memory.local().virtual_address, kSize, key};
+    const Side& writer = writing.active;
+    writer.buffer.fill(1);
+    Worker stream([&] {
+      for (int i = 0; i < 3; ++i) writer.ep.write(writer.buffer.local(), into, 0);
+      do writer.ep.write(writer.buffer.local(), into, 0);
+      while (writer.requests.next().event_data.dto_completion_event_data.status == DAT_DTO_SUCCESS);
+    });
+    EXPECT_TRUE(eventually([&] { return memory.word(kSize - 8) != 0; }));
+
+    const auto way = static_cast<Way>(round % 3);
+    if (way == Way::Free) {
+      window.free();
+    } else {
+      bind_to(way == Way::Rebind ? kSize : 0);
+    }
+    memory.clear();
+    stream.join();
+    ASSERT_TRUE(memory.is_zero()) << "round " << round;
+  }
 }
 
 TEST_P(Windows, CanBeReboundBeforeTheBindHasCompleted) {

@@ -4,6 +4,7 @@
 //   workload ADAPTER PHASE COUNT [PHASE COUNT]...
 #include <fcntl.h>
 #include <fmt/format.h>
+#include <sched.h>
 #include <sys/resource.h>
 #include <unistd.h>
 #include <valgrind/callgrind.h>
@@ -21,6 +22,7 @@
 
 #include "tools/datperf/adapter.h"
 #include "tools/datperf/error.h"
+#include "tools/datperf/process.h"
 
 namespace {
 
@@ -32,6 +34,7 @@ constexpr size_t kMpiMessageSize = 40;  // a header and a word
 constexpr int kBurst = 25;
 constexpr int kDepth = 32;
 constexpr int kWarmUp = 4;
+constexpr int kEmptyPolls = 16;
 constexpr DAT_TIMEOUT kDeadline = 60'000'000;
 
 void expect(bool holds, const char* failure) {
@@ -105,6 +108,8 @@ struct End {
 class Workload {
  public:
   explicit Workload(const char* adapter) : sender_(adapter), receiver_(adapter), pair_(connect()) {}
+  Workload(const Workload&) = delete;
+  ~Workload() { event_thread_held_ = false; }
 
   // Post receive, post send, and two dequeues that each find an event.
   void settled(int count) {
@@ -134,16 +139,41 @@ class Workload {
 
   // An MPI library's small message: a write, the dequeue of its completion, and one that finds nothing.
   void writes(int count) {
-    DAT_LMR_TRIPLET from = sender_.adapter.segment(0, kMpiMessageSize);
-    const DAT_RMR_TRIPLET into{receiver_.message.virtual_address, kMpiMessageSize,
-                               receiver_.adapter.remote_key()};
     for (int i = 0; i < count; ++i) {
-      check(dat_ep_post_rdma_write(pair_.active, 1, &from, {}, &into, DAT_COMPLETION_DEFAULT_FLAG),
-            "dat_ep_post_rdma_write");
+      post_write(sender_, receiver_, pair_.active);
       pause_uncounted();
       while (!dequeue(sender_.transfers)) pause_uncounted();
       expect(!dequeue(sender_.transfers), "an unexpected event arrived");
     }
+  }
+
+  // The steps of an MPI library's small message on shared memory, each counted alone. A ping-pong's dequeue
+  // both lands the answer and returns the completion of the write before it.
+  enum class Step { Post, Land, LandAndComplete, FindNothing };
+  template <Step Counted>
+  void step(int count) {
+    const auto count_if = [](Step step, const auto& call) {
+      if (step == Counted) CALLGRIND_TOGGLE_COLLECT;
+      call();
+      if (step == Counted) CALLGRIND_TOGGLE_COLLECT;
+    };
+    CALLGRIND_TOGGLE_COLLECT;
+    hold_event_thread();
+    for (int i = 0; i < count; ++i) {
+      count_if(Step::Post, [&] { post_write(sender_, receiver_, pair_.active); });
+      count_if(Step::Land, [&] { dequeue(receiver_.transfers); });
+      post_write(receiver_, sender_, pair_.passive, DAT_COMPLETION_SUPPRESS_FLAG);
+      count_if(Step::LandAndComplete,
+               [&] { expect(dequeue(sender_.transfers), "a write has not completed"); });
+      // The next write then brings no acknowledgement that is news.
+      for (int j = 0; j < kEmptyPolls; ++j) dequeue(receiver_.transfers);
+      // Every sixteenth does more than the others, so the one that is counted moves on.
+      for (int j = 0; j < kEmptyPolls; ++j) {
+        const auto find_nothing = [&] { expect(!dequeue(sender_.transfers), "an unexpected event arrived"); };
+        j == i % kEmptyPolls ? count_if(Step::FindNothing, find_nothing) : find_nothing();
+      }
+    }
+    CALLGRIND_TOGGLE_COLLECT;
   }
 
   // Two threads, each with a connection and EVDs of its own on the same two adapters. They take turns, and
@@ -290,6 +320,34 @@ class Workload {
           "dat_ep_post_send");
   }
 
+  static void post_write(const End& from, const End& to, DAT_EP_HANDLE ep,
+                         DAT_COMPLETION_FLAGS flags = DAT_COMPLETION_DEFAULT_FLAG) {
+    DAT_LMR_TRIPLET source = from.adapter.segment(0, kMpiMessageSize);
+    const DAT_RMR_TRIPLET into{to.message.virtual_address, kMpiMessageSize, to.adapter.remote_key()};
+    check(dat_ep_post_rdma_write(ep, 1, &source, {}, &into, flags), "dat_ep_post_rdma_write");
+  }
+
+  // Until the workload ends, so that no timer takes the traffic for a stream that has stopped: Valgrind makes
+  // it slow. On one processor every frame is then part of a stream.
+  void hold_event_thread() {
+    if (event_thread_held_) return;
+    datperf::pin_to_cpu(sched_getcpu());
+    const auto stay = [](DAT_PVOID flag, DAT_EVD_HANDLE /*evd*/) {
+      CALLGRIND_TOGGLE_COLLECT;
+      auto& held = *static_cast<std::atomic<bool>*>(flag);
+      for (held = true; held;) std::this_thread::sleep_for(10ms);
+    };
+    DAT_EVD_HANDLE evd = receiver_.adapter.create_evd(1, DAT_EVD_SOFTWARE_FLAG);
+    DAT_EVD_PARAM parameters;
+    DAT_CNO_HANDLE cno = DAT_HANDLE_NULL;
+    const DAT_EVENT event{.event_number = DAT_SOFTWARE_EVENT};
+    check(dat_evd_query(evd, DAT_EVD_FIELD_ALL, &parameters), "dat_evd_query");
+    check(dat_cno_create(parameters.ia_handle, {&event_thread_held_, stay}, &cno), "dat_cno_create");
+    check(dat_evd_modify_cno(evd, cno), "dat_evd_modify_cno");
+    check(dat_evd_post_se(evd, &event), "dat_evd_post_se");
+    while (!event_thread_held_) std::this_thread::sleep_for(1ms);
+  }
+
   // The warm-up makes the CNO.
   void wait_on_cno(DAT_CNO_HANDLE& cno, int evds, int count) const {
     if (cno == DAT_HANDLE_NULL) {
@@ -307,6 +365,7 @@ class Workload {
   }
   int poll_both() const { return int{dequeue(receiver_.transfers)} + int{dequeue(sender_.transfers)}; }
 
+  std::atomic<bool> event_thread_held_ = false;
   End sender_;
   End receiver_;
   DAT_EVD_HANDLE arrivals_ = receiver_.adapter.create_evd(kDepth, DAT_EVD_CR_FLAG);
@@ -319,12 +378,21 @@ class Workload {
 
 void run_phase(Workload& workload, const char* name, int count) {
   static const std::map<std::string_view, void (Workload::*)(int)> kPhases{
-      {"settled", &Workload::settled},   {"polled", &Workload::polled},
-      {"blocked", &Workload::blocked},   {"connections", &Workload::connections},
-      {"crowd", &Workload::crowd},       {"two_threads", &Workload::two_threads},
-      {"bursts", &Workload::bursts},     {"writes", &Workload::writes},
-      {"few_evds", &Workload::few_evds}, {"many_evds", &Workload::many_evds},
+      {"settled", &Workload::settled},
+      {"polled", &Workload::polled},
+      {"blocked", &Workload::blocked},
+      {"connections", &Workload::connections},
+      {"crowd", &Workload::crowd},
+      {"two_threads", &Workload::two_threads},
+      {"bursts", &Workload::bursts},
+      {"writes", &Workload::writes},
+      {"few_evds", &Workload::few_evds},
+      {"many_evds", &Workload::many_evds},
       {"separate", &Workload::separate},
+      {"post", &Workload::step<Workload::Step::Post>},
+      {"land", &Workload::step<Workload::Step::Land>},
+      {"land_and_complete", &Workload::step<Workload::Step::LandAndComplete>},
+      {"find_nothing", &Workload::step<Workload::Step::FindNothing>},
   };
   const auto phase = kPhases.find(name);
   expect(phase != kPhases.end(), "no such phase");

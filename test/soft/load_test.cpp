@@ -304,6 +304,44 @@ TEST_P(Load, ASendSucceedsThoughItsReceiverDiesAtOnce) {
   }
 }
 
+CHILD_ROLE(abrupt_echo) {
+  const Host host(argument);
+  const Side side(host, {.depth = kLastSends, .evd_length = kLastSends});
+  for (uint64_t i = 0; i < kLastSends; ++i) side.ep.receive(side.buffer.local(0, 8), i);
+  side.ep.connect(parent.hear<Contact>());
+  side.connection.expect(DAT_CONNECTION_EVENT_ESTABLISHED);
+  parent.tell(side.buffer.remote(8, 8));
+  for (uint64_t received = 1;; ++received) {
+    side.receives.next();
+    if (received == kLastSends) _exit(0);
+    side.ep.send(side.buffer.local(16, 8), received, DAT_COMPLETION_SUPPRESS_FLAG);
+  }
+}
+
+// Here the acknowledgements have come to ride on the answers.
+TEST_P(Load, ASendSucceedsThoughItsReceiverDiesInsteadOfAnswering) {
+  const Capture errors(STDERR_FILENO);
+  const Host host(GetParam().adapter);
+  for (int round = 0; round < scaled(5, 200); ++round) {
+    Child child("abrupt_echo", GetParam().adapter);
+    const Side side(host);
+    const Listener listener(host.ia);
+    child.tell(listener.contact);
+    side.ep.accept(listener.evd.expect_request());
+    side.connection.expect(DAT_CONNECTION_EVENT_ESTABLISHED);
+    const auto target = child.hear<DAT_RMR_TRIPLET>();
+    for (uint64_t i = 1; i < kLastSends; ++i) {
+      side.ep.receive(side.buffer.local(8, 8), i);
+      side.ep.send(side.buffer.local(0, 8), i, DAT_COMPLETION_SUPPRESS_FLAG);
+      side.receives.expect_completion(i);
+    }
+    side.ep.send(side.buffer.local(0, 8), kLastSends);
+    for (int i = 0; i < 8; ++i) side.ep.write(side.buffer.local(0, 8), target, 0);
+    side.requests.expect_completion(kLastSends);
+    EXPECT_EQ(child.wait(), 0);
+  }
+}
+
 TEST_P(Load, APeerThatIsKilledIsLoggedAndOneThatDisconnectsIsNot) {
   const Capture errors(STDERR_FILENO);
   const Host host(GetParam().adapter);

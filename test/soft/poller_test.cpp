@@ -129,7 +129,11 @@ struct RingEnd : End {
 
 class RingRules : public testing::Test {
  protected:
-  void write(uint32_t size = 40) { sender.poller.post(sender.ring, sender.next_write(target, size)); }
+  void write(uint32_t size = 40) {
+    const PlainRequest request = sender.next_write(target, size);
+    if (!RingPoller::post_small(sender.ring, sender.transport, request))
+      sender.poller.post(sender.ring, request);
+  }
   void keep_target_polling(bool polling) {
     sender.meanwhile = nullptr;
     if (!polling) return;
@@ -232,19 +236,20 @@ TEST_F(RingRules, ASenderThatPollsWakesATargetThatStopsInAStream) {
 }
 
 TEST_F(RingRules, WhenBothEndsStopInAStreamTheTimerStepsInButOnlyOnceASecond) {
-  for (int second = 0; second < 2; ++second) {
+  for (int round = 0; round < 4; ++round) {
     write_a_stream();
     write();
     run_handlers();
     ASSERT_NE(target.landed(), sender.posted);
     for (int i = 0; i < 2; ++i) pass_period();
     ASSERT_EQ(target.landed(), sender.posted);
+    if (round == 0) continue;  // one such stop may be chance
 
     write_a_stream();
     write();
     run_handlers();
     ASSERT_EQ(target.landed(), sender.posted);
-    world.time += kStreamBackOff;
+    world.time += StreamBackOff::kTime;
   }
 }
 
@@ -339,16 +344,17 @@ TEST_F(SocketRules, OutsideAStreamEachRequestIsAcknowledgedAtOnce) {
 }
 
 TEST_F(SocketRules, WhenTheTargetStopsInAStreamTheTimerStepsInButOnlyOnceASecond) {
-  for (int second = 0; second < 2; ++second) {
+  for (int round = 0; round < 4; ++round) {
     write_to_polling_target(2 * kStreamLength);
     ASSERT_TRUE(target.watchdog_on);
     write();
     for (int i = 0; i < 2; ++i) pass_period();
     sender.poller.poll();
     ASSERT_EQ(sender.completed, sender.posted);
+    if (round == 0) continue;  // one such stop may be chance
     write_to_polling_target(2 * kStreamLength);
     ASSERT_FALSE(target.watchdog_on);
-    world.time += kStreamBackOff;
+    world.time += StreamBackOff::kTime;
   }
 }
 

@@ -65,7 +65,9 @@ void run_rings(Script script) {
       put(victim.take_frame(script), ring.slots[frames % Ring::kSlots], frames + 1);
       ++frames;
     } else if (step == 1) {
-      victim.act(script, [&](const PlainRequest& request) { return transport.post_fast(channel, request); });
+      victim.act(script, [&](const PlainRequest& request) {
+        return transport.post_small(channel, request) || transport.post_whole(request);
+      });
     } else if (step == 2) {
       const auto choices = script.take<uint16_t>();
       if ((choices & 1) == 0 || !channel.has_frame() || !transport.receive_small(channel)) {
