@@ -41,7 +41,7 @@ class Machine:
     @functools.cached_property
     def peer_prefix(self) -> pathlib.Path:
         fetch = ["bash", "-c", '. "$0" && conda_packages ucx=1.22 openmpi=5 libfabric=2']
-        return self.peers or pathlib.Path(_output([*fetch, str(HERE.parent / "setup.sh")]).strip())
+        return self.peers or pathlib.Path(output_of([*fetch, str(HERE.parent / "setup.sh")]).strip())
 
     def two_ranks(self, command: list[str]) -> list[str]:
         """As both MPIs' launchers take it."""
@@ -73,7 +73,7 @@ class Datperf:
 
     def run(self, machine: Machine) -> dict[str, float]:
         cpus = f"{machine.client_cpu},{machine.client_cpu if self.one_cpu else machine.server_cpu}"
-        rows = json.loads(_output([
+        rows = json.loads(output_of([
             machine.built("run"), machine.built("tools/datperf/datperf"), self.adapter,
             "--json", "--cpus", cpus, *self.arguments.split()]))
         # The idle test has a row for each state, of which the worse counts.
@@ -116,7 +116,7 @@ class OpenMpi:
 class Limits:
     def run(self, machine: Machine) -> dict[str, float]:
         cpus = [str(machine.client_cpu), str(machine.server_cpu)]
-        return dict(json.loads(_output([machine.built("test/cost/machine-limits"), *cpus])))
+        return dict(json.loads(output_of([machine.built("test/cost/machine-limits"), *cpus])))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -166,13 +166,13 @@ def _ucx_settings(adapter: str) -> list[str]:
 @functools.cache
 def _compile_mpi_speed(machine: Machine, prefix: pathlib.Path, name: str) -> str:
     program = str(machine.build / f"mpi_speed-{name}")
-    _output([machine.built("run"), "env", "OMPI_CC=cc", str(prefix / "bin/mpicc"), "-O2",
-             str(HERE / "mpi_speed.c"), "-o", program])
+    output_of([machine.built("run"), "env", "OMPI_CC=cc", str(prefix / "bin/mpicc"), "-O2",
+               str(HERE / "mpi_speed.c"), "-o", program])
     return program
 
 
 def _mpi_figures(command: list[str]) -> dict[str, float]:
-    return {name: float(value) for name, value in re.findall(r"(?m)^(\S+) ([\d.]+)$", _output(command))}
+    return {name: float(value) for name, value in re.findall(r"(?m)^(\S+) ([\d.]+)$", output_of(command))}
 
 
 def _round_trips(adapter: str, size: int) -> int:
@@ -187,7 +187,7 @@ def _installed(program: str, package: str) -> str:
     raise BenchError(f"{program} is missing; install {package}")
 
 
-def _output(command: list[str]) -> str:
+def output_of(command: list[str]) -> str:
     try:
         return subprocess.run(command, check=True, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE,
                               text=True, timeout=DEADLINE_SECONDS).stdout
@@ -213,7 +213,7 @@ def _serve_and_ask(port: int, server_command: list[str], client_command: list[st
                 if server.poll() is not None or time.monotonic() > deadline:
                     raise BenchError(f"this server did not start: {' '.join(server_command)}")
                 time.sleep(0.005)
-            output = _output(client_command)
+            output = output_of(client_command)
             server.wait(DEADLINE_SECONDS)
             return output
         finally:

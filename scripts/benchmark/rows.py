@@ -36,9 +36,10 @@ class Row:
     reference: Quantity | None = None
     goal: float | None = None
     unit: str = "µs"
+    bare: Quantity | None = None  # the same work without any DAT library
 
     def quantities(self) -> list[Quantity]:
-        return [quantity for quantity in (self.ours, self.reference) if quantity]
+        return [quantity for quantity in (self.ours, self.reference, self.bare) if quantity]
 
 
 def latency(adapter: str, size: int, more: str = "-o send", one_cpu: bool = False) -> Quantity:
@@ -183,6 +184,8 @@ def _cells(row: Row, medians: Medians, with_goals: bool) -> dict[str, str]:
         judged = medians.ratio(row.ours, row.reference)
         cells["Beside"] = f"{row.beside}: {_show(medians[row.reference], row.unit)}"
         cells["Ratio"] = f"{judged:.2f}"
+    if row.bare:
+        cells["Bare verbs"] = _show(medians[row.bare], row.unit)
     if with_goals and row.goal:
         cells["Goal"] = f"{row.goal}" + ("" if judged <= row.goal else " **missed**")
     return cells
@@ -190,7 +193,7 @@ def _cells(row: Row, medians: Medians, with_goals: bool) -> dict[str, str]:
 
 def table(rows: list[Row], medians: Medians, with_goals: bool) -> str:
     lines = [_cells(row, medians, with_goals) for row in rows]
-    headings = [heading for heading in ("Measure", "Result", "Beside", "Ratio", "Goal")
+    headings = [heading for heading in ("Measure", "Result", "Beside", "Ratio", "Goal", "Bare verbs")
                 if any(heading in cells for cells in lines)]
     body = [[cells.get(heading, "") for heading in headings] for cells in lines]
     return "\n".join(f"| {' | '.join(cells)} |" for cells in [headings, ["---"] * len(headings), *body])

@@ -1,18 +1,17 @@
 #!/usr/bin/env python3
 """Counts what a verbs provider costs beside Debian's dapl 2.1.10, and fails if a limit is passed.
 
-Run it in the lab. It prints the rows of a Markdown table, and the profile of a row that fails.
+These counts need a kernel's device, so run it in the lab; verbs_limits.py counts the data path.
+It prints the rows of a Markdown table, and the profile of a row that fails.
 """
 
 import argparse
 import os
 import pathlib
-import subprocess
 import sys
 
-from counts import Subject
+from counts import Subject, debian_environment
 
-MESSAGES = 200
 WAITS = 50
 CONNECTIONS = 20
 # How often these are made depends on the schedule.
@@ -20,25 +19,20 @@ WAITING_CALLS = {"futex", "poll", "epoll_wait", "sched_yield"}
 
 # Key, description, and the ratio above which this check fails.
 MEASURES = [
-    ("settled", "instructions for a receive, a send and two dequeues", 0.55),
-    ("writes", "instructions for a 40-byte write, its dequeue and an empty one", 0.55),
-    ("bursts", "instructions for each send of a burst of 25", 0.55),
     ("calls", "system calls for a message with a blocking wait", 1.0),
     ("switches", "context switches for that message", 1.0),
     ("connection_calls", "system calls to make and end a connection, but for waits", 1.0),
     ("connections", "instructions for that", None),
 ]
-# A connection's time is in its system calls. Its instructions include the steps between two locks that keep
-# those calls from stalling a poll, which 2.1.10 does not take; so they have a bound of their own.
+# A connection's time is in its system calls, so its instructions have only a bound of their own.
 MOST_INSTRUCTIONS_FOR_A_CONNECTION = 34_000
 
 
 def measure(subject):
     """Maps each key of MEASURES to its parts, by function or system call."""
-    profiles = subject.profiles(settled=MESSAGES, writes=MESSAGES, bursts=MESSAGES, connections=CONNECTIONS)
     connection_calls = subject.system_calls("connections", CONNECTIONS, all_threads=True)
     return {
-        **{phase: profile.by_function for phase, profile in profiles.items()},
+        "connections": subject.profiles(connections=CONNECTIONS)["connections"].by_function,
         "calls": subject.system_calls("blocked", WAITS, all_threads=True),
         "connection_calls": {name: count for name, count in connection_calls.items()
                              if name not in WAITING_CALLS},
@@ -49,12 +43,6 @@ def measure(subject):
 def print_parts(parts):
     for name, count in sorted(parts.items(), key=lambda part: -part[1])[:40]:
         print(f"{count:12.1f}  {name[:120]}", file=sys.stderr)
-
-
-def debian_environment():
-    script = pathlib.Path(__file__).resolve().parents[2] / "scripts/debian-dapl"
-    root = pathlib.Path(subprocess.check_output(script, text=True).strip())
-    return {**os.environ, "LD_LIBRARY_PATH": str(next(root.rglob("libdat2.so.2")).parent)}
 
 
 def main():

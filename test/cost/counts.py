@@ -2,18 +2,26 @@
 
 import collections
 import dataclasses
+import os
 import pathlib
 import re
 import subprocess
 import tempfile
 
 DEADLINE_SECONDS = 240
-DEVICE_LIBRARY = re.compile(r"(-rdmav\d+|verbs_stand_in)\.so")
+DEVICE_LIBRARY = re.compile(r"(-rdmav\d+|verbs_stand_in|null_device/libibverbs)\.so")
 ALLOCATOR = re.compile(r"(malloc|calloc|realloc|memalign)(@|$)")
 CACHE_LINE = 64
 MARK = "getppid"
 # The workload's own calls, and clock readings, which enter the kernel only under emulation.
 UNCOUNTED_CALLS = {"clock_nanosleep", "pread64", "getrusage", "clock_gettime", "gettimeofday"}
+
+
+def debian_environment():
+    """Selects Debian's dapl 2.1.10."""
+    script = pathlib.Path(__file__).resolve().parents[2] / "scripts/debian-dapl"
+    root = pathlib.Path(subprocess.check_output(script, text=True).strip())
+    return {**os.environ, "LD_LIBRARY_PATH": str(next(root.rglob("libdat2.so.2")).parent)}
 
 
 @dataclasses.dataclass

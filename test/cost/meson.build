@@ -8,6 +8,8 @@ if not cpp.has_header('valgrind/callgrind.h')
   subdir_done()
 endif
 
+subdir('verbs')
+
 workload = executable('workload', 'workload.cpp', dependencies: [datperf_parts, threads])
 test_message = find_program('test_message.py')
 test('cost-message-soft', test_message, args: [workload, 'ofa-v2-soft', 'ofa-v2-soft-tcp'],
