@@ -41,7 +41,8 @@ std::string quoted(std::string_view field) {
 // Undoes what editors, mail and web pages do to a line. Joined files have a byte-order mark in the middle.
 std::string plain_typography(std::string_view line) {
   static constexpr std::pair<std::string_view, std::string_view> kReplacements[] = {
-      {"\uFEFF", ""}, {"\u200B", ""}, {"\u00A0", " "}, {"\u201C", "\""}, {"\u201D", "\""}};
+      {"\uFEFF", ""},   {"\u200B", ""},  {"\u00A0", " "}, {"\u201C", "\""}, {"\u201D", "\""},
+      {"\u201E", "\""}, {"\u2009", " "}, {"\u202F", " "}, {"\u3000", " "}};
   std::string plain;
   while (!line.empty()) {
     const auto* match =

@@ -90,7 +90,7 @@ unity=(-Dunity=on -Dunity_size=100)
 # Those of a build for testing: assertions, and just enough debug information for a stack trace.
 # shellcheck disable=SC2034
 for_testing=("${unity[@]}" -Db_ndebug=false -Ddebug=false '-Dcpp_args=-g1 -fno-omit-frame-pointer'
-  -Dtests=enabled -Dverbs=enabled)
+  -Dtests=enabled -Dconformance=true -Dverbs=enabled)
 
 # Makes or updates a build folder, quietly unless that fails.
 configure() { # FOLDER [MESON_OPTION...]

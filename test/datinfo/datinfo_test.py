@@ -383,6 +383,7 @@ class Lab(Case):
         self.assertEqual([found["name"][len("ofa-v2-"):] for found in entries[:-3]],
                          ["mlx4_0-1", "auto", "lab0", "cma-roe-lab0", "rxe0-1s", "rxe0-1u"])
         self.assertTrue(all(found["usable"] for found in entries))
+        self.assertEqual(entries[1]["chosen"], "lab0 " + entries[1]["address"])
         for name in "mlx4_0-1", "cma-roe-lab0", "rxe0-1u":
             self.expect_full_check("ofa-v2-" + name)
 

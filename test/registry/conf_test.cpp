@@ -71,6 +71,7 @@ TEST(ConfSyntax, AcceptsFilesAsPeopleSaveThem) {
            a + "\tb\tU2.0\tNonThreadSafe  DEFAULT\tlibdaplofa.so.2 \t DAPL.2.0\t\"ib0 0\"\t\"\"\t",
            a + "b\u00A0u2.0 nonthreadsafe default libdaplofa.so.2 dapl.2.0 \u201Cib0\u00A00\u201D "
                "\u201C\u201D",
+           a + "b\u3000u2.0\u2009nonthreadsafe\u202Fdefault libdaplofa.so.2 dapl.2.0 \u201Eib0 0\u201C \"\"",
        })
     EXPECT_EQ(summaries(text), expected) << text;
 }

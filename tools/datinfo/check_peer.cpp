@@ -49,9 +49,9 @@ class PeerCheck {
                       "{} there; give both hosts and the switches between them the same MTU",
                       mtu_, peer_mtu_));
     });
-    // The listener is the last to learn that all has arrived, so it hangs up.
+    // The listener is the last to learn that all has arrived, so it disconnects.
     if (options_.listen) require(dat_ep_disconnect(end_.ep, DAT_CLOSE_GRACEFUL_FLAG), "dat_ep_disconnect");
-    next_event(end_.connections, patience_);
+    next_event(end_.connections, timeout_);
   }
 
  private:
@@ -86,9 +86,9 @@ class PeerCheck {
           DAT_SUCCESS)
         throw Failure("no request came; run the other command in time, and see what it reports");
       DAT_CR_HANDLE cr = request.event_data.cr_arrival_event_data.cr_handle;
-      DAT_CR_PARAM caller{};
-      require(dat_cr_query(cr, DAT_CR_FIELD_ALL, &caller), "dat_cr_query");
-      learn_of_peer(caller.private_data, caller.private_data_size);
+      DAT_CR_PARAM request_data{};
+      require(dat_cr_query(cr, DAT_CR_FIELD_ALL, &request_data), "dat_cr_query");
+      learn_of_peer(request_data.private_data, request_data.private_data_size);
       require(dat_cr_accept(cr, end_.ep, kIntroductionBytes, introduction_.data()), "dat_cr_accept");
       expect_event(end_.connections, DAT_CONNECTION_EVENT_ESTABLISHED);
     });
@@ -106,7 +106,7 @@ class PeerCheck {
     });
     step("route", [&] { peer->require_route(); });
     step("connect", [&] {
-      require(dat_ep_connect(end_.ep, peer->get(), options_.qualifier, patience_, kIntroductionBytes,
+      require(dat_ep_connect(end_.ep, peer->get(), options_.qualifier, timeout_, kIntroductionBytes,
                              introduction_.data(), DAT_QOS_BEST_EFFORT, DAT_CONNECT_DEFAULT_FLAG),
               "dat_ep_connect");
       const DAT_EVENT event = next_event(end_.connections);
@@ -148,12 +148,12 @@ class PeerCheck {
   // The next message may arrive before the last one's send has completed, so both kinds are counted.
   void await(const int& completed) {
     while (completed < round_) {
-      const DAT_EVENT done = expect_completion(end_.completions, patience_);
+      const DAT_EVENT done = expect_completion(end_.completions, timeout_);
       ++(done.event_data.dto_completion_event_data.user_cookie.as_ptr == &sent_ ? sent_ : received_);
     }
   }
 
-  // The caller sends first, as iWARP needs, and the listener answers with the same bytes.
+  // The connecting side sends first, as iWARP needs, and the listener answers with the same bytes.
   void exchange(DAT_SEG_LENGTH length, const std::string& diagnosis) {
     ++round_;
     try {
@@ -174,7 +174,7 @@ class PeerCheck {
   const std::string name_;
   const Options& options_;
   const Note& note_;
-  const DAT_TIMEOUT patience_ = std::min(options_.timeout.count(), 3600.0) * 1e6;
+  const DAT_TIMEOUT timeout_ = std::min(options_.timeout.count(), 3600.0) * 1e6;
   std::vector<uint64_t> memory_ = std::vector<uint64_t>(2 * kWords + 1);
   Adapter adapter_;
   End end_{adapter_, memory_};

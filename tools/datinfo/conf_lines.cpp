@@ -99,7 +99,8 @@ dat::ConfEntry pointed_at(dat::ConfEntry entry, const std::string& target, const
     if (other.name == target && dat::library_for(other))
       return served_by(std::move(entry), dat::library_for(other), other.parameters);
   if (dat::is_software(entry)) {
-    const std::string parameters = target + (dat::forces_tcp(entry) ? " 0 tcp" : " 0");
+    const std::string_view device = dat::device_of(entry);
+    const std::string parameters = target + (device.data() + device.size());  // It keeps words such as tcp.
     return served_by(std::move(entry), kSoftware, parameters);
   }
   const RdmaPort& port = port_named(target, ports);

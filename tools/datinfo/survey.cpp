@@ -15,7 +15,7 @@
 namespace datinfo {
 namespace {
 
-struct Survey : Configuration {
+struct EntriesReport : Configuration {
   std::vector<RdmaPort> ports = rdma_ports();
   std::vector<AdapterName> adapters = names();
   std::vector<Outcome> outcomes;  // One for each adapter.
@@ -28,84 +28,84 @@ bool lacks_hardware(const Outcome& outcome) {
          DAT_GET_SUBTYPE(outcome.status) == DAT_RESOURCE_DEVICE;
 }
 
-void judge(Survey& survey, const Options& options) {
+void judge(EntriesReport& report, const Options& options) {
   bool any_usable = false;
   bool hardware_usable = false;
-  for (size_t i = 0; i < survey.adapters.size(); ++i) {
-    any_usable |= survey.outcomes[i].succeeded();
-    hardware_usable |= survey.outcomes[i].succeeded() && !survey.adapters[i].software;
+  for (size_t i = 0; i < report.adapters.size(); ++i) {
+    any_usable |= report.outcomes[i].succeeded();
+    hardware_usable |= report.outcomes[i].succeeded() && !report.adapters[i].software;
   }
-  survey.warnings = survey.problems();
-  const bool hardware_unused = !survey.ports.empty() && !hardware_usable;
-  survey.status = !any_usable ? Unusable : hardware_unused || !survey.warnings.empty() ? Degraded : Healthy;
+  report.warnings = report.problems();
+  const bool hardware_unused = !report.ports.empty() && !hardware_usable;
+  report.status = !any_usable ? Unusable : hardware_unused || !report.warnings.empty() ? Degraded : Healthy;
 
   if (!any_usable || hardware_unused)
-    survey.warnings.push_back(fmt::format("no entry {}; \"datinfo --conf\" writes a dat.conf for this host",
+    report.warnings.push_back(fmt::format("no entry {}; \"datinfo --conf\" writes a dat.conf for this host",
                                           any_usable ? "reaches this host's RDMA hardware" : "is usable"));
   if (const auto shortage = locked_memory_shortage(options.locked_memory);
       hardware_usable && shortage && !may_exceed_locked_memory_limit())
-    survey.warnings.push_back(*shortage);
-  for (const std::string& warning : spelling_warnings()) survey.warnings.push_back(warning);
+    report.warnings.push_back(*shortage);
+  for (const std::string& warning : spelling_warnings()) report.warnings.push_back(warning);
 }
 
-Survey take_survey(const Options& options) {
-  Survey survey;
-  std::vector<std::string> names(survey.adapters.size());
-  std::ranges::transform(survey.adapters, names.begin(), &AdapterName::name);
-  survey.outcomes = run_trials(names, probe, options.timeout);
-  judge(survey, options);
-  return survey;
+EntriesReport try_entries(const Options& options) {
+  EntriesReport report;
+  std::vector<std::string> names(report.adapters.size());
+  std::ranges::transform(report.adapters, names.begin(), &AdapterName::name);
+  report.outcomes = run_trials(names, probe, options.timeout);
+  judge(report, options);
+  return report;
 }
 
 // The path of the first file of one of these origins, or null.
-Json first_path(const Survey& survey, std::initializer_list<dat::ConfOrigin> origins) {
-  for (const dat::ConfFile& file : survey.files)
+Json first_path(const EntriesReport& report, std::initializer_list<dat::ConfOrigin> origins) {
+  for (const dat::ConfFile& file : report.files)
     if (std::ranges::find(origins, file.origin) != origins.end()) return file.path;
   return {};
 }
 
-void print_json(const Survey& survey) {
+void print_json(const EntriesReport& report) {
   Json ports = Json::array();
-  for (const RdmaPort& port : survey.ports)
+  for (const RdmaPort& port : report.ports)
     ports.push_back({{"device", port.device},
                      {"port", port.number},
                      {"state", port.state},
                      {"link_layer", port.link_layer},
                      {"interfaces", port.interfaces}});
   Json entries = Json::array();
-  for (size_t i = 0; i < survey.adapters.size(); ++i) {
-    const Outcome& outcome = survey.outcomes[i];
-    entries.push_back(verdict_json(survey.adapters[i].name, outcome));
+  for (size_t i = 0; i < report.adapters.size(); ++i) {
+    const Outcome& outcome = report.outcomes[i];
+    entries.push_back(verdict_json(report.adapters[i].name, outcome));
     entries.back()["address"] = outcome.facts.empty() ? Json() : Json(outcome.value("address"));
-    entries.back()["dat12_only"] = survey.adapters[i].dat12_only;
-    entries.back()["source"] = survey.place_json(survey.adapters[i].file, survey.adapters[i].line);
+    entries.back()["dat12_only"] = report.adapters[i].dat12_only;
+    entries.back()["source"] = report.place_json(report.adapters[i].file, report.adapters[i].line);
     if (const std::string chosen = outcome.value("DAT_AUTO_CHOSEN"); !chosen.empty())
       entries.back().update({{"chosen", chosen}, {"passed_over", outcome.value("DAT_AUTO_PASSED_OVER")}});
   }
   Json files = Json::array();
   Json shadowed = Json::array();
-  for (size_t i = 0; i < survey.files.size(); ++i) {
-    if (survey.files[i].origin != dat::ConfOrigin::BuiltIn) files.push_back(survey.files[i].path);
-    for (const dat::ShadowedEntry& hidden : survey.files[i].shadowed)
+  for (size_t i = 0; i < report.files.size(); ++i) {
+    if (report.files[i].origin != dat::ConfOrigin::BuiltIn) files.push_back(report.files[i].path);
+    for (const dat::ShadowedEntry& hidden : report.files[i].shadowed)
       shadowed.push_back({{"name", hidden.entry.name},
-                          {"source", survey.place_json(i, hidden.entry.line)},
-                          {"by", survey.place_json(hidden.by_file, hidden.by_line)}});
+                          {"source", report.place_json(i, hidden.entry.line)},
+                          {"by", report.place_json(hidden.by_file, hidden.by_line)}});
   }
-  print_document({{"conf", first_path(survey, {dat::ConfOrigin::Override, dat::ConfOrigin::Search})},
-                  {"dat12_conf", first_path(survey, {dat::ConfOrigin::Dat12})},
+  print_document({{"conf", first_path(report, {dat::ConfOrigin::Override, dat::ConfOrigin::Search})},
+                  {"dat12_conf", first_path(report, {dat::ConfOrigin::Dat12})},
                   {"files", files},
                   {"library", registry_path()},
                   {"rdma_ports", ports},
                   {"entries", entries},
                   {"shadowed", shadowed},
-                  {"warnings", survey.warnings},
-                  {"exit_status", survey.status}});
+                  {"warnings", report.warnings},
+                  {"exit_status", report.status}});
 }
 
-void print_host(const Survey& survey) {
+void print_host(const EntriesReport& report) {
   fmt::print("Library:       {}\n", registry_path());
-  if (survey.ports.empty()) fmt::print("RDMA ports:    none\n");
-  for (const RdmaPort& port : survey.ports)
+  if (report.ports.empty()) fmt::print("RDMA ports:    none\n");
+  for (const RdmaPort& port : report.ports)
     fmt::print("RDMA port:     {} {}, {}, {}, interface {}\n", port.device, port.number, port.link_layer,
                port.state,
                port.interfaces.empty() ? "none" : fmt::to_string(fmt::join(port.interfaces, " ")));
@@ -117,21 +117,21 @@ std::string label(const std::vector<std::string>& names) {
 }
 
 // Unless verbose, entries for absent hardware share one line, and so do entries that fail for the same cause.
-void print_entries(const Survey& survey, size_t file, bool verbose) {
+void print_entries(const EntriesReport& report, size_t file, bool verbose) {
   std::vector<std::pair<std::vector<std::string>, const Outcome*>> rows;
   std::vector<std::string> absent;
-  for (size_t i = 0; i < survey.adapters.size(); ++i) {
-    if (survey.adapters[i].file != file) continue;
-    const Outcome& outcome = survey.outcomes[i];
+  for (size_t i = 0; i < report.adapters.size(); ++i) {
+    if (report.adapters[i].file != file) continue;
+    const Outcome& outcome = report.outcomes[i];
     const bool folds = !verbose && !outcome.succeeded();
     const auto same =
         std::ranges::find(rows, outcome.cause, [](const auto& row) { return row.second->cause; });
     if (folds && lacks_hardware(outcome)) {
-      absent.push_back(survey.adapters[i].name);
+      absent.push_back(report.adapters[i].name);
     } else if (folds && same != rows.end()) {
-      same->first.push_back(survey.adapters[i].name);
+      same->first.push_back(report.adapters[i].name);
     } else {
-      rows.push_back({{survey.adapters[i].name}, &outcome});
+      rows.push_back({{report.adapters[i].name}, &outcome});
     }
   }
   size_t width = absent.empty() ? 0 : label(absent).size();
@@ -160,10 +160,10 @@ bool means_the_same(const dat::ConfEntry& a, const dat::ConfEntry& b) {
 }
 
 // Unless verbose, those that say the same as the entry in force share one line.
-void print_shadowed(const Survey& survey, const dat::ConfFile& file, bool verbose) {
+void print_shadowed(const EntriesReport& report, const dat::ConfFile& file, bool verbose) {
   std::vector<std::string> repeated;
   for (const dat::ShadowedEntry& hidden : file.shadowed) {
-    const dat::ConfFile& winner = survey.files[hidden.by_file];
+    const dat::ConfFile& winner = report.files[hidden.by_file];
     const auto in_force = std::ranges::find(winner.entries, hidden.by_line, &dat::ConfEntry::line);
     if (!verbose && in_force != winner.entries.end() && means_the_same(*in_force, hidden.entry)) {
       repeated.push_back(hidden.entry.name);
@@ -175,28 +175,28 @@ void print_shadowed(const Survey& survey, const dat::ConfFile& file, bool verbos
   if (!repeated.empty()) fmt::print("shadowed: {}, by entries that say the same\n", label(repeated));
 }
 
-void print_file(const Survey& survey, size_t index, bool verbose) {
-  const dat::ConfFile& file = survey.files[index];
+void print_file(const EntriesReport& report, size_t index, bool verbose) {
+  const dat::ConfFile& file = report.files[index];
   fmt::print("\nConfiguration: {}{}\n", file.path,
              file.origin == dat::ConfOrigin::Override ? " (from DAT_OVERRIDE)"
              : file.origin == dat::ConfOrigin::Dat12  ? " (for DAT 1.2)"
                                                       : "");
-  print_entries(survey, index, verbose);
-  print_shadowed(survey, file, verbose);
+  print_entries(report, index, verbose);
+  print_shadowed(report, file, verbose);
 }
 
 }  // namespace
 
 ExitStatus survey_entries(const Options& options) {
-  const Survey survey = take_survey(options);
+  const EntriesReport report = try_entries(options);
   if (options.json) {
-    print_json(survey);
+    print_json(report);
   } else {
-    print_host(survey);
-    for (size_t i = 0; i < survey.files.size(); ++i) print_file(survey, i, options.verbose);
-    for (const std::string& warning : survey.warnings) fmt::print("warning: {}\n", warning);
+    print_host(report);
+    for (size_t i = 0; i < report.files.size(); ++i) print_file(report, i, options.verbose);
+    for (const std::string& warning : report.warnings) fmt::print("warning: {}\n", warning);
   }
-  return survey.status;
+  return report.status;
 }
 
 }  // namespace datinfo
