@@ -7,6 +7,17 @@
 
 namespace dapl {
 
+void Endpoint::complete_request(Status status) noexcept {
+  Operation& request = requests_.pop_oldest();
+  request.status = status;
+  if (status != DAT_DTO_SUCCESS) note_failure(request);
+  if (status == DAT_DTO_SUCCESS && request.suppressed()) {
+    requests_.release(request);
+  } else {
+    request_evd_->push(request);
+  }
+}
+
 // A failure, a datagram, or a connection that is draining or ending.
 [[gnu::noinline]] void Endpoint::request_done_slow(Status status) noexcept {
   if (connection_.state() == ConnectionState::Disconnected) return;

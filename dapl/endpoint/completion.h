@@ -2,26 +2,40 @@
 // calls them through Endpoint::of() has them compiled into its poll loop.
 #pragma once
 
+#include <type_traits>
+
 #include "dapl/endpoint/endpoint.h"
 
 namespace dapl {
 
-inline void Endpoint::complete_request(Status status) noexcept {
-  Operation& request = requests_.pop_oldest();
-  request.status = status;
-  if (status != DAT_DTO_SUCCESS) note_failure(request);
-  if (status == DAT_DTO_SUCCESS && request.suppressed()) {
-    requests_.release(request);
+template <class Deliver>
+[[gnu::always_inline]] inline void Endpoint::succeed(Operation& operation, Evd& evd,
+                                                     [[maybe_unused]] Deliver deliver) noexcept {
+  operation.status = DAT_DTO_SUCCESS;
+  if constexpr (std::is_same_v<Deliver, ToList>) {
+    evd.push(operation);
   } else {
-    request_evd_->push(request);
+    deliver(operation);
   }
 }
 
-inline void Endpoint::request_done(Status status) noexcept {
-  if (status != DAT_DTO_SUCCESS || state() != ConnectionState::Connected) [[unlikely]] {
-    return request_done_slow(status);
+template <class Deliver>
+[[gnu::always_inline]] inline void Endpoint::requests_succeeded(uint32_t suppressed,
+                                                                Deliver deliver) noexcept {
+  if (state() != ConnectionState::Connected) [[unlikely]] {
+    for (uint32_t i = 0; i <= suppressed; ++i) request_done_slow(DAT_DTO_SUCCESS);
+    return;
   }
-  complete_request(DAT_DTO_SUCCESS);
+  for (; suppressed != 0; --suppressed) {
+    assert(requests_.oldest().suppressed());
+    requests_.release(requests_.pop_oldest());
+  }
+  Operation& request = requests_.pop_oldest();
+  request.suppressed() ? requests_.release(request) : succeed(request, *request_evd_, deliver);
+}
+
+inline void Endpoint::request_done(Status status) noexcept {
+  status == DAT_DTO_SUCCESS ? requests_succeeded(0, ToList{}) : request_done_slow(status);
 }
 
 inline bool Endpoint::is_plain(const Arrival& arrival) const {
@@ -29,30 +43,41 @@ inline bool Endpoint::is_plain(const Arrival& arrival) const {
          state() == ConnectionState::Connected;
 }
 
-inline void Endpoint::complete_plain_receive(Operation& receive, uint32_t length) noexcept {
-  receive.status = DAT_DTO_SUCCESS;
+template <class Deliver>
+[[gnu::always_inline]] inline void Endpoint::complete_plain_receive(Operation& receive, uint32_t length,
+                                                                    Deliver deliver) noexcept {
   receive.length = length;
   count(DCNT_EP_RECV, length);
-  receive_evd_->push(receive);
+  succeed(receive, *receive_evd_, deliver);
 }
 
-inline void Endpoint::receive_done(const Arrival& arrival) noexcept {
+template <class Deliver>
+[[gnu::always_inline]] inline void Endpoint::receive_done(const Arrival& arrival, Deliver deliver) noexcept {
   if (is_plain(arrival)) [[likely]] {
-    complete_plain_receive(receives_.pop_oldest(), arrival.length);
+    complete_plain_receive(receives_.pop_oldest(), arrival.length, deliver);
   } else if (state() != ConnectionState::Disconnected) {
     complete_receive(receives_.pop_oldest(), arrival);
   }
 }
 
-inline void Endpoint::shared_receive_done(SharedReceive* receive, const Arrival& arrival) noexcept {
+inline void Endpoint::receive_done(const Arrival& arrival) noexcept { receive_done(arrival, ToList{}); }
+
+template <class Deliver>
+[[gnu::always_inline]] inline void Endpoint::shared_receive_done(SharedReceive* receive,
+                                                                 const Arrival& arrival,
+                                                                 Deliver deliver) noexcept {
   Operation& operation = configuration_.srq->take(receive);
   operation.endpoint = handle();
   receives_.adopt(operation);
-  is_plain(arrival) ? complete_plain_receive(operation, arrival.length)
-                    : complete_receive(operation, arrival);
-  if (srq_share_->has_watermarks()) [[unlikely]] {
-    srq_share_->check_watermarks();
+  if (is_plain(arrival) && !srq_share_->has_watermarks()) [[likely]] {
+    return complete_plain_receive(operation, arrival.length, deliver);
   }
+  complete_receive(operation, arrival);
+  srq_share_->check_watermarks();
+}
+
+inline void Endpoint::shared_receive_done(SharedReceive* receive, const Arrival& arrival) noexcept {
+  shared_receive_done(receive, arrival, ToList{});
 }
 
 }  // namespace dapl

@@ -71,6 +71,15 @@ class Endpoint final : public QueuePairEvents, public Object, public CacheAligne
   inline void request_done(Status status) noexcept override;
   inline void receive_done(const Arrival& arrival) noexcept override;
   inline void shared_receive_done(SharedReceive* receive, const Arrival& arrival) noexcept override;
+  // The same, with a choice of where a completion that is nothing special goes: `deliver` takes the
+  // Operation, or is ToList. The first is for the success of a request and of the suppressed ones before it.
+  struct ToList {};
+  template <class Deliver>
+  void requests_succeeded(uint32_t suppressed, Deliver deliver) noexcept;
+  template <class Deliver>
+  void receive_done(const Arrival& arrival, Deliver deliver) noexcept;
+  template <class Deliver>
+  void shared_receive_done(SharedReceive* receive, const Arrival& arrival, Deliver deliver) noexcept;
 
   // For the rest of the core, under either lock.
   EndpointConnection& connection() { return connection_; }
@@ -153,10 +162,13 @@ class Endpoint final : public QueuePairEvents, public Object, public CacheAligne
   // completion.h, completion.cpp
   void failed(const char* cause) noexcept override;
   void data_arrived() noexcept override { connection_.data_arrived(); }
-  inline void complete_request(Status status) noexcept;
+  void complete_request(Status status) noexcept;
   void request_done_slow(Status status) noexcept;
   inline bool is_plain(const Arrival& arrival) const;
-  inline void complete_plain_receive(Operation& receive, uint32_t length) noexcept;
+  template <class Deliver>
+  void complete_plain_receive(Operation& receive, uint32_t length, Deliver deliver) noexcept;
+  template <class Deliver>
+  static void succeed(Operation& operation, Evd& evd, Deliver deliver) noexcept;
   void complete_receive(Operation& receive, Arrival arrival) noexcept;
   void note_failure(const Operation& operation) noexcept;
 

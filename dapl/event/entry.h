@@ -37,38 +37,42 @@ class EntryList {
   }
 
   void push_back(EvdEntry& entry) {
-    *end_ = &entry;
-    end_ = &entry.next;
-    ++size_;
+    if (size_++ == 0) {
+      first_ = &entry;
+    } else {
+      last_->next = &entry;
+    }
+    last_ = &entry;
   }
   EvdEntry& pop_front() {
     EvdEntry& entry = front();
     first_ = entry.next;
-    if (--size_ == 0) end_ = &first_;
+    --size_;
     return entry;
   }
 
-  // A position is the link that points at an entry. The one after an entry is `&entry.next`.
-  using Position = EvdEntry**;
-  Position begin() { return &first_; }
-  Position end() const { return end_; }
-  void insert(Position position, EvdEntry& entry) {
-    if (position == end_) return push_back(entry);
-    entry.next = *position;
-    *position = &entry;
+  // In these three, a null `previous` stands for the place before the first entry.
+  EvdEntry* after(const EvdEntry* previous) const {
+    if (empty() || previous == last_) return nullptr;
+    return previous != nullptr ? previous->next : first_;
+  }
+  void insert_after(EvdEntry* previous, EvdEntry& entry) {
+    entry.next = after(previous);
+    if (entry.next == nullptr) return push_back(entry);
+    (previous != nullptr ? previous->next : first_) = &entry;
     ++size_;
   }
-  EvdEntry& erase(Position position) {
-    EvdEntry& entry = **position;
-    *position = entry.next;
-    if (end_ == &entry.next) end_ = position;
+  EvdEntry& erase_after(EvdEntry* previous) {
+    EvdEntry& entry = *after(previous);
+    (previous != nullptr ? previous->next : first_) = entry.next;
+    if (last_ == &entry) last_ = previous;
     --size_;
     return entry;
   }
 
  private:
   EvdEntry* first_ = nullptr;
-  Position end_ = &first_;
+  EvdEntry* last_ = nullptr;
   uint32_t size_ = 0;
 };
 

@@ -213,11 +213,11 @@ void Evd::empty_inbox() noexcept {
 bool Evd::find_reserved_entry() noexcept {
   if (reserved_events_ < length_ + reserved_entries_) return true;
   report_overflow();
-  for (EntryList::Position at = entries_.begin(); at != entries_.end(); at = &(*at)->next) {
-    if ((*at)->form != EvdEntry::Form::NonDto) continue;
-    const DAT_EP_HANDLE endpoint = static_cast<const NonDtoEvent*>(*at)->reserved_for;
+  for (EvdEntry* previous = nullptr; EvdEntry* const entry = entries_.after(previous); previous = entry) {
+    if (entry->form != EvdEntry::Form::NonDto) continue;
+    const DAT_EP_HANDLE endpoint = static_cast<const NonDtoEvent*>(entry)->reserved_for;
     if (endpoint == DAT_HANDLE_NULL || Slot::live_tag(endpoint) == Slot::tag_of(DAT_HANDLE_TYPE_EP)) continue;
-    owning(entries_.erase(at)).reset();
+    owning(entries_.erase_after(previous)).reset();
     --reserved_events_;
     return true;
   }
@@ -268,37 +268,39 @@ void Evd::report_overflow() noexcept {
 void Evd::adopt_completions(Guard& guard, OperationQueue& queue, bool may_drop) noexcept {
   constexpr int kEntriesPerHold = 256;
   const bool drop = may_drop && queue.pool() == &pool_ && orphans_.unread() >= length_;
-  EvdEntry* last = nullptr;  // the entry that the walk has passed
+  EvdEntry* previous = nullptr;
   for (int seen = 1; queue.unread() != 0; ++seen) {
-    if (last != nullptr && &last->next == entries_.end()) last = nullptr;
-    const EntryList::Position position = last != nullptr ? &last->next : entries_.begin();
-    if (auto* const operation = as_operation(*position); operation != nullptr && operation->queue == &queue) {
-      adopt(position, queue, drop);
+    EvdEntry* const entry = entries_.after(previous);
+    if (const Operation* const operation = as_operation(entry);
+        operation != nullptr && operation->queue == &queue) {
+      adopt(previous, queue, drop);
     } else {
-      last = *position;
+      previous = entry;
     }
-    const Operation* const passed = as_operation(last);
-    if (seen < kEntriesPerHold || (last != nullptr && (passed == nullptr || passed->queue->pool() != &pool_)))
-      continue;
+    const Operation* const passed = as_operation(previous);
+    const bool may_pause = previous == nullptr || (passed != nullptr && !passed->shared);
+    if (seen < kEntriesPerHold || !may_pause) continue;
     seen = 0;
     guard.let_others_in();
-    if (as_operation(last) == nullptr) last = nullptr;
+    previous = as_operation(previous);
   }
   update_cno();
 }
 
-void Evd::adopt(EntryList::Position position, OperationQueue& queue, bool drop) noexcept {
-  auto& operation = static_cast<Operation&>(**position);
-  if (queue.pool() == &pool_ && !drop) {
+// Takes over the entry after `previous`.
+void Evd::adopt(EvdEntry* previous, OperationQueue& queue, bool drop) noexcept {
+  auto& operation = static_cast<Operation&>(*entries_.after(previous));
+  if (!operation.shared && !drop) {
     queue.disown(operation);
     return orphans_.adopt(operation);
   }
-  entries_.erase(position);
+  entries_.erase_after(previous);
   // A shared receive's record belongs to its SRQ, which may be freed before the event is read.
   if (!drop && pool_.make_spare()) {
     Operation& copy = pool_.take() = operation;
+    copy.shared = false;
     orphans_.adopt(copy);
-    entries_.insert(position, copy);
+    entries_.insert_after(previous, copy);
   } else if (!drop) {
     log(Log::Error, "%s: out of memory, so the completion of a shared receive is lost", adapter().name());
   }

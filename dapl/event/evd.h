@@ -93,7 +93,10 @@ class Evd final : public Object,
     }
   }
   inline void take(DAT_EVENT& event) noexcept;
-  void adopt(EntryList::Position position, OperationQueue& queue, bool drop) noexcept;
+  inline void hand_out(Operation& operation, DAT_EVENT& event) noexcept;
+  template <class Queue>
+  bool poll_into(DAT_EVENT& event) noexcept;
+  void adopt(EvdEntry* previous, OperationQueue& queue, bool drop) noexcept;
   void read_non_dto(EvdEntry& entry, DAT_EVENT& event) noexcept;
   Polled gather(size_t wanted) noexcept;
   void announce() noexcept;
@@ -140,16 +143,50 @@ class Evd final : public Object,
   CompletionPoller poller_;
 };
 
+inline void Evd::hand_out(Operation& operation, DAT_EVENT& event) noexcept {
+  event.evd_handle = handle();
+  operation.describe(event);
+  operation.queue->disown(operation);
+  // Asking the queue every time would make the dequeue wait for two more loads.
+  if (operation.shared) [[unlikely]] {
+    operation.queue->pool()->give_back(operation);
+  } else {
+    pool_.give_back(operation);
+  }
+}
+
 inline void Evd::take(DAT_EVENT& event) noexcept {
   EvdEntry& entry = entries_.pop_front();
-  event.evd_handle = handle();
   if (entry.form == EvdEntry::Form::Operation) [[likely]] {
-    auto& operation = static_cast<Operation&>(entry);
-    operation.describe(event);
-    operation.queue->release(operation);
+    hand_out(static_cast<Operation&>(entry), event);
   } else {
     read_non_dto(entry, event);
   }
+}
+
+// For an empty list. A device that can single out the first completion of a poll lets that one become the
+// event at once, which is true here. Putting it on the list and taking it off again costs a tenth of a
+// message's time.
+template <class Queue>
+bool Evd::poll_into(DAT_EVENT& event) noexcept {
+  auto& queue = static_cast<Queue&>(*poller_.queue());
+  bool handed_out = false;
+  const auto deliver_first = [&](Operation& operation) {
+    assert(entries_.empty() && !handed_out);
+    hand_out(operation, event);
+    handed_out = true;
+  };
+  Polled polled = Polled::Drained;
+  if constexpr (requires { queue.poll(deliver_first); }) {
+    polled = queue.poll(deliver_first);
+  } else {
+    polled = queue.poll();
+  }
+  // A whole batch may have been suppressed.
+  if (!handed_out && polled == Polled::More && entries_.empty()) [[unlikely]] {
+    gather(1);
+  }
+  return handed_out;
 }
 
 template <class Queue>
@@ -160,15 +197,10 @@ DAT_RETURN Evd::dequeue(DAT_EVENT* event) noexcept {
   if (poller_.waiter() != nullptr) [[unlikely]] {
     return failure(DAT_INVALID_STATE, DAT_INVALID_STATE_EVD_WAITER);
   }
-  if (entries_.empty() && poller_.queue() != nullptr) {
-    const Polled polled = static_cast<Queue*>(poller_.queue())->poll();
-    // A whole batch may have been suppressed.
-    if (polled == Polled::More && entries_.empty()) [[unlikely]] {
-      gather(1);
-    }
-  }
   DAT_RETURN status = DAT_SUCCESS;
-  if (entries_.empty()) {
+  if (entries_.empty() && poller_.queue() != nullptr && poll_into<Queue>(*event)) {
+    ++dequeues_.found;
+  } else if (entries_.empty()) {
     ++dequeues_.empty;
     status = empty_status_;
   } else {

@@ -59,16 +59,16 @@ bool OperationPool::grow() noexcept {
 }
 
 Operation& OperationQueue::withdraw_newest() noexcept {
-  EntryList::Position newest = posted_.begin();
-  while (&(*newest)->next != posted_.end()) newest = &(*newest)->next;
-  return static_cast<Operation&>(posted_.erase(newest));
+  EvdEntry* previous = nullptr;
+  for (uint32_t i = 1; i < posted(); ++i) previous = posted_.after(previous);
+  return static_cast<Operation&>(posted_.erase_after(previous));
 }
 
 OperationQueue::Totals OperationQueue::survey(uint32_t most) const {
   Totals totals{.count = std::min(most, posted())};
   const Operation* each = nullptr;
   for (uint32_t i = 0; i < totals.count; ++i) {
-    each = i == 0 ? &oldest() : static_cast<const Operation*>(each->next);
+    each = static_cast<const Operation*>(posted_.after(each));
     totals.suppressed += each->suppressed() ? 1 : 0;
     totals.bytes += each->length;
   }

@@ -30,6 +30,7 @@ struct alignas(16) Operation : EvdEntry {
   DAT_EP_HANDLE endpoint = DAT_HANDLE_NULL;
   DAT_CONTEXT cookie{};
   DAT_RMR_HANDLE rmr = DAT_HANDLE_NULL;  // of a bind
+  bool shared = false;                   // it belongs to the pool of an SRQ, not to that of its EVD
   uint32_t value = 0;                    // a receive's immediate or invalidated key; a bind's number
 
   bool suppressed() const { return (flags & DAT_COMPLETION_SUPPRESS_FLAG) != 0; }

@@ -63,7 +63,11 @@ class CompletionQueue final : public dapl::CompletionQueue {
   CompletionQueue(const Port& port, uint32_t expected_depth, const Lane& lane, CompletionQueueEvents& events);
   static CompletionQueue* of(dapl::CompletionQueue* queue) { return static_cast<CompletionQueue*>(queue); }
 
-  Polled poll() noexcept override;  // in transfers.cpp
+  // These two are in transfers.cpp. The second passes `first` on with the first completion: see
+  // Evd::poll_into().
+  Polled poll() noexcept override;
+  template <class Deliver>
+  Polled poll(Deliver first) noexcept;
   void arm() noexcept override;
   int descriptor() const noexcept override { return channel_closed_ ? -1 : descriptor_.get(); }
   void acknowledge() noexcept override;
@@ -87,8 +91,11 @@ class CompletionQueue final : public dapl::CompletionQueue {
   bool make_room(DeviceCq& device_cq, uint32_t entries) const noexcept;
   DeviceCq& add_device_cq(uint32_t entries);
   void arm(DeviceCq& device_cq) noexcept;
-  inline void report(const ibv_wc& completion) noexcept;
-  Polled poll(ibv_cq* cq) noexcept;
+  template <class Deliver>
+  void report(const ibv_wc& completion, Deliver deliver) noexcept;
+  Polled report_rest(const ibv_wc* batch, int count) noexcept;
+  template <class Deliver>
+  Polled poll(ibv_cq* cq, Deliver first) noexcept;
   Polled poll_guarded(ibv_cq* cq) noexcept;  // against cancellation
   [[gnu::noinline]] Polled poll_all() noexcept;
   [[gnu::noinline]] void report_slow(const ibv_wc& completion) noexcept;

@@ -181,10 +181,16 @@ bool DeviceQueuePair::try_move_to(ibv_qp_state state) noexcept {
 
 void DeviceQueuePair::report_slow(const ibv_wc& completion) noexcept {
   const WorkId id(completion.wr_id);
-  if (id.kind() == WorkKind::SharedReceive)
-    return report_shared_receive(id.shared_receive(), arrival_of(completion, setting_.port));
+  if (id.kind() == WorkKind::SharedReceive) {
+    events_.shared_receive_done(id.shared_receive(), arrival_of(completion, setting_.port));
+    return shared_queue_->retire();
+  }
   if (completion.status != IBV_WC_SUCCESS) return report_failure(completion);
-  if (id.kind() == WorkKind::Receive) return report_receive(arrival_of(completion, setting_.port));
+  if (id.kind() == WorkKind::Receive) {
+    events_.receive_done(arrival_of(completion, setting_.port));
+    if (receives_.remove_from_device(1)) issue_backlogs();
+    return;
+  }
   assert(id.kind() == WorkKind::Internal);
   for (uint32_t i = 0; i < id.unsignalled(); ++i) events_.request_done(DAT_DTO_SUCCESS);
   if (requests_.remove_from_device(id.unsignalled() + 1)) issue_backlogs();

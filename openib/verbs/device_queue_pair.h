@@ -61,9 +61,13 @@ class DeviceQueuePair final : public QueuePair {
   Pin pin() override;
 
   // From the completion queue: the success of a request, that of a receive of a plain send, and all else.
-  inline void report_request(uint32_t unsignalled) noexcept;
-  void report_receive(const Arrival& arrival) noexcept;
-  void report_shared_receive(SharedReceive* receive, const Arrival& arrival) noexcept;
+  // `deliver` is passed on to the Endpoint.
+  template <class Deliver>
+  void report_request(uint32_t unsignalled, Deliver deliver) noexcept;
+  template <class Deliver>
+  void report_receive(const Arrival& arrival, Deliver deliver) noexcept;
+  template <class Deliver>
+  void report_shared_receive(SharedReceive* receive, const Arrival& arrival, Deliver deliver) noexcept;
   void report_slow(const ibv_wc& completion) noexcept;
 
   // From asynchronous events, under the control lock.

@@ -307,56 +307,77 @@ int DeviceQueuePair::judge_refusal(int result) noexcept {
 
 // ---- Completions ----
 
-inline void DeviceQueuePair::report_request(uint32_t unsignalled) noexcept {
-  Endpoint& endpoint = Endpoint::of(events_);
-  for (uint32_t i = 0; i <= unsignalled; ++i) endpoint.request_done(DAT_DTO_SUCCESS);
+template <class Deliver>
+[[gnu::always_inline]] inline void DeviceQueuePair::report_request(uint32_t unsignalled,
+                                                                   Deliver deliver) noexcept {
+  Endpoint::of(events_).requests_succeeded(unsignalled, deliver);
   if (requests_.remove_from_device(unsignalled + 1)) issue_backlogs();
 }
 
-void DeviceQueuePair::report_receive(const Arrival& arrival) noexcept {
-  Endpoint::of(events_).receive_done(arrival);
+template <class Deliver>
+[[gnu::always_inline]] inline void DeviceQueuePair::report_receive(const Arrival& arrival,
+                                                                   Deliver deliver) noexcept {
+  Endpoint::of(events_).receive_done(arrival, deliver);
   if (receives_.remove_from_device(1)) issue_backlogs();
 }
 
-void DeviceQueuePair::report_shared_receive(SharedReceive* receive, const Arrival& arrival) noexcept {
-  Endpoint::of(events_).shared_receive_done(receive, arrival);
+template <class Deliver>
+[[gnu::always_inline]] inline void DeviceQueuePair::report_shared_receive(SharedReceive* receive,
+                                                                          const Arrival& arrival,
+                                                                          Deliver deliver) noexcept {
+  Endpoint::of(events_).shared_receive_done(receive, arrival, deliver);
   shared_queue_->retire();
 }
 
-inline void CompletionQueue::report(const ibv_wc& completion) noexcept {
+template <class Deliver>
+[[gnu::always_inline]] inline void CompletionQueue::report(const ibv_wc& completion,
+                                                           Deliver deliver) noexcept {
   const WorkId id(completion.wr_id);
   if (completion.status == IBV_WC_SUCCESS) [[likely]] {
     auto* const queue_pair = static_cast<DeviceQueuePair*>(id.queue_pair());
-    if (id.kind() == WorkKind::Request) return queue_pair->report_request(id.unsignalled());
+    if (id.kind() == WorkKind::Request) return queue_pair->report_request(id.unsignalled(), deliver);
     if ((completion.wc_flags & kRareArrival) == 0) [[likely]] {
-      if (id.kind() == WorkKind::Receive) return queue_pair->report_receive({.length = completion.byte_len});
+      const Arrival arrival{.length = completion.byte_len};
+      if (id.kind() == WorkKind::Receive) return queue_pair->report_receive(arrival, deliver);
       DeviceQueuePair* const sharer =
           id.kind() == WorkKind::SharedReceive ? sharers_.find(completion.qp_num) : nullptr;
-      if (sharer != nullptr)
-        return sharer->report_shared_receive(id.shared_receive(), {.length = completion.byte_len});
+      if (sharer != nullptr) return sharer->report_shared_receive(id.shared_receive(), arrival, deliver);
     }
   }
   report_slow(completion);
 }
 
-Polled CompletionQueue::poll(ibv_cq* cq) noexcept {
+// All of a batch but its first. A function of its own, so that a poll which finds one needs few registers.
+[[gnu::noinline]] Polled CompletionQueue::report_rest(const ibv_wc* batch, int count) noexcept {
+  for (int i = 1; i < count; ++i) report(batch[i], Endpoint::ToList{});
+  return count == kPollBatch ? Polled::More : Polled::Drained;
+}
+
+template <class Deliver>
+Polled CompletionQueue::poll(ibv_cq* cq, Deliver first) noexcept {
   assert(lane_.held());
   std::array<ibv_wc, kPollBatch> batch;
   const int count = ibv_poll_cq(cq, kPollBatch, batch.data());
-  if (count < 0) [[unlikely]] {
-    failed();
+  if (count <= 0) {
+    if (count < 0) failed();
+    return Polled::Drained;
   }
-  for (int i = 0; i < count; ++i) report(batch[i]);
-  return count == kPollBatch ? Polled::More : Polled::Drained;
+  report(batch[0], first);
+  return count == 1 ? Polled::Drained : report_rest(batch.data(), count);
 }
 
 [[gnu::noinline]] Polled CompletionQueue::poll_guarded(ibv_cq* cq) noexcept {
   std::optional<NoCancellation> no_cancellation;
   if (port_.driver().kernel_calls == Driver::KernelCalls::InAnyPostOrPoll) no_cancellation.emplace();
-  return poll(cq);
+  return poll(cq, Endpoint::ToList{});
 }
 
-Polled CompletionQueue::poll() noexcept { return only_cq_ != nullptr ? poll(only_cq_) : poll_all(); }
+template <class Deliver>
+Polled CompletionQueue::poll(Deliver first) noexcept {
+  return only_cq_ != nullptr ? poll(only_cq_, first) : poll_all();
+}
+
+Polled CompletionQueue::poll() noexcept { return poll(Endpoint::ToList{}); }
 
 }  // namespace dapl::verbs
 

@@ -1,12 +1,14 @@
 // The entry points of the stand-in.
 #include <dlfcn.h>
 #include <linux/netlink.h>
+#include <poll.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <cerrno>
 #include <thread>
 #include <utility>
@@ -295,6 +297,17 @@ int epoll_ctl(int epoll, int operation, int fd, epoll_event* event) noexcept {
     syscall(SYS_epoll_ctl, epoll, operation, companion->second, event);
   }
   return static_cast<int>(syscall(SYS_epoll_ctl, epoll, operation, fd, event));
+}
+
+// NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name)
+int ppoll(pollfd* watched, nfds_t count, const timespec* timeout, const sigset_t* mask) {
+  static const auto real = reinterpret_cast<decltype(ppoll)*>(dlsym(RTLD_NEXT, "ppoll"));
+  int companion = -1;
+  if (const Locked state; count == 1 && state->companions.contains(watched->fd))
+    companion = state->companions.at(watched->fd);
+  if (companion < 0) return real(watched, count, timeout, mask);
+  std::array<pollfd, 2> both{*watched, {.fd = companion, .events = POLLIN}};
+  return real(both.data(), both.size(), timeout, mask);
 }
 
 int ibv_get_async_event(ibv_context* context, ibv_async_event* event) {
