@@ -120,6 +120,11 @@ void DeviceQueuePair::reserve_and_create(const QueuePairSpec& spec) {
     } else if (may_be_too_deep(receives) && receives_can_wait) {
       receives /= 2;
       requests = wanted_requests;
+    } else if (inline_size_ != 0 && errno == EINVAL) {
+      throw Error(failure(DAT_INVALID_PARAMETER),
+                  "ibv_create_qp: %s refuses an endpoint with %u segments and %u bytes of inline data; lower "
+                  "max_request_iov or DAPL_MAX_INLINE",
+                  setting_.port.device_name(), spec.request_segments, inline_size_);
     } else {
       throw verbs_error("ibv_create_qp", errno);
     }

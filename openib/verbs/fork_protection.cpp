@@ -10,15 +10,19 @@
 #include <cstring>
 
 #include "dapl/net/netlink.h"
-
-// libibverbs has always exported these two, which count the users of each page. Its public header lacks them.
-extern "C" int ibv_dontfork_range(void* base, size_t size);
-extern "C" int ibv_dofork_range(void* base, size_t size);
+#include "openib/verbs/optional_call.h"
 
 namespace dapl::verbs {
 namespace {
 
 std::atomic<bool> protects_against_forks = false;
+
+// For ibv_dontfork_range and ibv_dofork_range, which count the users of each page. They are not in the public
+// header of libibverbs, so loading the provider must not depend on them.
+bool call_on_range(const char* name, void* start, size_t length) noexcept {
+  auto* const call = optional_call<int(void*, size_t)>(name);
+  return call != nullptr && call(start, length) == 0;
+}
 
 // Older kernels to which a distribution has added the feature say so. libibverbs asks only from release 35.
 bool kernel_reports_copy_on_fork() {
@@ -73,11 +77,11 @@ HugePageProtection::HugePageProtection(void* address, size_t length) noexcept {
   const uintptr_t start = first & -first_page;
   const size_t whole = (last | (last_page - 1)) - start + 1;
   start_ = reinterpret_cast<void*>(start);
-  if (ibv_dontfork_range(start_, whole) == 0) length_ = whole;
+  if (call_on_range("ibv_dontfork_range", start_, whole)) length_ = whole;
 }
 
 HugePageProtection::~HugePageProtection() {
-  if (length_ != 0) ibv_dofork_range(start_, length_);
+  if (length_ != 0) call_on_range("ibv_dofork_range", start_, length_);
 }
 
 }  // namespace dapl::verbs

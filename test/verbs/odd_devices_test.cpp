@@ -1,5 +1,6 @@
 // Devices that can do less than soft-RoCE, and queues deeper than the device's.
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include <deque>
 #include <thread>
@@ -104,10 +105,17 @@ TEST_P(OddDevices, InlineSizeStepsDownToWhatTheDeviceTakes) {
   transfer(pair.active, pair.passive, size + 1);
 }
 
-TEST_P(OddDevices, AnEndpointDoesWithoutInlineDataIfTheDeviceRefusesItLater) {
+// Without inline data the endpoint would not copy small requests at the post, as the adapter has promised.
+TEST_P(OddDevices, AnEndpointIsRefusedIfItCannotHaveTheAdaptersInlineSize) {
   const Host host(adapter_name());
   stand_in::pretend({.inline_size = 0});
-  const Pair pair(host);
+  const Capture log(STDERR_FILENO);
+  EXPECT_ANY_THROW(const Side side(host));
+  EXPECT_MENTIONS(log.text(), "DAPL_MAX_INLINE");
+
+  const ScopedVariable none("DAPL_MAX_INLINE", "0");
+  const Host lowered(adapter_name());
+  const Pair pair(lowered);
   transfer(pair.active, pair.passive, 8);
 }
 
