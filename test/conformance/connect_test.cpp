@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <set>
 
+#include "test/conformance/injected_clock.h"
 #include "test/support/adapter_test.h"
 #include "test/support/background_call.h"
 #include "test/support/names.h"
@@ -181,21 +182,19 @@ TEST_P(Connecting, ADuplicateGoesWhereTheOriginalWent) {
 
 TEST_P(Connecting, TimesOutOnceAndALateAcceptChangesNothing) {
   client.ep.receive(client.buffer.local(), 1);
-  // A deadline may pass before a loaded machine has even sent the request.
-  std::optional<DAT_EVENT> arrival;
-  for (DAT_TIMEOUT timeout = kShortTimeout; !arrival && timeout < event_timeout(); timeout *= 2) {
-    MUST(dat_ep_reset(client.ep));
-    const auto start = Clock::now();
-    client.ep.connect(contact, {}, timeout);
-    client.connection.expect(DAT_CONNECTION_EVENT_TIMED_OUT);
-    EXPECT_GE(microseconds_since(start), timeout);
-    arrival = listener.evd.dequeue();
+  const auto start = Clock::now();
+  DAT_CR_HANDLE request = nullptr;
+  {
+    const StoppedClock stopped;
+    client.ep.connect(contact, {}, kShortTimeout);
+    request = listener.evd.expect_request();
   }
-  ASSERT_TRUE(arrival);
+  client.connection.expect(DAT_CONNECTION_EVENT_TIMED_OUT);
+  EXPECT_GE(microseconds_since(start), kShortTimeout);
   client.receives.expect_completion(1, DAT_DTO_ERR_FLUSHED);
 
   server.ep.receive(server.buffer.local(), 2);
-  server.ep.accept(arrival->event_data.cr_arrival_event_data.cr_handle);
+  server.ep.accept(request);
   const DAT_EVENT_NUMBER outcome = server.connection.next().event_number;
   // iWARP can neither withdraw a request nor confirm an accept, so the connection is made, and then closed.
   if (ia.is_iwarp() && outcome == DAT_CONNECTION_EVENT_ESTABLISHED) {
@@ -226,24 +225,14 @@ TEST_P(Connecting, ToASilentPeerTimesOutWithOneLineThatNamesItAndTheStage) {
 }
 
 TEST_P(Connecting, ADeadlineEndsWithTheAttempt) {
-  for (DAT_TIMEOUT timeout = kShortTimeout; timeout < event_timeout(); timeout *= 2) {
-    const Listener own(ia);
-    const Side active(host);
-    const Side passive(host);
-    active.ep.connect(own.contact, {}, timeout);
-    std::optional<DAT_EVENT> outcome;
-    ASSERT_TRUE(eventually([&] {
-      if (const auto arrival = own.evd.dequeue()) {
-        passive.ep.accept(arrival->event_data.cr_arrival_event_data.cr_handle);
-      }
-      return (outcome = active.connection.dequeue()).has_value();
-    }));
-    if (outcome->event_number == DAT_CONNECTION_EVENT_TIMED_OUT) continue;  // A loaded machine.
-    pause_for(timeout);
-    active.connection.expect_quiet();
-    return transfer(active, passive);
+  {
+    const StoppedClock stopped;
+    client.ep.connect(contact, {}, kShortTimeout);
+    complete_connection(client, listener.evd, server);
   }
-  FAIL() << "no attempt was quick enough";
+  pause_for(kShortTimeout);
+  client.connection.expect_quiet();
+  transfer(client, server);
 }
 
 TEST_P(Connecting, CanBeGivenUp) {

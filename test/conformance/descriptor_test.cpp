@@ -5,8 +5,8 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <ctime>
 
+#include "test/conformance/other_threads.h"
 #include "test/support/adapter_test.h"
 #include "test/support/background_call.h"
 #include "test/support/child.h"
@@ -99,12 +99,6 @@ void starve(const std::function<DAT_RETURN()>& step) {
   }
 }
 
-uint64_t cpu_microseconds() {
-  timespec time{};
-  clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &time);
-  return time.tv_sec * 1'000'000 + time.tv_nsec / 1000;
-}
-
 CHILD_ROLE(runs_out_of_descriptors) {
   const Capture log(STDERR_FILENO);
   const Host host(argument);
@@ -121,14 +115,14 @@ CHILD_ROLE(runs_out_of_descriptors) {
   starve([&] { return dat_psp_create_any(host.ia, &contact.qualifier, requests, {}, psp.out()); });
   {
     // The request gets out, and its listener may be left with nothing to take it on.
+    OtherThreads others;
     DescriptorHoard hoard;
     while (dat_ep_connect(client.ep, contact.address.get(), contact.qualifier, event_timeout(), 0, nullptr,
                           {}, {}) != DAT_SUCCESS) {
       hoard.release_one();
     }
-    const uint64_t before = cpu_microseconds();
-    pause_for(400'000);
-    EXPECT_LT(cpu_microseconds() - before, 200'000U) << "a busy loop";
+    pause_for(100'000);
+    EXPECT_TRUE(eventually([&] { return others.all_asleep(); })) << "a busy loop";
   }
   const Pair recovered(host);
   transfer(recovered.active, recovered.passive);

@@ -4,6 +4,7 @@
 #include <list>
 #include <memory>
 
+#include "test/conformance/injected_clock.h"
 #include "test/support/adapter_test.h"
 #include "test/support/names.h"
 #include "test/support/process.h"
@@ -22,27 +23,22 @@ ADAPTER_SUITE(EarlyConnects, HostTest);
 
 TEST_P(EarlyConnects, FindAListenerThatComesAMomentLater) {
   SKIP_UNLESS(ia.supports("DAT_CONNECT_WAITS_FOR_LISTENER"));
-  // On a busy machine the moment can be longer than a connect waits, which proves nothing.
-  for (int tries = 0; tries < 20; ++tries) {
-    const Side early(host);
-    const Side late(host);
-    const Contact contact = unused_contact(ia);
-    const uint64_t before = refusals_on(ia);
+  const Side early(host);
+  const Side late(host);
+  const Contact contact = unused_contact(ia);
+  std::optional<Listener> listener;
+  {
+    const StoppedClock stopped;
     early.ep.connect(contact, "hello");
-    ASSERT_TRUE(eventually([&] { return refusals_on(ia) != before; }));
-    const Listener listener(ia, contact);
-    std::optional<DAT_EVENT> request;
-    ASSERT_TRUE(eventually(
-        [&] { return (request = listener.evd.dequeue()) || early.ep.state() == DAT_EP_STATE_DISCONNECTED; }));
-    if (!request) continue;
-    const DAT_CR_HANDLE handle = request->event_data.cr_arrival_event_data.cr_handle;
-    EXPECT_TRUE(private_data_of(handle).starts_with("hello"));
-    late.ep.accept(handle);
-    early.connection.expect(DAT_CONNECTION_EVENT_ESTABLISHED);
-    late.connection.expect(DAT_CONNECTION_EVENT_ESTABLISHED);
-    return transfer(early, late);
+    ASSERT_TRUE(eventually([&] { return refusals_on(ia) != 0; }));
+    listener.emplace(ia, contact);
   }
-  FAIL() << "no connect waited for its listener";
+  const DAT_CR_HANDLE request = listener->evd.expect_request();
+  EXPECT_TRUE(private_data_of(request).starts_with("hello"));
+  late.ep.accept(request);
+  early.connection.expect(DAT_CONNECTION_EVENT_ESTABLISHED);
+  late.connection.expect(DAT_CONNECTION_EVENT_ESTABLISHED);
+  transfer(early, late);
 }
 
 TEST_P(EarlyConnects, TakeAConsumersRejectAsFinal) {
@@ -59,13 +55,15 @@ TEST_P(EarlyConnects, CanBeWithdrawnBetweenTwoRequests) {
   SKIP_UNLESS(ia.supports("DAT_CONNECT_WAITS_FOR_LISTENER"));
   const Side side(host);
   const Contact contact = unused_contact(ia);
-  side.ep.connect(contact);
-  ASSERT_TRUE(eventually([&] { return refusals_on(ia) != 0; }));
-  side.ep.disconnect();
-  side.connection.next();
-  const uint64_t refusals = refusals_on(ia);
+  {
+    const StoppedClock stopped;
+    side.ep.connect(contact);
+    ASSERT_TRUE(eventually([&] { return refusals_on(ia) != 0; }));
+    side.ep.disconnect();
+  }
+  side.connection.expect(DAT_CONNECTION_EVENT_DISCONNECTED);
   side.connection.expect_quiet();
-  EXPECT_EQ(refusals_on(ia), refusals);
+  EXPECT_EQ(refusals_on(ia), 1U);
 }
 
 class LateEvents : public HostTest {

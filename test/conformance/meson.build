@@ -17,7 +17,7 @@ conformance = executable('conformance',
   'service_point_test.cpp', 'connect_test.cpp', 'disconnect_test.cpp', 'send_test.cpp', 'rdma_test.cpp',
   'srq_test.cpp', 'extension_test.cpp', 'datagram_test.cpp', 'limits_test.cpp', 'lifetime_test.cpp',
   'process_test.cpp', 'fork_test.cpp', 'descriptor_test.cpp', 'mpi_test.cpp', 'parallel_test.cpp',
-  'early_and_late_test.cpp', 'site_test.cpp', 'model_test.cpp',
+  'early_and_late_test.cpp', 'site_test.cpp', 'model_test.cpp', 'injected_clock.cpp',
   'completeness_test.cpp',  # last
   dependencies: [test_support, dat_conf, dl],
   link_depends: conformance_guests,

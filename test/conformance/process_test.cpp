@@ -152,7 +152,7 @@ CHILD_ROLE(does_a_job) {
 // The dynamic linker only warns of a library that it cannot preload.
 void expect_replaced(const char* function) {
   Dl_info origin{};
-  ASSERT_NE(dladdr(dlsym(RTLD_DEFAULT, function), &origin), 0);
+  ASSERT_NE(dladdr(dlsym(RTLD_NEXT, function), &origin), 0);
   EXPECT_STREQ(origin.dli_fname, std::getenv("LD_PRELOAD")) << function;
 }
 

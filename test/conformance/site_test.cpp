@@ -10,6 +10,8 @@
 #include <filesystem>
 #include <map>
 
+#include "test/conformance/injected_clock.h"
+#include "test/conformance/other_threads.h"
 #include "test/support/adapter_test.h"
 #include "test/support/background_call.h"
 #include "test/support/child.h"
@@ -245,14 +247,30 @@ TEST_P(AtASite, APollingThreadDoesNotStarveTheEventThread) {
   if (!real_time) GTEST_SKIP() << "this user may have no real-time policy";
 }
 
-constexpr DAT_TIMEOUT kConnectTimeout = 4'000'000;
-
-CHILD_ROLE(connects_with_a_timeout) {
+// The suspension outlasts the connect's timeout. A second connect, whose short timeout ends just after the
+// suspension, shows when the event thread has gone through its timers.
+CHILD_ROLE(is_suspended_while_it_connects) {
   const Host host(argument);
   const Side side(host);
+  const Side hasty(host);
+  const Listener deaf(host.ia);
+  const Capture log(STDERR_FILENO);
   const auto contact = parent.hear<Contact>();
-  side.ep.connect(contact, {}, kConnectTimeout);
-  side.connection.expect(DAT_CONNECTION_EVENT_ESTABLISHED);
+  DAT_CR_HANDLE unanswered = nullptr;
+  {
+    const StoppedClock stopped;
+    side.ep.connect(contact, {}, event_timeout());
+    hasty.ep.connect(deaf.contact, {}, kQuietTime);
+    unanswered = deaf.evd.expect_request();
+    parent.hear<bool>();
+    OtherThreads others;
+    if (!eventually([&] { return others.all_asleep(); })) fail("the event thread does not sleep");
+    skip_time(2 * std::chrono::microseconds(event_timeout()));
+  }
+  hasty.connection.expect(DAT_CONNECTION_EVENT_TIMED_OUT);
+  MUST(dat_cr_reject(unanswered, 0, nullptr));  // On iWARP the process could not end before that.
+  parent.tell(side.ep.state());
+  parent.tell(side.connection.next().event_number);
   parent.hear<bool>();
 }
 
@@ -260,17 +278,16 @@ TEST_P(AtASite, ASuspendedConnectDoesNotTimeOut) {
   const Host host(adapter_name());
   const Side side(host);
   const Listener listener(host.ia);
-  Child peer("connects_with_a_timeout", adapter_name());
+  Child peer("is_suspended_while_it_connects", adapter_name());
   peer.tell(listener.contact);
   const DAT_CR_HANDLE request = listener.evd.expect_request();
   peer.stop();
-  pause_for(kConnectTimeout + 100'000);
   peer.resume();
-  pause_for(kQuietTime);
+  peer.tell(true);
+  ASSERT_EQ(peer.hear<DAT_EP_STATE>(), DAT_EP_STATE_ACTIVE_CONNECTION_PENDING);
   side.ep.accept(request);
   side.connection.expect(DAT_CONNECTION_EVENT_ESTABLISHED);
-  peer.tell(true);
-  EXPECT_EQ(peer.wait(), 0);
+  EXPECT_EQ(peer.hear<DAT_EVENT_NUMBER>(), DAT_CONNECTION_EVENT_ESTABLISHED);
 }
 
 }  // namespace
