@@ -9,13 +9,14 @@
 namespace dapl {
 
 template <class Deliver>
-[[gnu::always_inline]] inline void Endpoint::succeed(Operation& operation, Evd& evd,
+[[gnu::always_inline]] inline void Endpoint::succeed(Operation& operation, uint32_t length, Evd& evd,
                                                      [[maybe_unused]] Deliver deliver) noexcept {
-  operation.status = DAT_DTO_SUCCESS;
   if constexpr (std::is_same_v<Deliver, ToList>) {
+    operation.status = DAT_DTO_SUCCESS;
+    operation.length = length;
     evd.push(operation);
   } else {
-    deliver(operation);
+    deliver(operation, length);
   }
 }
 
@@ -31,7 +32,8 @@ template <class Deliver>
     requests_.release(requests_.pop_oldest());
   }
   Operation& request = requests_.pop_oldest();
-  request.suppressed() ? requests_.release(request) : succeed(request, *request_evd_, deliver);
+  request.suppressed() ? requests_.release(request)
+                       : succeed(request, request.length, *request_evd_, deliver);
 }
 
 inline void Endpoint::request_done(Status status) noexcept {
@@ -46,9 +48,8 @@ inline bool Endpoint::is_plain(const Arrival& arrival) const {
 template <class Deliver>
 [[gnu::always_inline]] inline void Endpoint::complete_plain_receive(Operation& receive, uint32_t length,
                                                                     Deliver deliver) noexcept {
-  receive.length = length;
   count(DCNT_EP_RECV, length);
-  succeed(receive, *receive_evd_, deliver);
+  succeed(receive, length, *receive_evd_, deliver);
 }
 
 template <class Deliver>
@@ -68,7 +69,7 @@ template <class Deliver>
                                                                  Deliver deliver) noexcept {
   Operation& operation = configuration_.srq->take(receive);
   operation.endpoint = handle();
-  receives_.adopt(operation);
+  operation.queue = &receives_;
   if (is_plain(arrival) && !srq_share_->has_watermarks()) [[likely]] {
     return complete_plain_receive(operation, arrival.length, deliver);
   }

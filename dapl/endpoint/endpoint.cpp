@@ -47,7 +47,7 @@ Endpoint::~Endpoint() {
   queue_pair.reset();  // may give back shared receives
   Guard guard(lane());
   if (srq_share_) srq_share_->set_watermarks(DAT_WATERMARK_INFINITE, DAT_WATERMARK_INFINITE);
-  leave_completions(guard, true);
+  give_up_records(guard, true);
   count_as_user(-1);
   for (size_t i = 0; i < DCNT_EP_ALL_COUNTERS; ++i) adapter().freed_endpoint_counters()[i] += counters_[i];
   srq_share_.reset();
@@ -103,15 +103,16 @@ void Endpoint::configure(const Configuration& next) {
   // What this replaces is destroyed after the lane has been released.
   Guard guard(lane());
   if (reshaped) {
-    leave_completions(guard, false);
+    give_up_records(guard, false);
     const bool usable = spec.domain != nullptr;
     request_evd_ = next.request_evd.get();
     receive_evd_ = next.receive_evd.get();
-    requests_.configure(next.request_evd ? &request_evd_->pool() : nullptr, usable ? spec.request_depth : 0);
+    requests_.configure(next.request_evd ? &request_evd_->pool() : nullptr, usable ? spec.request_depth : 0,
+                        handle());
     receives_.configure(next.srq           ? &next.srq->pool()
                         : next.receive_evd ? &receive_evd_->pool()
                                            : nullptr,
-                        usable ? spec.receive_depth : 0);
+                        usable ? spec.receive_depth : 0, handle());
     queue_pair_.swap(queue_pair);
     datagrams_.swap(datagrams);
     spec_ = spec;
@@ -157,9 +158,10 @@ void Endpoint::discard_windows() noexcept {
   while (!windows_.empty()) windows_.front().discard_window();
 }
 
-void Endpoint::leave_completions(Guard& guard, bool may_drop) noexcept {
+void Endpoint::give_up_records(Guard& guard, bool may_drop) noexcept {
   if (requests_.unread() != 0) request_evd_->adopt_completions(guard, requests_, may_drop);
   if (receives_.unread() != 0) receive_evd_->adopt_completions(guard, receives_, may_drop);
+  while (requests_.return_spares() || receives_.return_spares()) guard.let_others_in();
 }
 
 void Endpoint::count_as_user(int change) noexcept {

@@ -122,7 +122,7 @@ class Endpoint final : public QueuePairEvents, public Object, public CacheAligne
   void prepare_queues(const Configuration& next, const QueuePairSpec& spec);
   void reserve_for_shared_receives();
   void discard_windows() noexcept;
-  void leave_completions(Guard& guard, bool may_drop) noexcept;
+  void give_up_records(Guard& guard, bool may_drop) noexcept;
   void count_as_user(int change) noexcept;
   void catch_up() noexcept;
   void device_failed(const Object* evd) noexcept override;
@@ -168,21 +168,21 @@ class Endpoint final : public QueuePairEvents, public Object, public CacheAligne
   template <class Deliver>
   void complete_plain_receive(Operation& receive, uint32_t length, Deliver deliver) noexcept;
   template <class Deliver>
-  static void succeed(Operation& operation, Evd& evd, Deliver deliver) noexcept;
+  static void succeed(Operation& operation, uint32_t length, Evd& evd, Deliver deliver) noexcept;
   void complete_receive(Operation& receive, Arrival arrival) noexcept;
   void note_failure(const Operation& operation) noexcept;
 
   // What a post or a completion touches comes first, so that it takes few cache lines. The lane guards the
   // queues, the counters and `srq_share_`. The rest is written with both locks held.
-  std::unique_ptr<QueuePair> queue_pair_;  // null while there is no zone
-  OperationQueue requests_;
-  Evd* request_evd_ = nullptr;  // as in `configuration_`
-  const uint32_t longest_send_;
-  const uint32_t longest_rdma_;
+  std::unique_ptr<QueuePair> queue_pair_;                              // null while there is no zone
   std::atomic<ConnectionState> state_ = ConnectionState::Unconnected;  // changed by `connection_`
   bool flushed_any_ = false;
-  OperationQueue receives_;  // with an SRQ, it counts the shared receives that are unread
+  const uint32_t longest_send_;
+  const uint32_t longest_rdma_;
+  Evd* request_evd_ = nullptr;  // these two are as in `configuration_`
   Evd* receive_evd_ = nullptr;
+  OperationQueue requests_;
+  OperationQueue receives_;  // with an SRQ, it only counts the shared receives that are unread
   Counters counters_{};
 
   std::optional<SrqShare> srq_share_;

@@ -25,7 +25,6 @@ inline void Endpoint::record_request(const Posting& posting) noexcept {
   Operation& request = requests_.append();
   request.kind = posting.kind;
   request.flags = static_cast<uint8_t>(posting.flags);
-  request.endpoint = handle();
   request.cookie.as_64 = posting.cookie.as_64;
   request.length = static_cast<uint32_t>(posting.length);
   if (posting.kind == DAT_DTO_BIND_MW) {
@@ -39,7 +38,6 @@ inline void Endpoint::record_receive(DAT_CONTEXT cookie, uint32_t length) noexce
   assert(lane().held());
   Operation& receive = receives_.append();
   receive.kind = DAT_DTO_RECEIVE;
-  receive.endpoint = handle();
   receive.cookie.as_64 = cookie.as_64;
   receive.length = length;
   count_post(DAT_DTO_RECEIVE, length, +1);

@@ -64,7 +64,7 @@ DAT_RETURN Srq::post_recv(DAT_COUNT count, DAT_LMR_TRIPLET* segments, DAT_DTO_CO
   if (outstanding() >= depth_ || !pool_.make_spare()) return kNoRoom;
   Operation& receive = pool_.take();
   receive.kind = DAT_DTO_RECEIVE;
-  receive.shared = true;
+  receive.borrowed = true;
   receive.cookie.as_64 = cookie.as_64;
   ++available_;
   const DAT_RETURN status = static_cast<Queue&>(*queue_).post(Segments(segments, count),

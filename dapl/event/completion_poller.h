@@ -32,6 +32,8 @@ class CompletionPoller final : private CompletionQueueEvents {
   void close();
 
   CompletionQueue* queue() const { return queue_.get(); }
+  // The same, but null unless the device is to wake nobody. The EVD then has no waiter and no CNO.
+  CompletionQueue* unattended_queue() const { return unattended_queue_; }
 
   // Polls while the device has more, until `enough` or for about a thousand completions.
   template <class Enough>
@@ -82,6 +84,7 @@ class CompletionPoller final : private CompletionQueueEvents {
   void overrun() noexcept override { overrun_.schedule(); }
 
   std::unique_ptr<CompletionQueue> queue_;  // changes only with both locks held
+  CompletionQueue* unattended_queue_ = nullptr;
   Waiter* waiter_ = nullptr;
   const Lane& lane_;
   WakeTarget wake_target_ = WakeTarget::Nobody;

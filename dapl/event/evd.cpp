@@ -44,7 +44,7 @@ Evd::Evd(Adapter& adapter, DAT_COUNT length, uint32_t streams)
       length_(length),
       empty_inbox_(lane(), [this] { empty_inbox(); }),
       poller_(adapter.loop(), lane(), [this] { overrun(); }) {
-  orphans_.configure(&pool_, 0);
+  orphans_.configure(&pool_, 0, DAT_HANDLE_NULL);
   if ((streams & kTransferStreams) != 0) poller_.open(adapter.device(), length);
 }
 
@@ -126,6 +126,15 @@ void Evd::resize(DAT_COUNT length) {
     require(entries_.size() <= wanted, failure(DAT_INVALID_STATE));
   }
   length_ = wanted;
+}
+
+DAT_RETURN Evd::dequeue_slow(DAT_EVENT* event) noexcept {
+  if (event == nullptr) return invalid_argument(2);
+  if (poller_.waiter() != nullptr) return failure(DAT_INVALID_STATE, DAT_INVALID_STATE_EVD_WAITER);
+  if (entries_.empty()) gather(1);
+  const DAT_RETURN status = take_if_any(*event);
+  update_cno();
+  return status;
 }
 
 Polled Evd::gather(size_t wanted) noexcept {
@@ -278,7 +287,7 @@ void Evd::adopt_completions(Guard& guard, OperationQueue& queue, bool may_drop) 
       previous = entry;
     }
     const Operation* const passed = as_operation(previous);
-    const bool may_pause = previous == nullptr || (passed != nullptr && !passed->shared);
+    const bool may_pause = previous == nullptr || (passed != nullptr && passed->queue->pool() == &pool_);
     if (seen < kEntriesPerHold || !may_pause) continue;
     seen = 0;
     guard.let_others_in();
@@ -289,22 +298,21 @@ void Evd::adopt_completions(Guard& guard, OperationQueue& queue, bool may_drop) 
 
 // Takes over the entry after `previous`.
 void Evd::adopt(EvdEntry* previous, OperationQueue& queue, bool drop) noexcept {
-  auto& operation = static_cast<Operation&>(*entries_.after(previous));
-  if (!operation.shared && !drop) {
-    queue.disown(operation);
-    return orphans_.adopt(operation);
+  auto* operation = static_cast<Operation*>(&entries_.erase_after(previous));
+  queue.count_unread(-1);
+  if (drop || queue.pool() != &pool_) {
+    // A shared receive's record belongs to its SRQ, which may be freed before the event is read.
+    Operation* const copy = !drop && pool_.make_spare() ? &(pool_.take() = *operation) : nullptr;
+    if (copy == nullptr && !drop)
+      log(Log::Error, "%s: out of memory, so the completion of a shared receive is lost", adapter().name());
+    operation->form = EvdEntry::Form::Unqueued;
+    queue.pool()->give_back(*std::exchange(operation, copy));
   }
-  entries_.erase_after(previous);
-  // A shared receive's record belongs to its SRQ, which may be freed before the event is read.
-  if (!drop && pool_.make_spare()) {
-    Operation& copy = pool_.take() = operation;
-    copy.shared = false;
-    orphans_.adopt(copy);
-    entries_.insert_after(previous, copy);
-  } else if (!drop) {
-    log(Log::Error, "%s: out of memory, so the completion of a shared receive is lost", adapter().name());
-  }
-  queue.release(operation);
+  if (operation == nullptr) return;
+  operation->queue = &orphans_;
+  operation->borrowed = true;
+  orphans_.count_unread(+1);
+  entries_.insert_after(previous, *operation);
 }
 
 void Evd::overrun() noexcept {

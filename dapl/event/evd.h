@@ -76,6 +76,7 @@ class Evd final : public Object,
   void push(Operation& operation) noexcept {
     assert(operation.form == EvdEntry::Form::Unqueued);
     operation.form = EvdEntry::Form::Operation;
+    operation.queue->count_unread(+1);
     append(operation);
   }
   void empty_inbox() noexcept;
@@ -93,9 +94,9 @@ class Evd final : public Object,
     }
   }
   inline void take(DAT_EVENT& event) noexcept;
-  inline void hand_out(Operation& operation, DAT_EVENT& event) noexcept;
-  template <class Queue>
-  bool poll_into(DAT_EVENT& event) noexcept;
+  inline DAT_RETURN take_if_any(DAT_EVENT& event) noexcept;
+  inline void hand_out(Operation& operation, Status status, uint32_t length, DAT_EVENT& event) noexcept;
+  DAT_RETURN dequeue_slow(DAT_EVENT* event) noexcept;
   void adopt(EvdEntry* previous, OperationQueue& queue, bool drop) noexcept;
   void read_non_dto(EvdEntry& entry, DAT_EVENT& event) noexcept;
   Polled gather(size_t wanted) noexcept;
@@ -143,74 +144,66 @@ class Evd final : public Object,
   CompletionPoller poller_;
 };
 
-inline void Evd::hand_out(Operation& operation, DAT_EVENT& event) noexcept {
+inline void Evd::hand_out(Operation& operation, Status status, uint32_t length, DAT_EVENT& event) noexcept {
   event.evd_handle = handle();
-  operation.describe(event);
-  operation.queue->disown(operation);
-  // Asking the queue every time would make the dequeue wait for two more loads.
-  if (operation.shared) [[unlikely]] {
+  operation.describe(event, status, length);
+  if (operation.borrowed) [[unlikely]] {
     operation.queue->pool()->give_back(operation);
   } else {
-    pool_.give_back(operation);
+    operation.queue->release(operation);
   }
 }
 
 inline void Evd::take(DAT_EVENT& event) noexcept {
   EvdEntry& entry = entries_.pop_front();
-  if (entry.form == EvdEntry::Form::Operation) [[likely]] {
-    hand_out(static_cast<Operation&>(entry), event);
-  } else {
-    read_non_dto(entry, event);
+  if (entry.form != EvdEntry::Form::Operation) [[unlikely]] {
+    return read_non_dto(entry, event);
   }
+  auto& operation = static_cast<Operation&>(entry);
+  operation.form = EvdEntry::Form::Unqueued;
+  operation.queue->count_unread(-1);
+  hand_out(operation, static_cast<Status>(operation.status), operation.length, event);
 }
 
-// For an empty list. A device that can single out the first completion of a poll lets that one become the
-// event at once, which is true here. Putting it on the list and taking it off again costs a tenth of a
-// message's time.
-template <class Queue>
-bool Evd::poll_into(DAT_EVENT& event) noexcept {
-  auto& queue = static_cast<Queue&>(*poller_.queue());
-  bool handed_out = false;
-  const auto deliver_first = [&](Operation& operation) {
-    assert(entries_.empty() && !handed_out);
-    hand_out(operation, event);
-    handed_out = true;
-  };
-  Polled polled = Polled::Drained;
-  if constexpr (requires { queue.poll(deliver_first); }) {
-    polled = queue.poll(deliver_first);
-  } else {
-    polled = queue.poll();
+inline DAT_RETURN Evd::take_if_any(DAT_EVENT& event) noexcept {
+  if (entries_.empty()) {
+    ++dequeues_.empty;
+    return empty_status_;
   }
-  // A whole batch may have been suppressed.
-  if (!handed_out && polled == Polled::More && entries_.empty()) [[unlikely]] {
-    gather(1);
-  }
-  return handed_out;
+  ++dequeues_.found;
+  take(event);
+  return DAT_SUCCESS;
 }
 
+// A device that can single out the first completion of a poll lets that one become the event at once. Putting
+// it on the empty list and taking it off again would cost a tenth of a message's time.
 template <class Queue>
 DAT_RETURN Evd::dequeue(DAT_EVENT* event) noexcept {
-  if (event == nullptr) [[unlikely]] {
-    return invalid_argument(2);
+  auto* const queue = static_cast<Queue*>(poller_.unattended_queue());
+  if (queue == nullptr || event == nullptr) [[unlikely]] {
+    return dequeue_slow(event);
   }
-  if (poller_.waiter() != nullptr) [[unlikely]] {
-    return failure(DAT_INVALID_STATE, DAT_INVALID_STATE_EVD_WAITER);
+  if (entries_.empty()) {
+    bool handed_out = false;
+    const auto deliver_first = [&](Operation& operation, uint32_t length) {
+      assert(entries_.empty() && !handed_out);
+      ++dequeues_.found;
+      hand_out(operation, DAT_DTO_SUCCESS, length, *event);
+      handed_out = true;
+    };
+    Polled polled = Polled::Drained;
+    if constexpr (requires { queue->poll(deliver_first); }) {
+      polled = queue->poll(deliver_first);
+    } else {
+      polled = queue->poll();
+    }
+    if (handed_out) return DAT_SUCCESS;
+    // A whole batch may have been suppressed.
+    if (polled == Polled::More && entries_.empty()) [[unlikely]] {
+      gather(1);
+    }
   }
-  DAT_RETURN status = DAT_SUCCESS;
-  if (entries_.empty() && poller_.queue() != nullptr && poll_into<Queue>(*event)) {
-    ++dequeues_.found;
-  } else if (entries_.empty()) {
-    ++dequeues_.empty;
-    status = empty_status_;
-  } else {
-    ++dequeues_.found;
-    take(*event);
-  }
-  if (cno_) [[unlikely]] {
-    update_cno();
-  }
-  return status;
+  return take_if_any(*event);
 }
 
 }  // namespace dapl

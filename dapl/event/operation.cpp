@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <utility>
 
 namespace dapl {
 namespace {
@@ -20,10 +21,10 @@ DAT_IB_EXT_TYPE extension_type(uint8_t kind) {
 
 }  // namespace
 
-void Operation::describe_slow(DAT_EVENT& event) const noexcept {
+void Operation::describe_slow(DAT_EVENT& event, Status outcome) const noexcept {
   if (kind == DAT_DTO_BIND_MW) {
     event.event_number = DAT_RMR_BIND_COMPLETION_EVENT;
-    event.event_data.rmr_completion_event_data = {rmr, cookie, static_cast<Status>(status)};
+    event.event_data.rmr_completion_event_data = {rmr, cookie, outcome};
   } else if (kind == DAT_DTO_RECEIVE_WITH_INVALIDATE) {
     event.event_data.dto_completion_event_data.rmr_context = value;
   } else if (kind >= DAT_DTO_EXTENSION_BASE) {
@@ -31,7 +32,7 @@ void Operation::describe_slow(DAT_EVENT& event) const noexcept {
     DAT_IB_EXTENSION_EVENT_DATA extension{};
     extension.type = extension_type(kind);
     // As in OFA dapl, this holds the transfer's status, which its enumeration has no room for.
-    const uint32_t transfer_status = status;
+    const uint32_t transfer_status = outcome;
     std::memcpy(&extension.status, &transfer_status, sizeof extension.status);
     extension.val.immed.data = value;
     set_extension(event, extension);
@@ -55,6 +56,31 @@ bool OperationPool::grow() noexcept {
   auto& block = blocks_[first_unfilled_];
   spare_ = &block.emplace_back();
   if (block.size() == block.capacity()) ++first_unfilled_;
+  return true;
+}
+
+void OperationQueue::configure(OperationPool* pool, uint32_t depth, DAT_EP_HANDLE endpoint) noexcept {
+  assert(idle() && unread_ == 0 && !has_room());
+  pool_ = pool;
+  endpoint_ = endpoint;
+  room_to_grow_ = depth;
+}
+
+bool OperationQueue::return_spares() noexcept {
+  constexpr int kSparesPerHold = 256;
+  for (int i = 0; i < kSparesPerHold && has_room(); ++i)
+    pool_->give_back(*std::exchange(spare_, static_cast<Operation*>(spare_->next)));
+  return has_room();
+}
+
+bool OperationQueue::grow() noexcept {
+  if (room_to_grow_ == 0 || !pool_->make_spare()) return false;
+  --room_to_grow_;
+  Operation& operation = pool_->take();
+  operation.queue = this;
+  operation.endpoint = endpoint_;
+  operation.borrowed = false;
+  release(operation);
   return true;
 }
 

@@ -16,9 +16,8 @@ namespace dapl {
 
 class OperationQueue;
 
-// The record of one posted operation. It leaves its queue for an EVD when it completes, and returns to its
-// pool when the consumer has seen it. On a 64-bit processor it fills 64 bytes, so that it lies in one cache
-// line.
+// The record of one posted operation. It leaves its queue for an EVD when it completes, and is used again
+// once the consumer has seen it. On a 64-bit processor it fills 64 bytes, so that it lies in one cache line.
 //
 // Its address is a SharedReceive, whose low three bits a device may borrow.
 struct alignas(16) Operation : EvdEntry {
@@ -26,36 +25,35 @@ struct alignas(16) Operation : EvdEntry {
   uint8_t kind = DAT_DTO_SEND;  // DAT_DTOS or DAT_IB_DTOS
   uint8_t flags = 0;            // of a request: DAT_COMPLETION_FLAGS
   uint32_t length = 0;
-  OperationQueue* queue = nullptr;  // whose depth it uses
+  OperationQueue* queue = nullptr;  // which counts it while it is unread
   DAT_EP_HANDLE endpoint = DAT_HANDLE_NULL;
   DAT_CONTEXT cookie{};
   DAT_RMR_HANDLE rmr = DAT_HANDLE_NULL;  // of a bind
-  bool shared = false;                   // it belongs to the pool of an SRQ, not to that of its EVD
+  bool borrowed = false;                 // it goes back to the pool of `queue`, which does not keep it
   uint32_t value = 0;                    // a receive's immediate or invalidated key; a bind's number
 
   bool suppressed() const { return (flags & DAT_COMPLETION_SUPPRESS_FLAG) != 0; }
 
-  void describe(DAT_EVENT& event) const noexcept {
+  void describe(DAT_EVENT& event, Status outcome, uint32_t bytes) const noexcept {
     DAT_DTO_COMPLETION_EVENT_DATA& data = event.event_data.dto_completion_event_data;
     data.operation = static_cast<DAT_DTOS>(kind);
     data.ep_handle = endpoint;
     data.user_cookie = cookie;
-    data.status = static_cast<Status>(status);
-    data.transfered_length = length;
+    data.status = outcome;
+    data.transfered_length = bytes;
     data.rmr_context = 0;
     event.event_number = DAT_DTO_COMPLETION_EVENT;
     if (kind > DAT_DTO_RECEIVE) [[unlikely]] {
-      describe_slow(event);
+      describe_slow(event, outcome);
     }
   }
 
  private:
-  void describe_slow(DAT_EVENT& event) const noexcept;
+  void describe_slow(DAT_EVENT& event, Status outcome) const noexcept;
 };
 
-// The records of all the queues that complete on one EVD, or of one SRQ. The record that was freed last is
-// used first, since it is still in the cache. The pool grows with the operations that are really outstanding,
-// not with the depths that endpoints declare.
+// The memory for the records of all the queues that complete on one EVD, or of one SRQ. It grows with the
+// operations that are really outstanding, not with the depths that endpoints declare.
 class OperationPool {
  public:
   OperationPool() = default;
@@ -77,7 +75,6 @@ class OperationPool {
     return operation;
   }
   void give_back(Operation& operation) {
-    operation.form = EvdEntry::Form::Unqueued;
     operation.next = spare_;
     spare_ = &operation;
     --in_use_;
@@ -94,50 +91,44 @@ class OperationPool {
       blocks_;  // never beyond their capacity
 };
 
-// An endpoint's requests, or its receives. An operation counts against the depth until the consumer has seen
-// its completion, so the depth bounds the queue's events too.
+// An endpoint's requests, or its receives. It takes records from its pool as it needs them, up to its depth,
+// and keeps them. The one that was freed last is used first, since it is still in the cache. A record stays
+// in use until the consumer has seen its completion, so the depth bounds the queue's events too.
 class OperationQueue {
  public:
-  // While no operation counts against it. Without a depth it needs no pool.
-  void configure(OperationPool* pool, uint32_t depth) noexcept {
-    assert(used_ == 0);
-    pool_ = pool;
-    depth_ = depth;
-  }
+  // While it has no records. Without a depth it needs no pool.
+  void configure(OperationPool* pool, uint32_t depth, DAT_EP_HANDLE endpoint) noexcept;
+  // Gives a batch of spare records back to the pool. True if there are more.
+  bool return_spares() noexcept;
   OperationPool* pool() const { return pool_; }
 
-  bool has_room() const { return used_ < depth_ && pool_->has_spare(); }
+  bool has_room() const { return spare_ != nullptr; }
   // False if the whole depth is in use, or if memory has run out.
-  bool make_room() noexcept { return used_ < depth_ && pool_->make_spare(); }
+  bool make_room() noexcept { return has_room() || grow(); }
   Operation& append() {
-    Operation& operation = pool_->take();
-    adopt(operation);
+    assert(has_room());
+    Operation& operation = *spare_;
+    spare_ = static_cast<Operation*>(operation.next);
     posted_.push_back(operation);
     return operation;
-  }
-  // Counts a record of the pool that was never posted here, such as a shared receive.
-  void adopt(Operation& operation) {
-    operation.queue = this;
-    ++used_;
   }
   // The device has refused it. Release it next.
   Operation& withdraw_newest() noexcept;
 
   bool idle() const { return posted_.empty(); }
   uint32_t posted() const { return posted_.size(); }
-  // The completions that are on an EVD.
-  uint32_t unread() const { return used_ - posted(); }
   const Operation& oldest() const { return static_cast<const Operation&>(posted_.front()); }
   Operation& pop_oldest() { return static_cast<Operation&>(posted_.pop_front()); }
-  // The record no longer counts here, but stays in use.
-  void disown([[maybe_unused]] const Operation& operation) {
-    assert(operation.queue == this);
-    --used_;
-  }
+  // For a record that is not borrowed.
   void release(Operation& operation) {
-    disown(operation);
-    pool_->give_back(operation);
+    assert(operation.queue == this && !operation.borrowed);
+    operation.next = spare_;
+    spare_ = &operation;
   }
+
+  // The completions that are on an EVD, which does the counting.
+  uint32_t unread() const { return unread_; }
+  void count_unread(int change) { unread_ += change; }
 
   struct Totals {
     uint32_t count = 0;
@@ -148,10 +139,14 @@ class OperationQueue {
   Totals survey(uint32_t most) const;
 
  private:
+  [[gnu::cold]] bool grow() noexcept;
+
   [[no_unique_address]] EntryList posted_;
-  uint32_t used_ = 0;  // posted or unread
+  uint32_t unread_ = 0;
+  Operation* spare_ = nullptr;
   OperationPool* pool_ = nullptr;
-  uint32_t depth_ = 0;
+  DAT_EP_HANDLE endpoint_ = DAT_HANDLE_NULL;
+  uint32_t room_to_grow_ = 0;
 };
 
 // For the log.

@@ -56,8 +56,8 @@ Arrival arrival_of(const ibv_wc& completion, const Port& port) {
   return arrival;
 }
 
-uint8_t standing_flags(const Port& port, bool datagram) {
-  return port.is_iwarp() || datagram || !port.driver().names_failed_request ? IBV_SEND_SIGNALED : 0;
+bool must_signal_all(const Port& port, bool datagram) {
+  return port.is_iwarp() || datagram || !port.driver().names_failed_request;
 }
 
 OwnedPd join_thread_domain(const Domain& domain, CompletionQueue* request_queue) {
@@ -71,7 +71,7 @@ OwnedPd join_thread_domain(const Domain& domain, CompletionQueue* request_queue)
 
 DeviceQueuePair::DeviceQueuePair(const QueuePairSetting& setting, const QueuePairSpec& spec, const Lane& lane,
                                  QueuePairEvents& events)
-    : standing_flags_(standing_flags(setting.port, spec.datagram)),
+    : signals_all_(must_signal_all(setting.port, spec.datagram)),
       kernel_calls_(setting.port.driver().kernel_calls),
       inline_size_(setting.inline_size),
       events_(events),
@@ -292,8 +292,7 @@ bool DeviceQueuePair::drain(Guard& guard) noexcept {
 // Only the send queue's flush says which unsignalled requests have succeeded, so that one is worth a long
 // wait.
 Clock::duration DeviceQueuePair::time_to_flush() const noexcept {
-  const bool signals_all = (standing_flags_ & IBV_SEND_SIGNALED) != 0;
-  return requests_pending() && !signals_all ? kSlowestFlush : kPromptFlush;
+  return requests_pending() && !signals_all_ ? kSlowestFlush : kPromptFlush;
 }
 
 void DeviceQueuePair::async_failure(const char* cause) noexcept {

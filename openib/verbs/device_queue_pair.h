@@ -101,7 +101,7 @@ class DeviceQueuePair final : public QueuePair {
 
   // The issue calls return what the driver did. If that is not 0, the matching withdraw call must follow, and
   // gives an errno, or 0 if the request will be flushed.
-  void count_in(ibv_send_wr& request, WorkKind kind) noexcept;
+  void count_in(ibv_send_wr& request, WorkKind kind, unsigned send_flags, bool signalled) noexcept;
   int issue(ibv_send_wr& request) const noexcept;
   int issue(ibv_recv_wr& request) noexcept;
   int issue_any(ibv_send_wr& request) noexcept;
@@ -128,7 +128,7 @@ class DeviceQueuePair final : public QueuePair {
   // What a post or a completion touches comes first, so that it takes two cache lines.
   uint8_t unsignalled_ = 0;  // requests in the device since the last signalled one
   uint8_t most_unsignalled_ = 0;
-  const uint8_t standing_flags_;  // the IBV_SEND_* flags that a request has without asking
+  const bool signals_all_;
   const Driver::KernelCalls kernel_calls_;
   const uint32_t inline_size_;
   QueuePairEvents& events_;

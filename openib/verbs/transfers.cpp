@@ -44,7 +44,9 @@ inline int DeviceQueuePair::issue(ibv_recv_wr& request) noexcept {
 
 DAT_RETURN DeviceQueuePair::receive(Segments segments) noexcept {
   assert(lane_.held());
-  ibv_recv_wr request{.wr_id = WorkId(this, WorkKind::Receive).value()};
+  ibv_recv_wr request;
+  request.wr_id = WorkId(this, WorkKind::Receive).value();
+  request.next = nullptr;
   packer_.fill(request, segments);
   if (!receives_.has_room()) [[unlikely]] {
     return held(receives_.hold(request));
@@ -70,15 +72,16 @@ DAT_RETURN SharedQueue::post(Segments segments, SharedReceive* receive) noexcept
 // ---- Requests ----
 
 // Gives a request its id, and signals it if it has to be.
-inline void DeviceQueuePair::count_in(ibv_send_wr& request, WorkKind kind) noexcept {
+inline void DeviceQueuePair::count_in(ibv_send_wr& request, WorkKind kind, unsigned send_flags,
+                                      bool signalled) noexcept {
   request.wr_id = WorkId(this, kind, unsignalled_).value();
   requests_.add_to_device();
-  if ((request.send_flags & IBV_SEND_SIGNALED) == 0 && unsignalled_ < most_unsignalled_ &&
-      requests_.in_device() < requests_.depth()) {
-    ++unsignalled_;
-  } else {
-    request.send_flags |= IBV_SEND_SIGNALED;
+  if (signalled || unsignalled_ >= most_unsignalled_ || requests_.in_device() == requests_.depth()) {
+    request.send_flags = send_flags | IBV_SEND_SIGNALED;
     unsignalled_ = 0;
+  } else {
+    request.send_flags = send_flags;
+    ++unsignalled_;
   }
 }
 
@@ -93,7 +96,8 @@ inline int DeviceQueuePair::issue(ibv_send_wr& request) const noexcept {
 // For a request whose wr_id holds just its kind. A type 1 window is bound by a call of its own, and the key
 // of a type 2 window is ours to update.
 int DeviceQueuePair::issue_any(ibv_send_wr& request) noexcept {
-  count_in(request, WorkId(request.wr_id).kind());
+  count_in(request, WorkId(request.wr_id).kind(), request.send_flags,
+           (request.send_flags & IBV_SEND_SIGNALED) != 0);
   // siw lets a later request complete before a read. Its own fence is no remedy: while it holds a request
   // back it answers none of the peer's reads, so two ends that both read would wait for each other.
   if (request.opcode == IBV_WR_RDMA_READ && setting_.port.driver().soft_iwarp) requests_.pause();
@@ -115,14 +119,14 @@ int DeviceQueuePair::issue_any(ibv_send_wr& request) noexcept {
                                                                  Dependencies dependencies) noexcept {
   assert(lane_.held());
   request.next = nullptr;
-  request.send_flags = standing_flags_;
-  if ((flags & DAT_COMPLETION_SUPPRESS_FLAG) == 0) request.send_flags |= IBV_SEND_SIGNALED;
-  if (length != 0 && length <= inline_size_) request.send_flags |= IBV_SEND_INLINE & allowed;
+  const unsigned inline_flag = length != 0 && length <= inline_size_ ? IBV_SEND_INLINE & allowed : 0;
+  const bool signalled = (flags & DAT_COMPLETION_SUPPRESS_FLAG) == 0 || signals_all_;
   if ((flags & DAT_COMPLETION_BARRIER_FENCE_FLAG) != 0 || request.num_sge > 1 || !requests_.has_room())
       [[unlikely]] {
+    request.send_flags = inline_flag | (signalled ? IBV_SEND_SIGNALED : 0);
     return submit_slow(request, WorkKind::Request, flags, allowed, dependencies);
   }
-  count_in(request, WorkKind::Request);
+  count_in(request, WorkKind::Request, inline_flag, signalled);
   const int result = issue(request);
   return result == 0 ? DAT_RETURN{DAT_SUCCESS} : result_of_post(withdraw(request, result));
 }
@@ -162,7 +166,7 @@ int DeviceQueuePair::issue_any(ibv_send_wr& request) noexcept {
 DAT_RETURN DeviceQueuePair::submit_signalled(ibv_send_wr request, WorkKind kind, uint32_t flags,
                                              Dependencies dependencies) noexcept {
   packer_.fill(request, {});
-  request.send_flags = standing_flags_ | IBV_SEND_SIGNALED;
+  request.send_flags = IBV_SEND_SIGNALED;
   return submit_slow(request, kind, flags, kSendFlags, dependencies);
 }
 
