@@ -158,10 +158,18 @@ class Verdicts(TwoHosts):
         self.kill(1)
         name = f"rank 1 (pid {self.ranks[1].pid} on node1)"
         self.assertIn(f"{name} is dead", self.expect("dead", "1", "0,2"))
+        self.until(lambda: self.log(2), bool)
         self.assertRegex(self.log(2), rf"\Adapl\[{self.ranks[2].pid}\]: \d+-\d\d-\d\dT[\d:.]{{12}}Z node0 "
                                       rf"rank 2: lan: .*{re.escape(name)}.*without a disconnect.*\n\Z")
         self.assertEqual(self.log(3), "")
         self.assertEqual(run(*self.hosts[0], DATINFO, "--pid", str(self.ranks[2].pid)).returncode, 3)
+
+    def test_a_peer_that_disconnects_is_not_logged(self):
+        self.start_ring(2, "lan")
+        self.tell(0, "receive 0")
+        self.ranks[1].communicate()
+        self.until(self.reports, lambda lines: '"state":"closed"' in lines)
+        self.assertEqual(self.log(0), "")
 
     def test_a_host_that_does_not_report(self):
         self.start_ring(4, "lan")

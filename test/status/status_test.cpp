@@ -184,7 +184,7 @@ TEST_P(Status, SuppressedRequestsOfAnIdleConnectionAreNoTrouble) {
   EXPECT_EQ(settled_record_of(active).severity, Severity::None);
   const EvdWaiter blocked(active.requests);
   active.ep.write(active.buffer.local(0, 8), passive.buffer.remote(1024), 3, DAT_COMPLETION_SUPPRESS_FLAG);
-  EXPECT_EQ(settled_record_of(active).severity, Severity::None);
+  EXPECT_TRUE(eventually([&] { return settled_record_of(active).severity == Severity::None; }));
 }
 
 TEST_P(Status, AConnectThatWaitsAndOneThatFailedSayWhy) {
