@@ -4,6 +4,12 @@
 #include "soft/cm/listener.h"
 
 namespace dapl::soft {
+namespace {
+
+// These all lie below the ports that the kernel gives to sockets that connect.
+constexpr uint32_t kFirstQualifiers = 10000;
+
+}  // namespace
 
 SoftManager::SoftManager(AdapterState& adapter)
     : state_(adapter),
@@ -12,7 +18,11 @@ SoftManager::SoftManager(AdapterState& adapter)
             .handshake_only = true,
             .connect_data_limit = kMaxPrivateData,
             .accept_data_limit = kMaxPrivateData,
-            .reject_data_limit = kMaxPrivateData} {}
+            .reject_data_limit = kMaxPrivateData} {
+  info_.auto_choice = adapter.entry.auto_choice;
+  // An address that is passed on as text loses its mark. Hosts then differ at least in their qualifiers.
+  if (adapter.entry.address.is_loopback()) info_.qualifier_offset = state_.host_mark % kFirstQualifiers;
+}
 
 std::unique_ptr<Listener> SoftManager::listen(DAT_CONN_QUAL qualifier, ListenerEvents& events) {
   const uint16_t port = port_for_qualifier(qualifier);

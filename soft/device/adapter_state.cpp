@@ -21,12 +21,13 @@ AdapterState::Entry::Entry(const std::vector<std::string>& words) : device(words
     }
   }
 
-  address = local_address(device);
+  address = local_address(device, &auto_choice);
   const std::string_view moved_to = text_setting("DAPL_SOFT_NETDEV");
   if (moved_to.empty() || !address.is_loopback()) return;
   device = moved_to;
+  auto_choice = {};
   try {
-    address = local_address(device);
+    address = local_address(device, &auto_choice);
   } catch (const Error& error) {
     throw Error(error.code(), "DAPL_SOFT_NETDEV takes the place of this entry's interface, and %s",
                 error.what());

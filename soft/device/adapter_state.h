@@ -22,6 +22,7 @@ struct AdapterState {
 
     std::string device;  // or what DAPL_SOFT_NETDEV has put in its place
     Address address;
+    AutoChoice auto_choice;
     bool tcp_only = false;
     bool any_user = false;
   };

@@ -12,6 +12,9 @@ class SoftDevice final : public Device {
   AdapterState& adapter() { return adapter_; }
 
   const DeviceInfo& info() const override { return info_; }
+  const char* port_status() const noexcept override {
+    return adapter_.interface.state() == Interface::State::Up ? "ACTIVE" : "DOWN";
+  }
   void start() override {}
   std::unique_ptr<ProtectionDomain> create_domain() override;
   std::unique_ptr<MemoryRegion> register_memory(ProtectionDomain& domain, void* address, size_t length,

@@ -4,6 +4,10 @@
 #include <sys/resource.h>
 #include <sys/syscall.h>
 
+#include <algorithm>
+#include <span>
+#include <sstream>
+
 #include "test/soft/sandbox.h"
 #include "test/soft/test_peer.h"
 #include "test/support/process.h"
@@ -311,7 +315,18 @@ std::string expect_open_to_fail(std::string name) {
 TEST(Hosts, AnOpenOnAnInterfaceThatIsDownOrAbsentNamesTheCause) {
   SKIP_WITHOUT_NAMESPACES();
   const TwoHosts hosts("192.0.2.1/24", "192.0.2.2/24");
-  TwoHosts::ip("link set veth0 down");
+  {
+    const Adapter ia("soft-veth");
+    EXPECT_EQ(ia.attribute("DAT_IB_PORT_STATUS"), "ACTIVE");
+    TwoHosts::ip("link set veth0 down");
+    DAT_PROVIDER_ATTR now{};
+    MUST(dat_ia_query(ia, nullptr, 0, nullptr, DAT_PROVIDER_FIELD_ALL, &now));
+    EXPECT_TRUE(std::ranges::any_of(std::span(now.provider_specific_attr, now.num_provider_specific_attr),
+                                    [](const DAT_NAMED_ATTR& each) {
+                                      return each.name == std::string("DAT_IB_PORT_STATUS") &&
+                                             each.value == std::string("DOWN");
+                                    }));
+  }
   expect_said(expect_open_to_fail("soft-veth"), "\"veth0\" is down");
   const ScopedVariable moved("DAPL_SOFT_NETDEV", "veth7");
   expect_said(expect_open_to_fail("ofa-v2-soft"), "DAPL_SOFT_NETDEV");
@@ -352,6 +367,26 @@ TEST(Hosts, AListenerThatIsLostAsItAcceptsIsNoticed) {
   side.connection.expect(DAT_CONNECTION_EVENT_ESTABLISHED);
   side.connection.expect(DAT_CONNECTION_EVENT_BROKEN);
   expect_said(errors.text(), "silent for 1 s");
+}
+
+size_t bytes_sent_through(const std::string& interface) {
+  std::istringstream words(read_file("/proc/thread-self/net/dev"));
+  std::string word;
+  while (words >> word && word != interface + ':') continue;
+  for (int column = 0; column <= 8; ++column) words >> word;
+  return std::stoul(word);
+}
+
+// The kernel's route to the subnet leads through the interface that came first, which here leads nowhere.
+TEST(Hosts, DataLeavesThroughTheNamedOfTwoInterfacesOnOneSubnet) {
+  SKIP_WITHOUT_NAMESPACES();
+  const TwoHosts hosts("192.0.2.1/24", "192.0.2.2/24");
+  for (const char* command :
+       {"link add other0 type veth peer name other1", "link set other0 up", "link set other1 up",
+        "address add 192.0.2.3/24 dev other0", "route prepend 192.0.2.0/24 dev other0"})
+    TwoHosts::ip(command);
+  expect_path(DCNT_IA_PATH_TCP, "soft-veth", hosts.on_far_host([] { return RemotePeer("soft-veth"); }));
+  EXPECT_GT(bytes_sent_through("veth0"), 2 * kLarge);
 }
 
 TEST(Hosts, AListenerIsOnlyOnItsOwnAddress) {
