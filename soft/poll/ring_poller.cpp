@@ -4,8 +4,6 @@
 #include <algorithm>
 #include <bit>
 
-#include "dapl/base/log.h"
-
 namespace dapl::soft {
 namespace {
 
@@ -80,8 +78,6 @@ void RingPoller::arm() noexcept {
 }
 
 void RingPoller::woken(PolledRing& ring) noexcept {
-  if (polling_) log(Log::Poller, "the event thread takes over from a consumer that polled");
-  clear_polling();
   enqueue(ring);
   serve();
 }
@@ -108,6 +104,7 @@ inline bool RingPoller::visit_idle(PolledRing& ring) noexcept {
   if (ring.has_work() || ring.transport_.requester().size() != 0 || ring.transport_.output_due() ||
       ring.idle_polls_ + kPollsPerVisit >= kPollsBeforeIdle)
     return false;
+  ring.channel_.reader().prefetch_index();
   ring.polls_until_visit_ = kPollsPerVisit;
   count_idle_polls(ring);
   return true;
@@ -168,6 +165,7 @@ bool RingPoller::take_input(PolledRing& ring) noexcept {
 
 bool RingPoller::visit(PolledRing& ring) noexcept {
   Transport& transport = ring.transport_;
+  ring.channel_.reader().prefetch_index();
   bool moved = take_input(ring);
   if (!moved && !ring.stopped()) moved = read_index(ring);
   if (transport.output_due() && !ring.stopped()) moved |= transport.transmit();
@@ -182,7 +180,6 @@ bool RingPoller::visit(PolledRing& ring) noexcept {
 
 // Rule 6.
 [[gnu::noinline]] void RingPoller::count_idle_polls(PolledRing& ring) noexcept {
-  ring.channel_.reader().prefetch_index();
   ring.idle_polls_ += ring.polls_until_visit_;
   if (ring.idle_polls_ >= kPollsBeforeIdle && !ring.streaming_) return deactivate(ring);
   if (ring.idle_polls_ <= kRingPollsBeforeYielding) return;

@@ -53,8 +53,9 @@ class PolledRing : public CacheAligned, public ListHook<PolledRing> {
   // Values of written().
   uint32_t settled_ = Ring::kStart.slots;        // frames that the peer has taken, or been woken for
   uint32_t ack_requested_ = Ring::kStart.slots;  // after our last request for an acknowledgement
-  uint32_t counted_from_ = Ring::kStart.slots;   // at `counted_since_`
-  uint32_t seen_taken_ = Ring::kStart.slots;     // at the last look at the consumer index
+  uint32_t woke_at_ = Ring::kStart.slots;
+  uint32_t counted_from_ = Ring::kStart.slots;  // at `counted_since_`
+  uint32_t seen_taken_ = Ring::kStart.slots;    // at the last look at the consumer index
 
   Clock::time_point counted_since_;
   Clock::time_point unmoved_since_;  // the consumer index, with frames unread; zero if it is moving

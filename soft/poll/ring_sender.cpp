@@ -6,10 +6,11 @@
 namespace dapl::soft {
 namespace {
 
-// How long a frame may lie untaken before the peer is woken: a few times what a polling peer needs, and a
-// fraction of a wake-up. A stream has shown that the peer polls, so it may also be interrupted briefly.
-constexpr std::chrono::microseconds kReaderTimeout{3};
-constexpr std::chrono::microseconds kStreamTimeout{40};
+// How long a frame may lie untaken before the peer is woken. The first is a few times what a polling peer
+// needs. Each frame that has gone without a wake-up adds a microsecond, up to what a wake-up costs the two
+// ends.
+constexpr std::chrono::microseconds kLeastReaderTimeout{1};
+constexpr std::chrono::microseconds kMostReaderTimeout{40};
 constexpr uint32_t kBytesCopiedPerMicrosecond = 4096;
 
 }  // namespace
@@ -49,7 +50,10 @@ bool RingPoller::read_index(PolledRing& ring) noexcept {
     ring.settled_ = ring.written();
     if (transport.output_blocked()) transport.resume_output();
   }
-  if (ring.streaming_ && reader_has_stalled(ring)) settle(ring);
+  if (ring.streaming_ && reader_has_stalled(ring)) {
+    ring.woke_at_ = ring.written();  // it has had its time
+    settle(ring);
+  }
   return transport.requester().in_flight() != in_flight;
 }
 
@@ -61,7 +65,7 @@ bool RingPoller::reader_has_stalled(PolledRing& ring) noexcept {
   }
   const Clock::time_point now = services_.now();
   if (ring.unmoved_since_ == Clock::time_point()) ring.unmoved_since_ = now;
-  return now - ring.unmoved_since_ > kStreamTimeout;
+  return now - ring.unmoved_since_ > kMostReaderTimeout;
 }
 
 // Ends every post and visit. Rule 3 is here.
@@ -111,7 +115,7 @@ bool RingPoller::settle(PolledRing& ring) noexcept {
     transport.transmit();
     taken &= wait_or_wake(ring);
   }
-  if (transport.output_ready() || ring.stopped()) services_.defer();
+  if (transport.output_ready() || ring.has_unsettled_frames() || ring.stopped()) services_.defer();
   return taken;
 }
 
@@ -134,9 +138,11 @@ bool RingPoller::wait_or_wake(PolledRing& ring) noexcept {
   }
   ring.settled_ = ring.written();
   if (taken) return true;
-  ring.channel_.wake_peer();
-  ring.counted_from_ = ring.written();
+  ring.channel_.wake_peer_before_reading();
+  ring.woke_at_ = ring.counted_from_ = ring.written();
   ring.counted_since_ = services_.now();
+  take_input(ring);
+  if (ring.channel_.has_input() || transport.input_waits()) services_.defer();
   return false;
 }
 
@@ -147,12 +153,23 @@ bool RingPoller::wait_for_reader(PolledRing& ring) noexcept {
   const RingWriter& writer = channel.writer();
   const bool worth_waiting =
       channel.peer_is_polling() && !channel.peer_is_waking() && !shares_processor(ring);
+  const std::chrono::microseconds timeout = std::min(
+      kLeastReaderTimeout + std::chrono::microseconds(ring.written() - ring.woke_at_), kMostReaderTimeout);
   Clock::time_point deadline;
   uint32_t taken = 0;
   uint32_t bytes = 0;
+  bool took_any = false;
   for (size_t turn = 0;; ++turn) {
+    admit_ready(kMostActive - active_count_ > 1 ? 1 : 0);
+    PolledRing& other = active_count_ != 0 ? *active_[turn % active_count_] : ring;
+    const bool has_input = other.channel_.has_input() || other.transport_.input_waits();
     read_index(ring);
-    if (writer.all_taken()) return true;
+    // Two ends that exchange several frames stay in step if each wait takes one of the other's. If one got
+    // ahead, it would be gone by the time of the other's last.
+    if (writer.all_taken()) {
+      if (!took_any && worth_waiting) take_input(ring);
+      return writer.all_taken();
+    }
     if (!worth_waiting || ring.stopped()) return false;
     const Clock::time_point now = services_.now();
     // Each step of the reader earns it more time, and a ring holds few such steps.
@@ -160,15 +177,14 @@ bool RingPoller::wait_for_reader(PolledRing& ring) noexcept {
         turn == 0 ||
         (static_cast<int32_t>(taken - before) > 0 && writer.position().bytes - taken <= Ring::kDataSize)) {
       const uint32_t step = std::min(writer.position().bytes - taken, Ring::kMaxPayload);
-      deadline = now + kReaderTimeout + std::chrono::microseconds(step / kBytesCopiedPerMicrosecond);
+      deadline = now + timeout + std::chrono::microseconds(step / kBytesCopiedPerMicrosecond);
     } else if (now > deadline) {
       return false;
     }
 
-    admit_ready(kMostActive - active_count_ > 1 ? 1 : 0);
-    PolledRing& other = active_count_ != 0 ? *active_[turn % active_count_] : ring;
     const uint32_t before = other.transport_.bytes_handled();
-    if (bytes < Transport::kBatchBytes && take_input(other)) {
+    if (has_input && bytes < Transport::kBatchBytes && take_input(other)) {
+      took_any |= &other == &ring;
       bytes += other.transport_.bytes_handled() - before;
       other.idle_polls_ = 0;
       other.polls_until_visit_ = 1;

@@ -1,14 +1,19 @@
 #include "soft/poll/socket_poller.h"
 
+#include <algorithm>
+
 #include "dapl/base/log.h"
 
 namespace dapl::soft {
 namespace {
 
-// In a stream, an acknowledgement waits for this many polls in the hope of a frame to ride on.
-constexpr uint32_t kLongestAckDelay = 4;
-// A stream ends with a period that has fewer.
-constexpr uint32_t kLeastBusyCalls = 16;
+// In a stream, acknowledgements wait for this many empty polls in the hope of a frame to ride on, unless so
+// many are owed that the peer's queue may run dry.
+constexpr uint32_t kLongestAckDelay = 32;
+constexpr uint32_t kMostAcksOwed = 32;
+// A stream needs kStreamLength of traffic in two periods to begin, and this much in each to go on.
+constexpr uint32_t kLeastTraffic = 16;
+constexpr uint32_t kBytesCountedAsFrame = 32U << 10;
 // A poller asks this often, and for this long after input, whether the peer needs its processor.
 constexpr uint32_t kPollsPerProcessorCheck = 8;
 constexpr uint32_t kLastProcessorCheck = 256;
@@ -37,46 +42,44 @@ void SocketPoller::remove(PolledSocket& socket) noexcept {
 [[gnu::noinline]] bool SocketPoller::poll() noexcept {
   polled_ = true;
   const Moved moved = pass();
-  if (moved.input || moved.output) ++busy_calls_;
-  if (moved.input) {
-    idle_polls_ = 0;
-    ++polled_inputs_;
-  } else if (++idle_polls_ % kPollsPerProcessorCheck == 0 && idle_polls_ < kLastProcessorCheck &&
-             last_with_input_ != nullptr && last_with_input_->channel_.peer_shares_processor()) {
+  if (!moved.input && ++idle_polls_ % kPollsPerProcessorCheck == 0 && idle_polls_ < kLastProcessorCheck &&
+      last_with_input_ != nullptr && last_with_input_->channel_.peer_shares_processor())
     services_.yield();
-  }
-  if (!streaming_ && polled_inputs_ >= kStreamLength && !armed_) {
-    polled_inputs_ = 0;
-    period_start_ = services_.now();
-    if (back_off_.allows_stream(period_start_)) {
-      log(Log::Poller, "the event thread leaves the sockets to a consumer that polls");
-      streaming_ = true;
-      busy_calls_ = 0;
-      sockets_.stop_watching();
-      services_.set_watchdog(true);
-    }
-  }
+  if (!streaming_ && traffic_ >= kStreamLength) begin_stream_if_busy();
   return moved.input || moved.output;
 }
 
 [[gnu::noinline]] void SocketPoller::send(PolledSocket& socket) noexcept {
-  ++busy_calls_;
-  if (socket.transport_.output_due()) socket.transport_.transmit(streaming_);
+  const uint32_t before = socket.transport_.bytes_handled();
+  if (socket.transport_.output_due() && socket.transport_.transmit(streaming_))
+    count_traffic(socket.transport_.bytes_handled() - before);
   follow_up(socket);
   if (!streaming_ && !work_.empty()) services_.defer();
 }
 
 void SocketPoller::arm() noexcept {
   armed_ = true;
-  polled_inputs_ = 0;
+  traffic_ = 0;
   if (!streaming_) return;
   end_stream();
   serve();
 }
 
-// The event thread takes some input even from a consumer that polls steadily, if they share a processor.
-void SocketPoller::serve() noexcept {
-  if (pass().input) polled_inputs_ = std::exchange(idle_polls_, 0) != 0 ? polled_inputs_ + 1 : 0;
+void SocketPoller::serve() noexcept { pass(); }
+
+void SocketPoller::count_traffic(uint32_t bytes) noexcept {
+  traffic_ = std::min(traffic_ + 1 + bytes / kBytesCountedAsFrame, kStreamLength);
+}
+
+void SocketPoller::begin_stream_if_busy() noexcept {
+  const Clock::time_point now = services_.now();
+  traffic_ = 0;
+  if (now - std::exchange(counted_since_, now) > 2 * kPeriod || armed_ || !back_off_.allows_stream(now))
+    return;
+  log(Log::Poller, "the event thread leaves the sockets to a consumer that polls");
+  streaming_ = true;
+  sockets_.stop_watching();
+  services_.set_watchdog(true);
 }
 
 void SocketPoller::watchdog() noexcept {
@@ -84,12 +87,12 @@ void SocketPoller::watchdog() noexcept {
   const bool was_streaming = streaming_;
   if (was_streaming) {
     // After a period that ran late, the next comes too soon to judge anyone by.
-    if (now - period_start_ < kPeriod / 2) return;
-    period_start_ = now;
-    const bool busy = std::exchange(busy_calls_, 0) >= kLeastBusyCalls;
+    if (now - counted_since_ < kPeriod / 2) return;
+    counted_since_ = now;
+    const bool busy = std::exchange(traffic_, 0) >= kLeastTraffic;
     if (std::exchange(polled_, false) && busy) return;
+    log(Log::Poller, "the event thread takes the sockets back");
   }
-  if (was_streaming) log(Log::Poller, "the event thread takes the sockets back");
   end_stream();
   if (pass().input && was_streaming) back_off_.note_rescue(now);
 }
@@ -97,7 +100,6 @@ void SocketPoller::watchdog() noexcept {
 // If the kernel will not watch the sockets, the watchdog goes on and serves them.
 void SocketPoller::end_stream() noexcept {
   streaming_ = false;
-  polled_inputs_ = 0;
   services_.set_watchdog(!sockets_.watch());
   if (!work_.empty()) services_.defer();
 }
@@ -127,6 +129,7 @@ SocketPoller::Moved SocketPoller::pass() noexcept {
     bytes += socket.transport_.bytes_handled() - before;
   }
   work_.splice(work_.begin(), due);
+  if (moved.input || moved.output) count_traffic(bytes);
   if (!streaming_ && !work_.empty()) services_.defer();
   return moved;
 }
@@ -139,12 +142,13 @@ void SocketPoller::visit(PolledSocket& socket, Moved& moved) noexcept {
   if (transport.receive()) {
     moved.input = true;
     last_with_input_ = &socket;
+    socket.ack_delay_ = idle_polls_ = 0;
   }
   if (!transport.failed() && transport.owes_ack()) {
     // The acknowledgement of a message must survive our death from the moment that the consumer can see it.
     const bool safe = responder.delivered() == delivered || transport.peer_has_paused();
-    const bool may_wait =
-        streaming_ && safe && !transport.output_due() && ++socket.ack_delay_ <= kLongestAckDelay;
+    const bool may_wait = streaming_ && safe && !transport.output_due() &&
+                          ++socket.ack_delay_ <= kLongestAckDelay && transport.acks_owed() < kMostAcksOwed;
     if (!may_wait) {
       transport.acknowledge();
     } else if (responder.executed() != executed) {
@@ -161,7 +165,6 @@ void SocketPoller::follow_up(PolledSocket& socket) noexcept {
   Transport& transport = socket.transport_;
   if (transport.failed() || socket.channel_.end()) return transport.owner().transport_stopped();
   sockets_.want_room(socket, transport.output_due());
-  if (!transport.owes_ack()) socket.ack_delay_ = 0;
   // The socket's readiness announces none of these.
   if (socket.channel_.has_input() || transport.input_waits() ||
       (transport.owes_ack() && !transport.output_due()))

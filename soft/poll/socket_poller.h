@@ -22,7 +22,7 @@ class PolledSocket : public CacheAligned, public ListHook<PolledSocket>, SocketS
 
   Transport& transport_;
   TcpChannel channel_;
-  uint32_t ack_delay_ = 0;  // polls since an acknowledgement began to wait
+  uint32_t ack_delay_ = 0;  // polls since the last input, while an acknowledgement waits
 };
 
 // Guarded by the lane of its queue pairs.
@@ -59,6 +59,8 @@ class SocketPoller {
   void visit(PolledSocket& socket, Moved& moved) noexcept;
   void follow_up(PolledSocket& socket) noexcept;
   void enqueue(PolledSocket& socket) noexcept;
+  void count_traffic(uint32_t bytes) noexcept;
+  void begin_stream_if_busy() noexcept;
   void end_stream() noexcept;
 
   SocketSet sockets_;
@@ -68,14 +70,12 @@ class SocketPoller {
   bool streaming_ = false;  // the event thread leaves the sockets to the consumer's polls
 
   const PolledSocket* last_with_input_ = nullptr;
-  uint32_t idle_polls_ = 0;     // since the last input
-  uint32_t polled_inputs_ = 0;  // in a row that came while the consumer was polling
+  uint32_t idle_polls_ = 0;  // since the last input
 
-  // In this period of a stream.
-  Clock::time_point period_start_;
-  uint32_t busy_calls_ = 0;  // posts, and polls that moved something
-  bool polled_ = false;
-
+  Clock::time_point counted_since_;
+  uint32_t traffic_ =
+      0;  // since then: the posts and visits that moved something, the large ones several times
+  bool polled_ = false;  // since then
   StreamBackOff back_off_;
 };
 

@@ -71,6 +71,7 @@ class Transport {
 
   // Our acknowledgements.
   bool owes_ack() const { return last_ack_sent_ != responder_.executed(); }
+  uint32_t acks_owed() const { return responder_.executed() - last_ack_sent_; }
   bool take_ack_request() { return std::exchange(ack_requested_, false); }
   // The next transmit() sends a frame, even if it has nothing else to say.
   void acknowledge() {

@@ -18,9 +18,10 @@ inline constexpr size_t kSharedLine = 128;
 using SharedWord = std::atomic<uint32_t>;
 static_assert(SharedWord::is_always_lock_free && sizeof(SharedWord) == sizeof(uint32_t));
 
-// What the peers on this host see of one RingPoller: whether its consumer is polling, and a bitmap in which
-// they set the ready bits of the idle rings that they have written to. So a poll reads one word, however many
-// rings are idle. All of it is a hint, which saves wake-ups: no frame depends on it to be taken.
+// What the peers on this host see of one RingPoller: whether its consumer has polled since it last slept, and
+// a bitmap in which they set the ready bits of the idle rings that they have written to. So a poll reads one
+// word, however many rings are idle. All of it is a hint, which saves wake-ups: no frame depends on it to be
+// taken.
 struct Poller {
   static constexpr uint32_t kWordBits = 32;
   static constexpr uint32_t kWords = kSharedLine / sizeof(SharedWord) - 1;

@@ -56,7 +56,7 @@ void RingChannel::socket_ready() noexcept {
     watch_.stop();
     begin_closing();
   }
-  ours_.waking = 0;
+  ours_.waking.exchange(0);
   woken_();
 }
 

@@ -79,6 +79,15 @@ class RingChannel final : public FrameChannel {
   void wake_peer() noexcept {
     if (theirs_.waking.exchange(1) == 0) send_wake_up();
   }
+  // The system call takes longer than a writer waits for its reader, so two ends that wake each other would
+  // go on doing so for ever. This one therefore stands for a wake-up of our own while it lasts, and the
+  // caller must take all input afterwards.
+  void wake_peer_before_reading() noexcept {
+    if (theirs_.waking.exchange(1) != 0) return;
+    ours_.waking = 1;
+    send_wake_up();
+    ours_.waking.exchange(0);
+  }
 
  private:
   void announce() noexcept {

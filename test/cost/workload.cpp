@@ -9,7 +9,6 @@
 #include <unistd.h>
 #include <valgrind/callgrind.h>
 
-#include <algorithm>
 #include <array>
 #include <atomic>
 #include <cstdio>
@@ -31,7 +30,6 @@ using namespace std::chrono_literals;
 
 constexpr size_t kMessageSize = 8;
 constexpr size_t kMpiMessageSize = 40;  // a header and a word
-constexpr int kBurst = 25;
 constexpr int kDepth = 32;
 constexpr int kWarmUp = 4;
 constexpr int kEmptyPolls = 16;
@@ -111,42 +109,6 @@ class Workload {
   Workload(const Workload&) = delete;
   ~Workload() { event_thread_held_ = false; }
 
-  // Post receive, post send, and two dequeues that each find an event.
-  void settled(int count) {
-    for (int i = 0; i < count; ++i) {
-      post_receive();
-      post_send();
-      pause_uncounted();
-      while (!dequeue(receiver_.transfers)) pause_uncounted();
-      while (!dequeue(sender_.transfers)) pause_uncounted();
-    }
-  }
-
-  // The same in bursts, so that a poll finds many completions.
-  void bursts(int count) {
-    for (int left = count; left > 0; left -= kBurst) {
-      const int burst = std::min(left, kBurst);
-      for (int i = 0; i < burst; ++i) post_receive();
-      for (int i = 0; i < burst; ++i) post_send();
-      for (int i = 0; i < burst; ++i) pause_uncounted();
-      for (const End* end : {&receiver_, &sender_}) {
-        for (int i = 0; i < burst; ++i) {
-          while (!dequeue(end->transfers)) pause_uncounted();
-        }
-      }
-    }
-  }
-
-  // An MPI library's small message: a write, the dequeue of its completion, and one that finds nothing.
-  void writes(int count) {
-    for (int i = 0; i < count; ++i) {
-      post_write(sender_, receiver_, pair_.active);
-      pause_uncounted();
-      while (!dequeue(sender_.transfers)) pause_uncounted();
-      expect(!dequeue(sender_.transfers), "an unexpected event arrived");
-    }
-  }
-
   // The steps of an MPI library's small message on shared memory, each counted alone. A ping-pong's dequeue
   // both lands the answer and returns the completion of the write before it.
   enum class Step { Post, Land, LandAndComplete, FindNothing };
@@ -208,7 +170,7 @@ class Workload {
   void few_evds(int count) { wait_on_cno(few_evds_, 10, count); }
   void many_evds(int count) { wait_on_cno(many_evds_, 1000, count); }
 
-  // As settled(), for consumers that poll all the time, and so mostly find nothing.
+  // A receive and a send between consumers that poll all the time, and so mostly find nothing.
   void polled(int count) {
     for (int i = 0; i < count; ++i) {
       for (int j = 0; j < kDepth; ++j) expect(poll_both() == 0, "an unexpected event arrived");
@@ -378,14 +340,11 @@ class Workload {
 
 void run_phase(Workload& workload, const char* name, int count) {
   static const std::map<std::string_view, void (Workload::*)(int)> kPhases{
-      {"settled", &Workload::settled},
       {"polled", &Workload::polled},
       {"blocked", &Workload::blocked},
       {"connections", &Workload::connections},
       {"crowd", &Workload::crowd},
       {"two_threads", &Workload::two_threads},
-      {"bursts", &Workload::bursts},
-      {"writes", &Workload::writes},
       {"few_evds", &Workload::few_evds},
       {"many_evds", &Workload::many_evds},
       {"separate", &Workload::separate},
@@ -397,8 +356,7 @@ void run_phase(Workload& workload, const char* name, int count) {
   const auto phase = kPhases.find(name);
   expect(phase != kPhases.end(), "no such phase");
 
-  // A queue takes in a record when it first needs one, so a warm-up must be as deep as what follows.
-  std::invoke(phase->second, workload, phase->first == "bursts" ? kBurst : kWarmUp);
+  std::invoke(phase->second, workload, kWarmUp);
   const long switches_before = workload.switches();
   getppid();  // The mark in a trace.
   CALLGRIND_ZERO_STATS;

@@ -59,7 +59,9 @@ struct End : PollerServices, QueuePairEvents, TransportOwner {
   void yield() noexcept override { ++yields; }
 
   void request_done(Status status) noexcept override { completed += status == DAT_DTO_SUCCESS ? 1 : 0; }
-  void receive_done(const Arrival& /*arrival*/) noexcept override { ADD_FAILURE(); }
+  void receive_done(const Arrival& arrival) noexcept override {
+    received += arrival.status == DAT_DTO_SUCCESS ? 1 : 0;
+  }
   void shared_receive_done(SharedReceive* /*receive*/, const Arrival& /*arrival*/) noexcept override {
     ADD_FAILURE();
   }
@@ -78,6 +80,7 @@ struct End : PollerServices, QueuePairEvents, TransportOwner {
   std::function<void()> meanwhile;  // what the peer does while this end looks at the clock
   uint32_t posted = 0;
   uint32_t completed = 0;
+  uint32_t received = 0;
   uint32_t yields = 0;
   bool watchdog_on = false;
   bool deferred = false;
@@ -190,6 +193,28 @@ TEST_F(RingRules, ATargetThatHasStoppedPollingIsWokenByThePost) {
     ASSERT_EQ(target.landed(), round);
     ASSERT_EQ(target.wake_ups, round);
   }
+}
+
+TEST_F(RingRules, ATargetThatHasBeenPromptIsGivenTimeButNotMuch) {
+  keep_target_polling(true);
+  for (int i = 0; i < 100; ++i) {
+    write();
+    world.time += 100us;
+  }
+  const Clock::time_point back_at = world.time + 20us;
+  sender.meanwhile = [&] {
+    if (world.time >= back_at) target.poller.poll();
+  };
+  write();
+  run_handlers();
+  EXPECT_EQ(target.wake_ups, 0U);
+
+  keep_target_polling(false);
+  const Clock::time_point start = world.time;
+  write();
+  EXPECT_LT(world.time - start, 50us);
+  run_handlers();
+  EXPECT_EQ(target.landed(), sender.posted);
 }
 
 TEST_F(RingRules, ASolverCausesNoWakeUpAndNoTimer) {
@@ -310,8 +335,14 @@ struct SocketEnd : End {
 
 class SocketRules : public testing::Test {
  protected:
-  void write() {
-    sender.transport.requester().add(sender.next_write(target, 40));
+  void write() { post(sender.next_write(target, 40)); }
+  void send() {
+    const DAT_LMR_TRIPLET into{target.address(), 40, target.key};
+    target.transport.responder().post({&into, 1});
+    post({FrameType::Send, sender.next_write(target, 40).segments, 40});
+  }
+  void post(const PlainRequest& request) {
+    sender.transport.requester().add(request);
     sender.transport.resume_output();
     sender.poller.send(sender.socket);
   }
@@ -345,21 +376,45 @@ TEST_F(SocketRules, OutsideAStreamEachRequestIsAcknowledgedAtOnce) {
 
 TEST_F(SocketRules, WhenTheTargetStopsInAStreamTheTimerStepsInButOnlyOnceASecond) {
   for (int round = 0; round < 4; ++round) {
-    write_to_polling_target(2 * kStreamLength);
+    write_to_polling_target(3 * kStreamLength);
     ASSERT_TRUE(target.watchdog_on);
     write();
     for (int i = 0; i < 2; ++i) pass_period();
     sender.poller.poll();
     ASSERT_EQ(sender.completed, sender.posted);
     if (round == 0) continue;  // one such stop may be chance
-    write_to_polling_target(2 * kStreamLength);
+    write_to_polling_target(3 * kStreamLength);
     ASSERT_FALSE(target.watchdog_on);
     world.time += StreamBackOff::kTime;
   }
 }
 
+// Its receiver may then leave the acknowledgement with a kernel that would drop it if input lay unread.
+TEST_F(SocketRules, NothingFollowsALoneMessageInAStreamUntilItIsAcknowledged) {
+  for (uint32_t i = 0; i < 3 * kStreamLength; ++i) {
+    send();
+    target.poller.poll();
+    sender.poller.poll();
+  }
+  send();
+  write();
+  target.poller.poll();
+  EXPECT_EQ(target.received, sender.posted - 1);
+  EXPECT_NE(target.landed(), sender.posted);
+  sender.poller.poll();
+  target.poller.poll();
+  EXPECT_EQ(target.landed(), sender.posted);
+
+  // A program that does this loses one round trip, not one for each message.
+  sender.poller.poll();
+  send();
+  write();
+  target.poller.poll();
+  EXPECT_EQ(target.landed(), sender.posted);
+}
+
 TEST_F(SocketRules, AWaitEndsAStream) {
-  write_to_polling_target(2 * kStreamLength);
+  write_to_polling_target(3 * kStreamLength);
   write();
   target.poller.arm();
   EXPECT_EQ(target.landed(), sender.posted);

@@ -122,24 +122,6 @@ TEST_F(OnTcp, AMessageIsAcknowledgedBeforeItsConsumerSeesIt) {
   }
 }
 
-// In a ping-pong the acknowledgement may stay with the kernel, because the sender pauses.
-TEST_F(OnTcp, NothingFollowsAMessageThatSaysItIsAloneUntilItIsAcknowledged) {
-  const HeldEventThread held(host);
-  uint32_t sent = 0;
-  for (Frame last{}; (last.flags & Frame::kAlone) == 0; last = peer.next_request()) {
-    ASSERT_LT(sent, kPingPongs);
-    peer.send({.type = FrameType::Acknowledge, .acknowledged = sent});
-    ASSERT_TRUE(sent == 0 || eventually([&] { return side.requests.dequeue().has_value(); }));
-    side.ep.send(side.buffer.local(0, 8), ++sent);
-  }
-  write();
-  poll(20);
-  EXPECT_FALSE(peer.has_input());
-  peer.send({.type = FrameType::Acknowledge, .acknowledged = sent});
-  EXPECT_TRUE(eventually([&] { return side.requests.dequeue().has_value(); }));
-  EXPECT_EQ(peer.next_request().type, FrameType::Write);
-}
-
 TEST(SharedReceives, EachInvitesOneSenderAndAnInvitationThatIsNotUsedPassesOn) {
   constexpr size_t kSenders = 8;
   const Host host("ofa-v2-soft-tcp");

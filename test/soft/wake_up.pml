@@ -77,6 +77,7 @@ active proctype consumer() {
      if
      :: polling = true; pass()
      :: polling = false; serve()
+     :: waking = true; waking = false; listed = !in_array; serve() /* while it wakes the writer */
      fi;
      lane = false
   :: break
@@ -88,7 +89,6 @@ end:
   do
   :: atomic { wake_ups > 0 && !lane -> lane = true; wake_ups = 0 };
      if :: FAULT != 4 -> waking = false :: else fi;
-     polling = false;
      listed = !in_array;
      serve();
      if :: FAULT == 4 -> waking = false :: else fi;
