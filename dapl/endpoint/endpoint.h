@@ -72,7 +72,8 @@ class Endpoint final : public QueuePairEvents, public Object, public CacheAligne
   inline void receive_done(const Arrival& arrival) noexcept override;
   inline void shared_receive_done(SharedReceive* receive, const Arrival& arrival) noexcept override;
   // The same, with a choice of where a completion that is nothing special goes: `deliver` takes the
-  // Operation, or is ToList. The first is for the success of a request and of the suppressed ones before it.
+  // Operation and its length, or is ToList. The first is for the success of a request and of the suppressed
+  // ones before it.
   struct ToList {};
   template <class Deliver>
   void requests_succeeded(uint32_t suppressed, Deliver deliver) noexcept;

@@ -128,11 +128,10 @@ void Evd::resize(DAT_COUNT length) {
   length_ = wanted;
 }
 
-DAT_RETURN Evd::dequeue_slow(DAT_EVENT* event) noexcept {
-  if (event == nullptr) return invalid_argument(2);
+DAT_RETURN Evd::dequeue_slow(DAT_EVENT& event) noexcept {
   if (poller_.waiter() != nullptr) return failure(DAT_INVALID_STATE, DAT_INVALID_STATE_EVD_WAITER);
   if (entries_.empty()) gather(1);
-  const DAT_RETURN status = take_if_any(*event);
+  const DAT_RETURN status = take_if_any(event);
   update_cno();
   return status;
 }
@@ -209,7 +208,7 @@ void Evd::empty_inbox() noexcept {
     std::unique_ptr<NonDtoEvent> entry = owning(inbox_.pop_front());
     hold.unlock();
     if (entry->reserved_for != DAT_HANDLE_NULL) {
-      if (!find_reserved_entry()) continue;
+      limit_reserved_events();
       ++reserved_events_;
       if ((streams_ & DAT_EVD_CONNECTION_FLAG) != 0) ++counters_[DCNT_EVD_CONN_CALLBACK];
     }
@@ -217,20 +216,18 @@ void Evd::empty_inbox() noexcept {
   }
 }
 
-// The reserved entries run out only if endpoints come and go, or connect again and again, while nobody reads.
-// The oldest event of a freed endpoint then gives way.
-bool Evd::find_reserved_entry() noexcept {
-  if (reserved_events_ < length_ + reserved_entries_) return true;
-  report_overflow();
+// Endpoints that come and go while nobody reads must not use up memory, so beyond the reserved entries the
+// oldest event of a freed endpoint gives way. That of a live endpoint is never lost.
+void Evd::limit_reserved_events() noexcept {
+  if (reserved_events_ < length_ + reserved_entries_) return;
   for (EvdEntry* previous = nullptr; EvdEntry* const entry = entries_.after(previous); previous = entry) {
     if (entry->form != EvdEntry::Form::NonDto) continue;
     const DAT_EP_HANDLE endpoint = static_cast<const NonDtoEvent*>(entry)->reserved_for;
     if (endpoint == DAT_HANDLE_NULL || Slot::live_tag(endpoint) == Slot::tag_of(DAT_HANDLE_TYPE_EP)) continue;
     owning(entries_.erase_after(previous)).reset();
     --reserved_events_;
-    return true;
+    return report_overflow();
   }
-  return false;
 }
 
 void Evd::read_non_dto(EvdEntry& entry, DAT_EVENT& event) noexcept {

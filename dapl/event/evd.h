@@ -60,7 +60,7 @@ class Evd final : public Object,
   void count_sources(int change) noexcept { sources_ += change; }
 
   // Under any lock.
-  void post(std::unique_ptr<NonDtoEvent> notice) noexcept;
+  void post(std::unique_ptr<NonDtoEvent> entry) noexcept;
   // Whether there is room for an event that has no entry reserved. If not, the overflow is reported.
   bool has_room() noexcept;
   // An endpoint reserves entries for the events that it must be able to post, however short the EVD.
@@ -96,14 +96,14 @@ class Evd final : public Object,
   inline void take(DAT_EVENT& event) noexcept;
   inline DAT_RETURN take_if_any(DAT_EVENT& event) noexcept;
   inline void hand_out(Operation& operation, Status status, uint32_t length, DAT_EVENT& event) noexcept;
-  DAT_RETURN dequeue_slow(DAT_EVENT* event) noexcept;
+  DAT_RETURN dequeue_slow(DAT_EVENT& event) noexcept;
   void adopt(EvdEntry* previous, OperationQueue& queue, bool drop) noexcept;
   void read_non_dto(EvdEntry& entry, DAT_EVENT& event) noexcept;
   Polled gather(size_t wanted) noexcept;
   void announce() noexcept;
   void update_cno() noexcept;
   void set_cno(Cno* cno);
-  bool find_reserved_entry() noexcept;
+  void limit_reserved_events() noexcept;
   void report_overflow() noexcept;
   void overrun() noexcept;
 
@@ -180,8 +180,11 @@ inline DAT_RETURN Evd::take_if_any(DAT_EVENT& event) noexcept {
 template <class Queue>
 DAT_RETURN Evd::dequeue(DAT_EVENT* event) noexcept {
   auto* const queue = static_cast<Queue*>(poller_.unattended_queue());
-  if (queue == nullptr || event == nullptr) [[unlikely]] {
-    return dequeue_slow(event);
+  if (event == nullptr) [[unlikely]] {
+    return invalid_argument(2);
+  }
+  if (queue == nullptr) [[unlikely]] {
+    return dequeue_slow(*event);
   }
   if (entries_.empty()) {
     bool handed_out = false;

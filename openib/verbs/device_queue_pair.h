@@ -68,6 +68,7 @@ class DeviceQueuePair final : public QueuePair {
   void report_receive(const Arrival& arrival, Deliver deliver) noexcept;
   template <class Deliver>
   void report_shared_receive(SharedReceive* receive, const Arrival& arrival, Deliver deliver) noexcept;
+  void report_requests(uint32_t unsignalled) noexcept;
   void report_slow(const ibv_wc& completion) noexcept;
 
   // From asynchronous events, under the control lock.

@@ -318,6 +318,11 @@ template <class Deliver>
   if (requests_.remove_from_device(unsignalled + 1)) issue_backlogs();
 }
 
+// Out of line, so that a poll which finds one request's completion needs few registers.
+[[gnu::noinline]] void DeviceQueuePair::report_requests(uint32_t unsignalled) noexcept {
+  report_request(unsignalled, Endpoint::ToList{});
+}
+
 template <class Deliver>
 [[gnu::always_inline]] inline void DeviceQueuePair::report_receive(const Arrival& arrival,
                                                                    Deliver deliver) noexcept {
@@ -339,14 +344,15 @@ template <class Deliver>
   const WorkId id(completion.wr_id);
   if (completion.status == IBV_WC_SUCCESS) [[likely]] {
     auto* const queue_pair = static_cast<DeviceQueuePair*>(id.queue_pair());
-    if (id.kind() == WorkKind::Request) return queue_pair->report_request(id.unsignalled(), deliver);
-    if ((completion.wc_flags & kRareArrival) == 0) [[likely]] {
-      const Arrival arrival{.length = completion.byte_len};
-      if (id.kind() == WorkKind::Receive) return queue_pair->report_receive(arrival, deliver);
-      DeviceQueuePair* const sharer =
-          id.kind() == WorkKind::SharedReceive ? sharers_.find(completion.qp_num) : nullptr;
-      if (sharer != nullptr) return sharer->report_shared_receive(id.shared_receive(), arrival, deliver);
-    }
+    const bool plain = (completion.wc_flags & kRareArrival) == 0;
+    if (id.is_just(WorkKind::Request)) return queue_pair->report_request(0, deliver);
+    if (id.kind() == WorkKind::Receive && plain)
+      return queue_pair->report_receive({.length = completion.byte_len}, deliver);
+    if (id.kind() == WorkKind::Request) return queue_pair->report_requests(id.unsignalled());
+    DeviceQueuePair* const sharer =
+        id.kind() == WorkKind::SharedReceive && plain ? sharers_.find(completion.qp_num) : nullptr;
+    if (sharer != nullptr)
+      return sharer->report_shared_receive(id.shared_receive(), {.length = completion.byte_len}, deliver);
   }
   report_slow(completion);
 }

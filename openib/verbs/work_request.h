@@ -35,6 +35,8 @@ class WorkId {
 
   uint64_t value() const { return value_; }
   WorkKind kind() const { return static_cast<WorkKind>(value_ % 4); }
+  // Of this kind, and standing for no other request.
+  bool is_just(WorkKind kind) const { return value_ % kAlignment == static_cast<uint64_t>(kind); }
   uint32_t unsignalled() const { return value_ % kAlignment / 4; }
   void* queue_pair() const { return reinterpret_cast<void*>(value_ - value_ % kAlignment); }
   SharedReceive* shared_receive() const { return reinterpret_cast<SharedReceive*>(value_ - value_ % 4); }

@@ -182,6 +182,22 @@ TEST_P(Evds, FullOfEventsOfFreedEndpointsStillTakeThatOfALiveOne) {
   ia.async_evd().expect(DAT_ASYNC_ERROR_EVD_OVERFLOW);
 }
 
+TEST_P(Evds, LoseNoConnectionEventOfALiveEndpoint) {
+  const Listener listener(ia);
+  const Evd outcomes(ia, DAT_EVD_CONNECTION_FLAG, 1);
+  const Evd data(ia, DAT_EVD_DTO_FLAG);
+  const Endpoint endpoint(zone, data, data, outcomes);
+  const int attempts = outcomes.query().evd_qlen + 4;
+  for (int i = 0; i < attempts; ++i) {
+    endpoint.connect(listener.contact);
+    MUST(dat_cr_reject(listener.evd.expect_request(), 0, nullptr));
+    ASSERT_TRUE(eventually([&] { return endpoint.state() == DAT_EP_STATE_DISCONNECTED; }));
+    MUST(dat_ep_reset(endpoint));
+  }
+  for (int i = 0; i < attempts; ++i) outcomes.expect(DAT_CONNECTION_EVENT_PEER_REJECTED);
+  EXPECT_FALSE(ia.async_evd().dequeue());
+}
+
 TEST_P(Evds, InUseAreNotFreed) {
   Side side(host);
   Listener listener(ia);
