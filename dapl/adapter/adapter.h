@@ -59,6 +59,8 @@ class Adapter {
   // Null on an adapter that is only being queried.
   Evd* async_evd() const { return async_evd_; }
   AdapterCounters& counters() { return counters_; }
+  // The consumer has called dat_ia_close, even if that was refused.
+  bool close_requested() const { return close_requested_; }
   bool failed() const { return failed_; }
   List<Object, Object>& objects(DAT_HANDLE_TYPE type) { return objects_[type]; }
   // The sums over all endpoints that have been freed.
@@ -155,6 +157,7 @@ class Adapter {
   Clock::duration drain_time_;
   std::atomic<int> busy_ = 0;  // atomic only so that a close can wait on it
   bool failed_ = false;
+  bool close_requested_ = false;
   std::atomic<bool> closing_ = false;
 };
 

@@ -89,6 +89,7 @@ bool OpenAdapter::in_use() {
 
 void OpenAdapter::begin_close(DAT_CLOSE_FLAGS flags) {
   require_argument(flags == DAT_CLOSE_ABRUPT_FLAG || flags == DAT_CLOSE_GRACEFUL_FLAG, 2);
+  close_requested_ = true;
   require(flags == DAT_CLOSE_ABRUPT_FLAG || !in_use(),
           failure(DAT_INVALID_STATE, DAT_INVALID_STATE_IA_IN_USE));
   if (totals_at_close_) log_totals(*this);

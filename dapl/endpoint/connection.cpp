@@ -345,7 +345,8 @@ void EndpointConnection::finish(Guard& guard) noexcept {
   while (endpoint_.flush_some()) guard.let_others_in();
 
   const DAT_EVENT_NUMBER event = closing_event();
-  peer_vanished_ = peer_vanished_ && endpoint_.flushed_any();
+  // Open MPI ends by a close that is refused, and then exits with its connections open. That is no failure.
+  peer_vanished_ = peer_vanished_ && endpoint_.flushed_any() && !adapter.close_requested();
   if (event != closing_event_) {
     log(Log::Error, "%s: connection with %s broken: an operation has failed; see its completion",
         adapter.name(), peer_name().data());
