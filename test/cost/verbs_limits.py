@@ -17,24 +17,24 @@ from counts import DEADLINE_SECONDS, Subject, debian_environment
 # `threads` runs the instructions of `pingpong`. `wait` spins for a time, so it has no steady count;
 # against_dapl.py bounds its system calls.
 INSTRUCTIONS = {
-    "pingpong": 600,
-    "write": 330,
-    "burst_last": 165,
-    "burst_all": 290,
-    "empty": 70,
-    "empty_8": 70,
-    "many": 600,
-    "srq": 620,
-    "wait_ready": 1_200,
-    "rendezvous": 6_400,
-    "lmr": 2_100,
-    "endpoint": 6_400,
-    "connect": 40_000,
+    "pingpong": 425,
+    "write": 223,
+    "burst_last": 137,
+    "burst_all": 240,
+    "empty": 65,
+    "empty_8": 65,
+    "many": 425,
+    "srq": 460,
+    "wait_ready": 1_020,
+    "rendezvous": 5_550,
+    "lmr": 2_020,
+    "endpoint": 5_850,
+    "connect": 37_500,
 }
 # The most bytes for each connected endpoint.
 BYTES = {
-    "heap": 4_700,
-    "resident": 8_800,
+    "heap": 4_500,
+    "resident": 8_500,
 }
 # The other rows only post and dequeue, and must not allocate.
 CREATING = {"rendezvous", "lmr", "endpoint", "connect"}
