@@ -79,10 +79,11 @@ void ActiveConnection::read_reply() {
       if (!socket_.interrupted()) return connect_failed(socket_.error());
       return fail(Ending::NonPeerRejected, "the peer closed the socket in the middle of its reply");
     case MessageSocket::Input::Invalid:
-      return fail(Ending::NonPeerRejected,
-                  formatted("the peer sent %s (version %u, ours is %u); check what listens on TCP port %u",
-                            describe(socket_.verdict()), reply.version, handshake::kVersion, peer_.port())
-                      .data());
+      return fail(
+          Ending::NonPeerRejected,
+          formatted("the peer sent %s (version %u, ours is %u); check what listens on TCP port %u",
+                    describe(socket_.parse_result()), reply.version, handshake::kVersion, peer_.port())
+              .data());
     case MessageSocket::Input::Complete: break;
   }
   if (reply.op != Op::Reply) {

@@ -19,12 +19,12 @@ void SocketListener::arrived(PassiveConnection& connection, const handshake::Mes
   events_.requested({waiting_.remove(connection), peer, request.data.view(), request.datagram()});
 }
 
-void SocketListener::turned_away(PassiveConnection& connection, handshake::Verdict verdict,
+void SocketListener::turned_away(PassiveConnection& connection, handshake::ParseResult result,
                                  const handshake::Message& message) noexcept {
   const std::unique_ptr<PassiveConnection> dropped = waiting_.remove(connection);
   // A requester that gives up, or a port scan, is nothing to warn of.
-  if (verdict == handshake::Verdict::Incomplete) return;
-  handshake::log_bad_message(verdict, message, dropped->peer().text().data(), warned_);
+  if (result == handshake::ParseResult::Incomplete) return;
+  handshake::log_bad_message(result, message, dropped->peer().text().data(), warned_);
 }
 
 }  // namespace dapl::scm

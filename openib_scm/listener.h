@@ -15,7 +15,7 @@ class SocketListener final : public Listener, private RequestEvents {
   void admit(Descriptor socket);
 
   void arrived(PassiveConnection& connection, const handshake::Message& request) noexcept override;
-  void turned_away(PassiveConnection& connection, handshake::Verdict verdict,
+  void turned_away(PassiveConnection& connection, handshake::ParseResult result,
                    const handshake::Message& message) noexcept override;
 
   const ManagerState& manager_;

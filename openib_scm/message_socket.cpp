@@ -71,10 +71,10 @@ MessageSocket::Input MessageSocket::read_up_to(size_t size) noexcept {
 // Only a disconnect can follow a reply, and the end of the stream says that again, so the rest is dropped.
 MessageSocket::Input MessageSocket::receive(handshake::Message& message) noexcept {
   if (const Input input = read_up_to(input_.size()); input != Input::Complete) return input;
-  verdict_ = handshake::decode_stream(std::span(input_).first(received_), message);
-  if (verdict_ == handshake::Verdict::Incomplete) return Input::Waiting;
+  parse_result_ = handshake::decode_stream(std::span(input_).first(received_), message);
+  if (parse_result_ == handshake::ParseResult::Incomplete) return Input::Waiting;
   received_ = 0;
-  return verdict_ == handshake::Verdict::Complete ? Input::Complete : Input::Invalid;
+  return parse_result_ == handshake::ParseResult::Complete ? Input::Complete : Input::Invalid;
 }
 
 MessageSocket::Input MessageSocket::receive(uint32_t& word) noexcept {

@@ -40,7 +40,7 @@ class MessageSocket {
   // Why input was Closed: an errno, or 0 for the end of the stream.
   int error() const { return error_; }
   // Why input was Invalid.
-  handshake::Verdict verdict() const { return verdict_; }
+  handshake::ParseResult parse_result() const { return parse_result_; }
 
  private:
   int write(const void* bytes, size_t size) noexcept;
@@ -49,7 +49,7 @@ class MessageSocket {
   Descriptor socket_;
   Watch watch_;
   int error_ = 0;
-  handshake::Verdict verdict_ = handshake::Verdict::Incomplete;
+  handshake::ParseResult parse_result_ = handshake::ParseResult::Incomplete;
   uint16_t received_ = 0;
   std::array<std::byte, handshake::kMaxStreamSize + 1> input_;  // one more shows a surplus
 };

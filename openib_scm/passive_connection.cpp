@@ -25,7 +25,7 @@ void PassiveConnection::read_request() noexcept {
   const MessageSocket::Input input = socket_.receive(request);
   if (input == MessageSocket::Input::Waiting) return;
   if (input != MessageSocket::Input::Complete || request.op != Op::Request) {
-    return listener_.turned_away(*this, socket_.verdict(), request);
+    return listener_.turned_away(*this, socket_.parse_result(), request);
   }
   state_ = State::Deciding;
   version_ = std::min(request.version, handshake::kVersion);

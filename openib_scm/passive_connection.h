@@ -10,7 +10,7 @@ class PassiveConnection;
 class RequestEvents {
  public:
   virtual void arrived(PassiveConnection& connection, const handshake::Message& request) noexcept = 0;
-  virtual void turned_away(PassiveConnection& connection, handshake::Verdict verdict,
+  virtual void turned_away(PassiveConnection& connection, handshake::ParseResult result,
                            const handshake::Message& message) noexcept = 0;
 
  protected:

@@ -96,9 +96,9 @@ void UdTransport::forget_handles() noexcept {
 // As in OFA dapl, the sender is who the message says, not where the datagram came from.
 void UdTransport::receive(handshake::Bytes datagram) noexcept {
   Message message;
-  const handshake::Verdict verdict = handshake::decode_datagram(datagram, message);
-  if (verdict != handshake::Verdict::Complete) {
-    return handshake::log_bad_message(verdict, message, "a datagram's sender", warned_);
+  const handshake::ParseResult result = handshake::decode_datagram(datagram, message);
+  if (result != handshake::ParseResult::Complete) {
+    return handshake::log_bad_message(result, message, "a datagram's sender", warned_);
   }
   UdAddress from{.qpn = message.source_qpn};
   if (fabric_.port().is_ethernet()) {

@@ -69,6 +69,9 @@ Attributes::Attributes(const DAT_PROVIDER_INFO& entry, const Device& device, con
 
   device.info().device_name.copy(adapter_.adapter_name, sizeof adapter_.adapter_name - 1);
   adapter_.ia_address_ptr = &address_.any;
+  // The totals are those of one endpoint, as in OFA dapl, because programs copy them into their endpoints.
+  adapter_.max_rdma_read_in = adapter_.max_rdma_read_per_ep_in;
+  adapter_.max_rdma_read_out = adapter_.max_rdma_read_per_ep_out;
   adapter_.zb_supported = DAT_FALSE;
   adapter_.extension_supported = device.info().immediate_data ? DAT_EXTENSION_IB : DAT_EXTENSION_NONE;
   adapter_.extension_version = DAT_IB_EXTENSION_VERSION;

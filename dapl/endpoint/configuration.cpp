@@ -14,9 +14,10 @@ constexpr DAT_COUNT kDefaultDepth = 16;
 constexpr DAT_COUNT kDefaultSegments = 4;
 constexpr DAT_COUNT kDefaultReads = 4;
 
-constexpr DAT_EP_PARAM_MASK kModifiable = DAT_EP_FIELD_PZ_HANDLE | DAT_EP_FIELD_RECV_EVD_HANDLE |
-                                          DAT_EP_FIELD_REQUEST_EVD_HANDLE | DAT_EP_FIELD_CONNECT_EVD_HANDLE |
-                                          DAT_EP_FIELD_EP_ATTR_ALL;
+// OFA dapl refuses these, and ignores the other fields that cannot change.
+constexpr DAT_EP_PARAM_MASK kFixedFields = DAT_EP_FIELD_IA_HANDLE | DAT_EP_FIELD_EP_STATE |
+                                           DAT_EP_FIELD_LOCAL_IA_ADDRESS_PTR | DAT_EP_FIELD_LOCAL_PORT_QUAL |
+                                           DAT_EP_FIELD_REMOTE_IA_ADDRESS_PTR | DAT_EP_FIELD_REMOTE_PORT_QUAL;
 
 // C lets a consumer store any number in an enumeration, and C++ does not let us load it as one.
 template <class Enumeration>
@@ -68,19 +69,17 @@ DAT_EP_ATTR accepted_attributes(const Adapter& adapter, DAT_EP_ATTR wanted, int 
     const DeviceInfo& device = adapter.device().info();
     up_to("max_message_size", wanted.max_message_size, device.datagram_size);
     up_to("max_recv_dtos", wanted.max_recv_dtos, std::min(limits.max_dto_per_ep, device.datagram_depth));
-  } else if (number_in(wanted.service_type) == DAT_SERVICE_TYPE_RC) {
+  } else {
+    wanted.service_type = DAT_SERVICE_TYPE_RC;
     up_to("max_message_size", wanted.max_message_size, limits.max_message_size);
     up_to("max_rdma_size", wanted.max_rdma_size, limits.max_rdma_size);
     up_to("max_recv_dtos", wanted.max_recv_dtos, limits.max_dto_per_ep);
-  } else {
-    throw Error(invalid_argument(position),
-                "%s: the endpoint attribute service_type is %u, and must be DAT_SERVICE_TYPE_RC or "
-                "DAT_IB_SERVICE_TYPE_UD",
-                adapter.name(), number_in(wanted.service_type));
   }
   up_to("max_request_dtos", wanted.max_request_dtos, limits.max_dto_per_ep);
   up_to("max_recv_iov", wanted.max_recv_iov, limits.max_iov_segments_per_dto);
   up_to("max_request_iov", wanted.max_request_iov, limits.max_iov_segments_per_dto);
+  if (wanted.max_rdma_read_in < 0) wanted.max_rdma_read_in = limits.max_rdma_read_per_ep_in;
+  if (wanted.max_rdma_read_out < 0) wanted.max_rdma_read_out = limits.max_rdma_read_per_ep_out;
   up_to("max_rdma_read_in", wanted.max_rdma_read_in, limits.max_rdma_read_per_ep_in);
   up_to("max_rdma_read_out", wanted.max_rdma_read_out, limits.max_rdma_read_per_ep_out);
   if ((number_in(wanted.recv_completion_flags) & DAT_COMPLETION_SUPPRESS_FLAG) != 0) {
@@ -154,7 +153,7 @@ Configuration Configuration::make(Adapter& adapter, DAT_PZ_HANDLE zone, DAT_EVD_
 
 Configuration Configuration::modified(Adapter& adapter, DAT_EP_PARAM_MASK mask,
                                       const DAT_EP_PARAM& changes) const {
-  require_argument((mask & ~kModifiable) == 0, 2);
+  require_argument((mask & kFixedFields) == 0, 2);
   Configuration next = *this;
   const auto chosen = [mask](DAT_EP_PARAM_MASK field) { return (mask & field) != 0; };
   if (chosen(DAT_EP_FIELD_PZ_HANDLE)) next.zone = adapter.get_unless_null<Zone>(changes.pz_handle);

@@ -73,7 +73,6 @@ void ep_accept(Endpoint& endpoint, PendingRequest& request, PrivateData data) {
 }
 
 void ep_disconnect(Endpoint& endpoint, DAT_CLOSE_FLAGS flags) {
-  require_argument(flags == DAT_CLOSE_ABRUPT_FLAG || flags == DAT_CLOSE_GRACEFUL_FLAG, 2);
   // Other peers share a datagram endpoint's queue pair.
   if (!endpoint.is_datagram()) endpoint.connection().disconnect(flags == DAT_CLOSE_GRACEFUL_FLAG);
 }

@@ -172,8 +172,8 @@ void Endpoint::count_as_user(int change) noexcept {
   if (configuration_.srq) adapter().async_evd()->reserve_entries(change);
 }
 
-void Endpoint::query(DAT_EP_PARAM_MASK mask, DAT_EP_PARAM* parameters) {
-  require_query(mask, DAT_EP_FIELD_ALL, parameters);
+void Endpoint::query(DAT_EP_PARAM_MASK /*mask*/, DAT_EP_PARAM* parameters) {
+  require_argument(parameters != nullptr, 3);
   connection_.catch_up();
   const bool active = connection_.active();
   *parameters = {

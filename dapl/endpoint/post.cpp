@@ -1,4 +1,4 @@
-// Every post, in any state and with any arguments.
+// Every post, in any state and with any arguments. As in OFA dapl, flags that mean nothing are ignored.
 #include "dapl/endpoint/post.h"
 
 #include "dapl/adapter/adapter.h"
@@ -54,10 +54,9 @@ DAT_RETURN Endpoint::submit(const Posting& posting, Post post) noexcept {
 }
 
 DAT_RETURN Endpoint::post_any_recv(DAT_COUNT count, DAT_LMR_TRIPLET* segments, DAT_DTO_COOKIE cookie,
-                                   DAT_COMPLETION_FLAGS flags) noexcept {
+                                   DAT_COMPLETION_FLAGS /*flags*/) noexcept {
   uint64_t length = 0;
   if (const DAT_RETURN refusal = measure(count, segments, spec_.receive_segments, length)) return refusal;
-  if ((flags & ~kCompletionFlags) != 0) return invalid_argument(5);
   if (!receives_.make_room()) return why_no_receive();
   record_receive(cookie, static_cast<uint32_t>(length));
   if (is_ending(connection_.state())) return accept_to_flush();
@@ -68,7 +67,6 @@ DAT_RETURN Endpoint::post_any_send(DAT_COUNT count, DAT_LMR_TRIPLET* segments, D
                                    DAT_COMPLETION_FLAGS flags) noexcept {
   uint64_t length = 0;
   if (const DAT_RETURN refusal = measure(count, segments, spec_.request_segments, length)) return refusal;
-  if ((flags & ~kCompletionFlags) != 0) return invalid_argument(5);
   if (length > longest_send_) return failure(DAT_LENGTH_ERROR);
   return submit({DAT_DTO_SEND, cookie, length, flags}, [&] {
     return queue_pair_->send(Segments(segments, count), static_cast<uint32_t>(length), flags);
@@ -82,7 +80,6 @@ DAT_RETURN Endpoint::post_rdma(Request::Opcode opcode, Posting posting, DAT_COUN
   if (const DAT_RETURN refusal = measure(count, segments, spec_.request_segments, posting.length))
     return refusal;
   if (remote == nullptr) return invalid_argument(5);
-  if ((posting.flags & ~kCompletionFlags) != 0) return invalid_argument(6);
   if (posting.length > longest_rdma_) return failure(DAT_LENGTH_ERROR);
   return submit(posting, [&] {
     return queue_pair_->post({.opcode = opcode,
@@ -111,7 +108,6 @@ DAT_RETURN Endpoint::post_send_with_invalidate(DAT_COUNT count, DAT_LMR_TRIPLET*
                                                DAT_BOOLEAN invalidate, DAT_RMR_CONTEXT key) noexcept {
   if (invalidate == DAT_FALSE) return post_any_send(count, segments, cookie, flags);
   if (!adapter().device().info().endpoint_windows) return kNotSupported;
-  if ((flags & ~kCompletionFlags) != 0) return invalid_argument(5);
   const DAT_RMR_TRIPLET remote{.rmr_context = key};
   return post_rdma(Request::Opcode::SendWithInvalidate, {DAT_DTO_SEND, cookie, 0, flags}, count, segments,
                    &remote, 0);
@@ -122,7 +118,6 @@ DAT_RETURN Endpoint::post_rdma_read_to_rmr(const DAT_RMR_TRIPLET* local, DAT_DTO
                                            DAT_COMPLETION_FLAGS flags) noexcept {
   if (local == nullptr) return invalid_argument(2);
   if (remote == nullptr) return invalid_argument(4);
-  if ((flags & ~kCompletionFlags) != 0) return invalid_argument(5);
   std::optional<DAT_LMR_TRIPLET> segment = Rmr::local_segment(adapter(), *local);
   return segment ? post_rdma_read(1, &*segment, cookie, remote, flags) : invalid_argument(2);
 }
@@ -131,7 +126,6 @@ DAT_RETURN Endpoint::post_write_with_immediate(DAT_COUNT count, DAT_LMR_TRIPLET*
                                                DAT_DTO_COOKIE cookie, const DAT_RMR_TRIPLET* remote,
                                                uint32_t immediate, uint32_t flags) noexcept {
   if (!adapter().device().info().immediate_data) return kNotSupported;
-  if ((flags & ~kCompletionFlags) != 0) return invalid_argument(7);
   return post_rdma(Request::Opcode::WriteWithImmediate, {DAT_IB_DTO_RDMA_WRITE_IMMED, cookie, 0, flags},
                    count, segments, remote, immediate);
 }
@@ -144,7 +138,6 @@ DAT_RETURN Endpoint::post_atomic(uint64_t operand, std::optional<uint64_t> swap,
   if (local == nullptr) return invalid_argument(local_position);
   if (remote == nullptr || remote->virtual_address % kAtomicSize != 0)
     return invalid_argument(local_position + 2);
-  if ((flags & ~kCompletionFlags) != 0) return invalid_argument(local_position + 3);
   if (local->segment_length < kAtomicSize) return failure(DAT_LENGTH_ERROR);
 
   const DAT_LMR_TRIPLET old_value{local->virtual_address, kAtomicSize, local->lmr_context};
@@ -171,7 +164,6 @@ DAT_RETURN Endpoint::post_datagram(DAT_COUNT count, DAT_LMR_TRIPLET* segments,
   if (const DAT_RETURN refusal = measure(count, segments, spec_.request_segments, length)) return refusal;
   const AddressHandle* const peer = datagrams_ ? datagrams_->find(destination) : nullptr;
   if (peer == nullptr) return invalid_argument(4);
-  if ((flags & ~kCompletionFlags) != 0) return invalid_argument(6);
   if (length > adapter().device().info().datagram_size) return failure(DAT_LENGTH_ERROR);
   return submit({DAT_IB_DTO_SEND_UD, cookie, length, flags}, [&] {
     return queue_pair_->post({.opcode = Request::Opcode::Datagram,

@@ -61,8 +61,8 @@ inline bool Endpoint::is_plain_request(DAT_COUNT count, const DAT_LMR_TRIPLET* s
 template <class Pair>
 DAT_RETURN Endpoint::post_recv(DAT_COUNT count, DAT_LMR_TRIPLET* segments, DAT_DTO_COOKIE cookie,
                                DAT_COMPLETION_FLAGS flags) noexcept {
-  if (is_ending(state()) || count != 1 || segments == nullptr || (flags & ~kCompletionFlags) != 0 ||
-      segments->segment_length == 0 || !receives_.has_room()) [[unlikely]] {
+  if (is_ending(state()) || count != 1 || segments == nullptr || segments->segment_length == 0 ||
+      !receives_.has_room()) [[unlikely]] {
     return post_any_recv(count, segments, cookie, flags);
   }
   record_receive(cookie, segments->segment_length);

@@ -42,8 +42,8 @@ void Rmr::create_for_endpoint(Zone& zone, DAT_RMR_HANDLE* handle) {
   create_with_scope(zone, WindowScope::Endpoint, handle);
 }
 
-void Rmr::query(DAT_RMR_PARAM_MASK mask, DAT_RMR_PARAM* parameters) {
-  require_query(mask, DAT_RMR_FIELD_ALL, parameters);
+void Rmr::query(DAT_RMR_PARAM_MASK /*mask*/, DAT_RMR_PARAM* parameters) {
+  require_argument(parameters != nullptr, 3);
   *parameters = {.ia_handle = adapter().consumer_handle(),
                  .pz_handle = zone_.handle(),
                  .lmr_triplet = range_,
@@ -77,7 +77,6 @@ void Rmr::bind(DAT_LMR_HANDLE lmr_handle, const DAT_LMR_TRIPLET* range, DAT_MEM_
   require(address_type != DAT_VA_TYPE_ZB, kNotSupported);
   require_argument(address_type == DAT_VA_TYPE_VA, 5);
   auto& endpoint = adapter().get<Endpoint>(endpoint_handle);
-  require_argument((flags & ~kCompletionFlags) == 0, 8);
   require(endpoint.configuration().zone.get() == zone_.get(), failure(DAT_PROTECTION_VIOLATION));
   Lmr* const lmr = range->segment_length == 0 ? nullptr : &bindable_region(lmr_handle, *range, privileges);
 

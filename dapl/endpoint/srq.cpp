@@ -34,10 +34,12 @@ void Srq::create(Adapter& adapter, DAT_PZ_HANDLE zone_handle, DAT_SRQ_ATTR* attr
   require_argument(attributes->max_recv_dtos > 0 && attributes->max_recv_dtos <= limits.max_recv_per_srq, 3);
   require_argument(
       attributes->max_recv_iov >= 0 && attributes->max_recv_iov <= limits.max_iov_segments_per_dto, 3);
-  require_argument(attributes->low_watermark >= 0 && attributes->low_watermark <= attributes->max_recv_dtos,
-                   3);
   require_argument(handle != nullptr, 4);
-  *handle = (new Srq(zone, *attributes))->handle();
+  // OFA dapl has no watermarks, so its programs may leave garbage in this one.
+  DAT_SRQ_ATTR accepted = *attributes;
+  if (accepted.low_watermark < 0 || accepted.low_watermark > accepted.max_recv_dtos)
+    accepted.low_watermark = DAT_SRQ_LW_DEFAULT;
+  *handle = (new Srq(zone, accepted))->handle();
   adapter.count(DCNT_IA_SRQ_CREATE);
 }
 
@@ -50,8 +52,8 @@ void Srq::collect() noexcept {
   }
 }
 
-void Srq::query(DAT_SRQ_PARAM_MASK mask, DAT_SRQ_PARAM* parameters) {
-  require_query(mask, DAT_SRQ_FIELD_ALL, parameters);
+void Srq::query(DAT_SRQ_PARAM_MASK /*mask*/, DAT_SRQ_PARAM* parameters) {
+  require_argument(parameters != nullptr, 3);
   const DAT_IA_HANDLE adapter_handle = adapter().consumer_handle();
   const Guard guard(lane());
   collect();

@@ -32,9 +32,9 @@ void Cno::create_with_descriptor(Adapter& adapter, DAT_FD* descriptor, DAT_CNO_H
   *handle = cno.release()->handle();
 }
 
-void Cno::query(DAT_CNO_PARAM_MASK mask, DAT_CNO_PARAM* parameters) {
+void Cno::query(DAT_CNO_PARAM_MASK /*mask*/, DAT_CNO_PARAM* parameters) {
   // DAT_CNO_FIELD_ALL is a bit of its own, not the sum of the others.
-  require_query(mask, DAT_CNO_FIELD_PROXY | DAT_CNO_FIELD_ALL, parameters);
+  require_argument(parameters != nullptr, 3);
   *parameters = {.ia_handle = adapter().consumer_handle(), .proxy_type = DAT_PROXY_TYPE_NONE};
   if (descriptor_) {
     parameters->proxy_type = DAT_PROXY_TYPE_FD;

@@ -12,8 +12,6 @@ namespace dapl {
 namespace {
 
 constexpr uint32_t kTransferStreams = DAT_EVD_DTO_FLAG | DAT_EVD_RMR_BIND_FLAG;
-constexpr uint32_t kConsumerStreams = kTransferStreams | DAT_EVD_SOFTWARE_FLAG | DAT_EVD_CR_FLAG |
-                                      DAT_EVD_CONNECTION_FLAG | DAT_EVD_EXTENSION_BASE;
 
 bool valid_length(const Adapter& adapter, DAT_COUNT length) {
   return length > 0 && length <= adapter.limits().max_evd_qlen;
@@ -69,7 +67,7 @@ void Evd::create(Adapter& adapter, DAT_COUNT length, DAT_CNO_HANDLE cno_handle, 
                  DAT_EVD_HANDLE* handle) {
   require_argument(valid_length(adapter, length), 2);
   Cno* const cno = adapter.get_unless_null<Cno>(cno_handle);
-  require_argument(streams != 0 && (streams & ~kConsumerStreams) == 0, 4);
+  require_argument((streams & DAT_EVD_ASYNC_FLAG) == 0, 4);
   require_argument(handle != nullptr, 5);
   auto evd = std::make_unique<Evd>(adapter, length, streams);
   evd->set_cno(cno);
@@ -92,12 +90,11 @@ void Evd::free() {
   delete this;
 }
 
-void Evd::query(DAT_EVD_PARAM_MASK mask, DAT_EVD_PARAM* parameters) {
-  require_query(mask, DAT_EVD_FIELD_ALL, parameters);
+void Evd::query(DAT_EVD_PARAM_MASK /*mask*/, DAT_EVD_PARAM* parameters) {
+  require_argument(parameters != nullptr, 3);
   const Guard guard(lane());
   const uint32_t state = (enabled_ ? DAT_EVD_STATE_ENABLED : DAT_EVD_STATE_DISABLED) |
-                         (waitable_ ? DAT_EVD_STATE_WAITABLE : DAT_EVD_STATE_UNWAITABLE) |
-                         DAT_EVD_STATE_CONFIG_THRESHOLD;
+                         (waitable_ ? DAT_EVD_STATE_WAITABLE : DAT_EVD_STATE_UNWAITABLE);
   *parameters = {.ia_handle = adapter().consumer_handle(),
                  .evd_qlen = static_cast<DAT_COUNT>(length_),
                  .evd_state = static_cast<DAT_EVD_STATE>(state),

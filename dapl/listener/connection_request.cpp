@@ -25,8 +25,8 @@ void RequestEvent::discard() noexcept {
   delete adapter_.find<ConnectionRequest>(event.event_data.cr_arrival_event_data.cr_handle);
 }
 
-void ConnectionRequest::query(DAT_CR_PARAM_MASK mask, DAT_CR_PARAM* parameters) {
-  require_query(mask, DAT_CR_FIELD_ALL, parameters);
+void ConnectionRequest::query(DAT_CR_PARAM_MASK /*mask*/, DAT_CR_PARAM* parameters) {
+  require_argument(parameters != nullptr, 3);
   *parameters = {.remote_ia_address_ptr = &request_.peer.any,
                  .remote_port_qual = request_.connection->remote_port(),
                  .private_data_size = request_.data.size(),

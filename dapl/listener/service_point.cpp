@@ -128,8 +128,8 @@ Endpoint* Psp::claim_endpoint() {
   return endpoint;
 }
 
-void Psp::query(DAT_PSP_PARAM_MASK mask, DAT_PSP_PARAM* parameters) {
-  require_query(mask, DAT_PSP_FIELD_ALL, parameters);
+void Psp::query(DAT_PSP_PARAM_MASK /*mask*/, DAT_PSP_PARAM* parameters) {
+  require_argument(parameters != nullptr, 3);
   *parameters = {adapter().consumer_handle(), qualifier(), evd(), flags_};
 }
 
@@ -165,8 +165,8 @@ Endpoint* Rsp::claim_endpoint() {
   return std::exchange(reserved_, nullptr);
 }
 
-void Rsp::query(DAT_RSP_PARAM_MASK mask, DAT_RSP_PARAM* parameters) {
-  require_query(mask, DAT_RSP_FIELD_ALL, parameters);
+void Rsp::query(DAT_RSP_PARAM_MASK /*mask*/, DAT_RSP_PARAM* parameters) {
+  require_argument(parameters != nullptr, 3);
   *parameters = {adapter().consumer_handle(), qualifier(), evd(), endpoint_handle_};
 }
 
@@ -200,8 +200,8 @@ void Csp::create(Adapter& adapter, DAT_COMM* comm, DAT_IA_ADDRESS_PTR address, D
   *handle = csp.release()->handle();
 }
 
-void Csp::query(DAT_CSP_PARAM_MASK mask, DAT_CSP_PARAM* parameters) {
-  require_query(mask, DAT_CSP_FIELD_ALL, parameters);
+void Csp::query(DAT_CSP_PARAM_MASK /*mask*/, DAT_CSP_PARAM* parameters) {
+  require_argument(parameters != nullptr, 3);
   *parameters = {adapter().consumer_handle(), &comm_, &address_.any, evd()};
 }
 

@@ -39,25 +39,22 @@ void Lmr::create(Adapter& adapter, DAT_MEM_TYPE type, DAT_REGION_DESCRIPTION des
     require_argument(type == DAT_MEM_TYPE_VIRTUAL, 2);
   }
   const auto start = reinterpret_cast<uintptr_t>(address);
-  require(length != 0, failure(DAT_LENGTH_ERROR));
   require_argument(address != nullptr, 3);
   require_argument(length <= UINTPTR_MAX - start, 4);
-  require_argument((privileges & ~kAllPrivileges) == 0, 6);
   require(address_type != DAT_VA_TYPE_ZB, kNotSupported);
-  require_argument(address_type == DAT_VA_TYPE_VA, 7);
   require_argument(handle != nullptr, 8);
 
   const Adapter::Busy busy(adapter);
-  std::unique_ptr<Lmr> lmr(
-      new Lmr(*zone, adapter.device().register_memory(zone->domain(), address, length, privileges),
-              {.mem_type = type,
-               .region_desc = description,
-               .length = length,
-               .pz_handle = zone_handle,
-               .mem_priv = privileges,
-               .va_type = address_type,
-               .registered_size = length,
-               .registered_address = start}));
+  std::unique_ptr<Lmr> lmr(new Lmr(
+      *zone, adapter.device().register_memory(zone->domain(), address, length, privileges & kAllPrivileges),
+      {.mem_type = type,
+       .region_desc = description,
+       .length = length,
+       .pz_handle = zone_handle,
+       .mem_priv = privileges,
+       .va_type = DAT_VA_TYPE_VA,
+       .registered_size = length,
+       .registered_address = start}));
   // The adapter may have begun to close while the device worked.
   require(adapter.find<Zone>(zone_handle) != nullptr, kInvalidHandle<Adapter>);
 
@@ -82,8 +79,8 @@ bool Lmr::contains(DAT_VADDR address, DAT_VLEN length) const {
   return within(address, length, parameters_.registered_address, parameters_.registered_size);
 }
 
-void Lmr::query(DAT_LMR_PARAM_MASK mask, DAT_LMR_PARAM* parameters) {
-  require_query(mask, DAT_LMR_FIELD_ALL, parameters);
+void Lmr::query(DAT_LMR_PARAM_MASK /*mask*/, DAT_LMR_PARAM* parameters) {
+  require_argument(parameters != nullptr, 3);
   *parameters = parameters_;
   parameters->ia_handle = adapter().consumer_handle();
 }

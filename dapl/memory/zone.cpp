@@ -13,8 +13,8 @@ void Zone::create(Adapter& adapter, DAT_PZ_HANDLE* handle) {
   adapter.count(DCNT_IA_PZ_CREATE);
 }
 
-void Zone::query(DAT_PZ_PARAM_MASK mask, DAT_PZ_PARAM* parameters) {
-  require_query(mask, DAT_PZ_FIELD_ALL, parameters);
+void Zone::query(DAT_PZ_PARAM_MASK /*mask*/, DAT_PZ_PARAM* parameters) {
+  require_argument(parameters != nullptr, 3);
   parameters->ia_handle = adapter().consumer_handle();
 }
 

@@ -23,12 +23,6 @@ inline void require(bool condition, DAT_RETURN otherwise) {
 
 inline void require_argument(bool valid, int position) { require(valid, invalid_argument(position)); }
 
-// The mask and the output of a query call.
-inline void require_query(uint64_t mask, uint64_t all_fields, const void* output) {
-  require_argument((mask & ~all_fields) == 0, 2);
-  require_argument(output != nullptr, 3);
-}
-
 template <class T>
 void store_if_wanted(T* output, T value) {
   if (output != nullptr) *output = value;

@@ -76,14 +76,14 @@ void FabricConnection::report_reject(const Message& reject) noexcept {
   }
 }
 
-void log_bad_message(Verdict verdict, const Message& message, const char* sender, bool& warned) noexcept {
+void log_bad_message(ParseResult result, const Message& message, const char* sender, bool& warned) noexcept {
   const Log topic = std::exchange(warned, true) ? Log::Connection : Log::Warning;
-  if (verdict == Verdict::TooOld) {
+  if (result == ParseResult::TooOld) {
     log(topic,
         "ignoring %s, which speaks version %u of the handshake; this is version %u and needs %u or later",
         sender, message.version, kVersion, kOldestVersion);
   } else {
-    log(topic, "ignoring %s, which sent %s", sender, describe(verdict));
+    log(topic, "ignoring %s, which sent %s", sender, describe(result));
   }
 }
 

@@ -54,6 +54,6 @@ inline constexpr const char* kRequesterGone =
     "the requester gave up before the request was accepted; accept sooner, or lengthen its timeout";
 
 // Logs a message that cannot be used. A stranger could fill the log, so only the first is a warning.
-void log_bad_message(Verdict verdict, const Message& message, const char* sender, bool& warned) noexcept;
+void log_bad_message(ParseResult result, const Message& message, const char* sender, bool& warned) noexcept;
 
 }  // namespace dapl::handshake

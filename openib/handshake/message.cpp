@@ -136,15 +136,15 @@ uint32_t read_port(const std::byte* header, size_t low, size_t high) {
 }
 
 // Judges each field as soon as it has arrived, so that a stranger is not waited for.
-Verdict decode_header(Bytes bytes, Message& message) {
+ParseResult decode_header(Bytes bytes, Message& message) {
   const std::byte* header = bytes.data();
-  if (bytes.size() < offset::kSourcePort) return Verdict::Incomplete;
+  if (bytes.size() < offset::kSourcePort) return ParseResult::Incomplete;
   message.version = load<uint16_t>(header + offset::kVersion);
   message.op = Op{load<uint16_t>(header + offset::kOp)};
-  if (message.version < kOldestVersion) return Verdict::TooOld;
-  if (message.op < Op::Request || message.op > Op::DisconnectReply) return Verdict::UnknownOp;
-  if (bytes.size() < kHeaderSize) return Verdict::Incomplete;
-  if (load<uint16_t>(header + offset::kDataSize) > kMaxData) return Verdict::TooMuchData;
+  if (message.version < kOldestVersion) return ParseResult::TooOld;
+  if (message.op < Op::Request || message.op > Op::DisconnectReply) return ParseResult::UnknownOp;
+  if (bytes.size() < kHeaderSize) return ParseResult::Incomplete;
+  if (load<uint16_t>(header + offset::kDataSize) > kMaxData) return ParseResult::TooMuchData;
 
   message.source_port = read_port(header, offset::kSourcePort, offset::kSourcePortHigh);
   message.destination_port = read_port(header, offset::kDestinationPort, offset::kDestinationPortHigh);
@@ -160,7 +160,7 @@ Verdict decode_header(Bytes bytes, Message& message) {
   read_alternatives(header, message);
   message.refused_by_listener =
       message.op == Op::ProviderReject && load<uint32_t>(header + offset::kRefusalMarker) == kRefused;
-  return Verdict::Complete;
+  return ParseResult::Complete;
 }
 
 size_t declared_data_size(Bytes header) { return load<uint16_t>(header.data() + offset::kDataSize); }
@@ -189,14 +189,14 @@ void MessageData::assign(Bytes data) {
   std::copy_n(data.begin(), size_, bytes_.begin());
 }
 
-const char* describe(Verdict verdict) {
-  switch (verdict) {
-    case Verdict::Complete: return "a message that is out of place";
-    case Verdict::Incomplete: return "only part of a message";
-    case Verdict::TooOld: return "a message of a version that is too old";
-    case Verdict::UnknownOp: return "something other than a uDAPL message";
-    case Verdict::TooMuchData: return "too much private data";
-    case Verdict::SurplusBytes: return "more bytes than its request declares";
+const char* describe(ParseResult result) {
+  switch (result) {
+    case ParseResult::Complete: return "a message that is out of place";
+    case ParseResult::Incomplete: return "only part of a message";
+    case ParseResult::TooOld: return "a message of a version that is too old";
+    case ParseResult::UnknownOp: return "something other than a uDAPL message";
+    case ParseResult::TooMuchData: return "too much private data";
+    case ParseResult::SurplusBytes: return "more bytes than its request declares";
   }
   return "";
 }
@@ -209,28 +209,30 @@ size_t encode_stream(const Message& message, std::span<std::byte, kMaxStreamSize
   return encode(message, stream_header_size(message.version), into.data());
 }
 
-Verdict decode_datagram(Bytes bytes, Message& message) {
-  if (const Verdict verdict = decode_header(bytes, message); verdict != Verdict::Complete) return verdict;
+ParseResult decode_datagram(Bytes bytes, Message& message) {
+  if (const ParseResult result = decode_header(bytes, message); result != ParseResult::Complete)
+    return result;
   const size_t declared = declared_data_size(bytes);
   const Bytes rest = bytes.subspan(kHeaderSize);
   // In every other message OFA dapl may have left the size of the request's data.
-  if (message.op == Op::Request && rest.size() < declared) return Verdict::Incomplete;
+  if (message.op == Op::Request && rest.size() < declared) return ParseResult::Incomplete;
   message.data.assign(rest.first(std::min(declared, rest.size())));
-  return Verdict::Complete;
+  return ParseResult::Complete;
 }
 
-Verdict decode_stream(Bytes bytes, Message& message) {
-  if (const Verdict verdict = decode_header(bytes, message); verdict != Verdict::Complete) return verdict;
+ParseResult decode_stream(Bytes bytes, Message& message) {
+  if (const ParseResult result = decode_header(bytes, message); result != ParseResult::Complete)
+    return result;
   const size_t declared = declared_data_size(bytes);
   size_t start = stream_header_size(message.version);
   if (message.op == Op::Request) {
     // Nothing follows a request. On its second attempt OFA dapl pads the header, whatever version it says.
-    if (bytes.size() > kPaddedHeaderSize + declared) return Verdict::SurplusBytes;
+    if (bytes.size() > kPaddedHeaderSize + declared) return ParseResult::SurplusBytes;
     if (bytes.size() > kHeaderSize + declared) start = kPaddedHeaderSize;
   }
-  if (bytes.size() < start + declared) return Verdict::Incomplete;
+  if (bytes.size() < start + declared) return ParseResult::Incomplete;
   message.data.assign(bytes.subspan(start, declared));
-  return Verdict::Complete;
+  return ParseResult::Complete;
 }
 
 }  // namespace dapl::handshake

@@ -93,18 +93,18 @@ struct Message {
   bool datagram() const { return sender.service == Service::Datagram; }
 };
 
-enum class Verdict { Complete, Incomplete, TooOld, UnknownOp, TooMuchData, SurplusBytes };
+enum class ParseResult { Complete, Incomplete, TooOld, UnknownOp, TooMuchData, SurplusBytes };
 
 // Completes "the peer sent ...".
-const char* describe(Verdict verdict);
+const char* describe(ParseResult result);
 
 // Both return the size written.
 size_t encode_datagram(const Message& message, std::span<std::byte, kMaxDatagramSize> into);
 size_t encode_stream(const Message& message, std::span<std::byte, kMaxStreamSize> into);
 
-// Both take any bytes at all. `message` is whole if the verdict is Complete, and has its version if TooOld.
-Verdict decode_datagram(Bytes bytes, Message& message);
+// Both take any bytes at all. `message` is whole if the result is Complete, and has its version if TooOld.
+ParseResult decode_datagram(Bytes bytes, Message& message);
 // `bytes` are all that a socket has delivered so far.
-Verdict decode_stream(Bytes bytes, Message& message);
+ParseResult decode_stream(Bytes bytes, Message& message);
 
 }  // namespace dapl::handshake

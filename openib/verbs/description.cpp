@@ -64,10 +64,8 @@ DAT_IA_ATTR limits_of(const Port& port) {
     limits.max_recv_per_srq = usable_depth(device.max_srq_wr);
   }
 
-  // The totals are those of one endpoint, as in OFA dapl, because programs copy them into their endpoints.
-  limits.max_rdma_read_in = limits.max_rdma_read_per_ep_in = std::min(device.max_qp_rd_atom, kMostReads);
-  limits.max_rdma_read_out = limits.max_rdma_read_per_ep_out =
-      std::min(device.max_qp_init_rd_atom, kMostReads);
+  limits.max_rdma_read_per_ep_in = std::min(device.max_qp_rd_atom, kMostReads);
+  limits.max_rdma_read_per_ep_out = std::min(device.max_qp_init_rd_atom, kMostReads);
   limits.max_rdma_read_per_ep_in_guaranteed = limits.max_rdma_read_per_ep_out_guaranteed = DAT_TRUE;
   return limits;
 }

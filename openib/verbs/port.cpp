@@ -10,6 +10,7 @@
 
 #include "dapl/base/descriptor.h"
 #include "dapl/base/settings.h"
+#include "dapl/base/write_signals.h"
 #include "openib/verbs/fork_protection.h"
 
 namespace dapl::verbs {
@@ -19,9 +20,15 @@ constexpr DAT_RETURN kNotFound = failure(DAT_PROVIDER_NOT_FOUND, DAT_RESOURCE_DE
 
 constexpr size_t kDescriptorsToList = 3;
 
+// libibverbs prints its warnings here, and standard error may be a pipe that nobody reads.
+ibv_device** list_devices(int& count) {
+  const NoWriteSignals no_signals;
+  return ibv_get_device_list(&count);
+}
+
 class DeviceList {
  public:
-  DeviceList() : list_(ibv_get_device_list(&count_), ibv_free_device_list) {
+  DeviceList() : list_(list_devices(count_), ibv_free_device_list) {
     if (!list_) count_ = 0;
     // Any other failure means a kernel without RDMA, or none that we may use.
     if (!list_ && (errno == ENOMEM || errno == EMFILE || errno == ENFILE))

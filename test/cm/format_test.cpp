@@ -74,7 +74,7 @@ TEST(Message, EveryFieldOfADatagramIsWhereOfaDaplHasIt) {
   EXPECT_EQ(encoded(encode_datagram, message), kDatagramRequest);
 
   Message read;
-  ASSERT_EQ(decode_datagram(wire::view(kDatagramRequest), read), Verdict::Complete);
+  ASSERT_EQ(decode_datagram(wire::view(kDatagramRequest), read), ParseResult::Complete);
   EXPECT_EQ(encoded(encode_datagram, read), kDatagramRequest);
 }
 
@@ -95,10 +95,10 @@ TEST(Message, AProposalUsesOnlyTheUnusedBytes) {
     EXPECT_EQ(encoded(encode_stream, message), expected);
 
     Message read;
-    ASSERT_EQ(decode_stream(wire::view(expected), read), Verdict::Complete);
+    ASSERT_EQ(decode_stream(wire::view(expected), read), ParseResult::Complete);
     EXPECT_EQ(read.proposed_gid, message.proposed_gid);
     wire::put(expected, wire::kProposalType, 1, 3);
-    ASSERT_EQ(decode_stream(wire::view(expected), read), Verdict::Complete);
+    ASSERT_EQ(decode_stream(wire::view(expected), read), ParseResult::Complete);
     EXPECT_FALSE(read.proposed_gid) << "an unknown type of GID";
   }
 }
@@ -112,11 +112,11 @@ TEST(Message, AlternativesAndARefusalUseTheLastUnusedBytes) {
   EXPECT_EQ(bytes[97], 2);
   EXPECT_EQ(bytes.substr(116), unhex("c0000208 c0000209") + std::string(20, '\0') + "RFSD");
   Message read;
-  ASSERT_EQ(decode_datagram(wire::view(bytes), read), Verdict::Complete);
+  ASSERT_EQ(decode_datagram(wire::view(bytes), read), ParseResult::Complete);
   EXPECT_EQ(read.alternatives, message.alternatives);
   EXPECT_TRUE(read.refused_by_listener);
   bytes[97] = 8;
-  ASSERT_EQ(decode_datagram(wire::view(bytes), read), Verdict::Complete);
+  ASSERT_EQ(decode_datagram(wire::view(bytes), read), ParseResult::Complete);
   EXPECT_TRUE(read.alternatives.empty());
 }
 
@@ -124,7 +124,7 @@ TEST(Message, OurOwnProposalEchoedInAReplyIsNotThePeers) {
   std::string echo = encoded(encode_stream, {.proposed_gid = gid("::ffff:192.0.2.7")});
   wire::put(echo, wire::kOp, 2, wire::kReply);
   Message read;
-  ASSERT_EQ(decode_stream(wire::view(echo), read), Verdict::Complete);
+  ASSERT_EQ(decode_stream(wire::view(echo), read), ParseResult::Complete);
   EXPECT_FALSE(read.proposed_gid);
 }
 
@@ -140,7 +140,7 @@ TEST(Message, OnlyTheFieldsOfItsVersionAreBelieved) {
     SCOPED_TRACE(row.version);
     Message read;
     ASSERT_EQ(decode_stream(wire::view(wire::message(wire::kReply, "abc", row.version, row.header)), read),
-              Verdict::Complete);
+              ParseResult::Complete);
     EXPECT_EQ(wire::text(read.data.view()), "abc");
     EXPECT_EQ(read.reads_in, row.reads);
     EXPECT_EQ(read.mtu, row.mtu);
@@ -152,7 +152,7 @@ TEST(Message, AnImpossibleMtuCountsAsNone) {
   std::string bytes = wire::message(wire::kRequest);
   wire::put(bytes, wire::kMtu, 1, 6);
   Message read;
-  ASSERT_EQ(decode_stream(wire::view(bytes), read), Verdict::Complete);
+  ASSERT_EQ(decode_stream(wire::view(bytes), read), ParseResult::Complete);
   EXPECT_EQ(read.mtu, 0);
 }
 
@@ -160,31 +160,33 @@ TEST(Message, EveryTruncationOfARequestIsIncomplete) {
   const std::string whole = wire::message(wire::kRequest, std::string(kMaxData, 'x'));
   Message read;
   for (size_t size = 0; size < whole.size(); ++size) {
-    EXPECT_EQ(decode_stream(wire::view(whole).first(size), read), Verdict::Incomplete) << size;
-    EXPECT_EQ(decode_datagram(wire::view(whole).first(size), read), Verdict::Incomplete) << size;
+    EXPECT_EQ(decode_stream(wire::view(whole).first(size), read), ParseResult::Incomplete) << size;
+    EXPECT_EQ(decode_datagram(wire::view(whole).first(size), read), ParseResult::Incomplete) << size;
   }
 }
 
 TEST(Message, WhatIsWrongIsNamed) {
   std::string oversized = wire::message(wire::kRequest);
   wire::put(oversized, wire::kLength, 2, kMaxData + 1);
-  const std::pair<std::string, Verdict> rows[] = {{wire::message(wire::kRequest, "", 5), Verdict::TooOld},
-                                                  {wire::message(0), Verdict::UnknownOp},
-                                                  {wire::message(8), Verdict::UnknownOp},
-                                                  {"GET ", Verdict::UnknownOp},
-                                                  {oversized, Verdict::TooMuchData}};
+  const std::pair<std::string, ParseResult> rows[] = {
+      {wire::message(wire::kRequest, "", 5), ParseResult::TooOld},
+      {wire::message(0), ParseResult::UnknownOp},
+      {wire::message(8), ParseResult::UnknownOp},
+      {"GET ", ParseResult::UnknownOp},
+      {oversized, ParseResult::TooMuchData}};
   Message read;
-  for (const auto& [bytes, verdict] : rows) {
-    EXPECT_EQ(decode_stream(wire::view(bytes), read), verdict);
-    EXPECT_EQ(decode_datagram(wire::view(bytes), read), verdict);
+  for (const auto& [bytes, result] : rows) {
+    EXPECT_EQ(decode_stream(wire::view(bytes), read), result);
+    EXPECT_EQ(decode_datagram(wire::view(bytes), read), result);
   }
-  EXPECT_EQ(decode_stream(wire::view(wire::message(wire::kRequest) + "abc"), read), Verdict::SurplusBytes);
+  EXPECT_EQ(decode_stream(wire::view(wire::message(wire::kRequest) + "abc"), read),
+            ParseResult::SurplusBytes);
 }
 
 TEST(Message, ThePaddedSecondAttemptOfOfaDaplKeepsItsData) {
   Message read;
   ASSERT_EQ(decode_stream(wire::view(wire::message(wire::kRequest, "rank", 9, 150)), read),
-            Verdict::Complete);
+            ParseResult::Complete);
   EXPECT_EQ(wire::text(read.data.view()), "rank");
 }
 
@@ -193,7 +195,7 @@ TEST(Message, AStaleLengthIsBoundedByTheDatagram) {
     std::string bytes = wire::message(op);
     wire::put(bytes, wire::kLength, 2, 48);
     Message read;
-    ASSERT_EQ(decode_datagram(wire::view(bytes), read), Verdict::Complete);
+    ASSERT_EQ(decode_datagram(wire::view(bytes), read), ParseResult::Complete);
     EXPECT_TRUE(read.data.view().empty());
   }
 }

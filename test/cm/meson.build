@@ -29,6 +29,11 @@ foreach cm, checks : {'scm': ['dtest'], 'ucm': ['dtest', 'dtestcm', 'dtestx_ud']
   endforeach
 endforeach
 
+test('same-as-ofa-dapl', find_program('../interop/same_as_ofa_dapl.py'),
+  args: [executable('observer', '../interop/observer.cpp', dependencies: dat_dep, override_options: test_options),
+         verbs_stand_in],
+  depends: provider_libraries, protocol: 'tap', suite: 'lab', timeout: 600)
+
 # Between two guests the next hop has to be found: by ARP, and for Debian's GID 0 by neighbour discovery.
 foreach name, run_with : {
   'scm-datagrams': [[], 'lab-scm', 'dtestx_ud'],

@@ -43,7 +43,7 @@ void Network::carry(const ucm::UdAddress& from, const ucm::UdAddress& to, const 
   std::array<std::byte, handshake::kMaxDatagramSize> buffer;
   const std::string bytes = wire::text(std::span(buffer).first(encode_datagram(message, buffer)));
   Message arrived;
-  if (decode_datagram(wire::view(bytes), arrived) != handshake::Verdict::Complete) return;
+  if (decode_datagram(wire::view(bytes), arrived) != handshake::ParseResult::Complete) return;
   for (const Duration delay : fate(arrived)) {
     after(delay, [this, from, to, arrived] {
       if (to.lid <= nodes_.size()) nodes_[to.lid - 1].machine.receive(from, arrived);

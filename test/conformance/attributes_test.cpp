@@ -57,6 +57,14 @@ TEST_P(Attributes, GarbageInTheFieldsThatOfaDaplIgnoresIsHarmless) {
   }
 }
 
+TEST_P(Attributes, OtherObjectsTakeWhatOfaDaplTakes) {
+  EXPECT_EQ(Evd(ia, DAT_EVD_DTO_FLAG | DAT_EVD_FLAGS(0x2)).query().evd_flags, DAT_EVD_DTO_FLAG + 0x2);
+  if (!ia.provider().srq_supported) return;
+  DAT_SRQ_ATTR queue{.max_recv_dtos = 4, .max_recv_iov = 1, .low_watermark = 5};
+  Handle srq(dat_srq_free);
+  MUST(dat_srq_create(ia, zone, &queue, srq.out()));
+}
+
 TEST_P(Attributes, ARefusalNamesTheFieldTheValueAndTheLimit) {
   DAT_EP_ATTR wanted = attributes;
   wanted.max_rdma_read_in = 100'000;

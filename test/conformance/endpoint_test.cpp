@@ -30,7 +30,7 @@ TEST_P(Endpoints, QueryShowsHowTheyWereMade) {
   EXPECT_GE(parameters.ep_attr.max_request_iov, attributes.max_request_iov);
   EXPECT_TRUE(Address::copy_of(parameters.local_ia_address_ptr) == ia.address());
   DAT_EP_PARAM unused{};
-  EXPECT_REFUSED(dat_ep_query(side.ep, ~DAT_EP_FIELD_ALL, &unused), DAT_INVALID_PARAMETER, DAT_INVALID_ARG2);
+  MUST(dat_ep_query(side.ep, ~DAT_EP_PARAM_MASK{0}, &unused));
   EXPECT_REFUSED(dat_ep_query(side.ep, DAT_EP_FIELD_ALL, nullptr), DAT_INVALID_PARAMETER, DAT_INVALID_ARG3);
 }
 
@@ -52,7 +52,12 @@ TEST_P(Endpoints, RefuseAttributesThatMakeNoSense) {
     for (const DAT_COUNT value : {-1, INT32_MAX}) {
       DAT_EP_ATTR wanted = attributes;
       wanted.*count = value;
-      EXPECT_REFUSED(try_create(wanted), DAT_INVALID_PARAMETER, DAT_INVALID_ARG6);
+      // OFA dapl takes a negative count of reads.
+      if (wanted.max_rdma_read_in < 0 || wanted.max_rdma_read_out < 0) {
+        MUST(try_create(wanted));
+      } else {
+        EXPECT_REFUSED(try_create(wanted), DAT_INVALID_PARAMETER, DAT_INVALID_ARG6);
+      }
     }
   }
   attributes.recv_completion_flags = DAT_COMPLETION_SUPPRESS_FLAG;

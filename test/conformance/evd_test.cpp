@@ -35,7 +35,7 @@ TEST_P(Evds, RefuseBadArguments) {
     EXPECT_REFUSED(dat_evd_create(ia, length, nullptr, DAT_EVD_DTO_FLAG, &created), DAT_INVALID_PARAMETER,
                    DAT_INVALID_ARG2);
   }
-  EXPECT_REFUSED(dat_evd_create(ia, 4, nullptr, DAT_EVD_FLAGS(0x2), &created), DAT_INVALID_PARAMETER,
+  EXPECT_REFUSED(dat_evd_create(ia, 4, nullptr, DAT_EVD_ASYNC_FLAG, &created), DAT_INVALID_PARAMETER,
                  DAT_INVALID_ARG4);
   EXPECT_REFUSED(dat_evd_create(ia, 4, nullptr, DAT_EVD_DTO_FLAG, nullptr), DAT_INVALID_PARAMETER,
                  DAT_INVALID_ARG5);

@@ -81,7 +81,6 @@ TEST_P(Regions, CoverWhatWasAskedAndQueryAgrees) {
 TEST_P(Regions, RefuseBadArguments) {
   EXPECT_REFUSED(create(DAT_MEM_TYPE(3), {memory.data()}, 64), DAT_INVALID_PARAMETER, DAT_INVALID_ARG2);
   EXPECT_REFUSED(create(DAT_MEM_TYPE_VIRTUAL, {nullptr}, 64), DAT_INVALID_PARAMETER, DAT_INVALID_ARG3);
-  EXPECT_REFUSED(create(DAT_MEM_TYPE_VIRTUAL, {memory.data()}, 0), DAT_LENGTH_ERROR);
   EXPECT_NE(create(DAT_MEM_TYPE_VIRTUAL, {memory.data()}, UINT64_MAX - 8), DAT_SUCCESS);
   EXPECT_REFUSED(dat_lmr_create(ia, DAT_MEM_TYPE_VIRTUAL, {memory.data()}, 64, zone, DAT_MEM_PRIV_ALL_FLAG,
                                 {}, nullptr, nullptr, nullptr, nullptr, nullptr),

@@ -101,7 +101,8 @@ CHILD_ROLE(logs_to_a_pipe_that_nobody_reads) {
 }
 
 TEST_P(AtASite, ALogThatCannotBeWrittenEndsNoProgram) {
-  EXPECT_EQ(run("logs_to_a_pipe_that_nobody_reads", {"DAPL_DBG_TYPE=0xff"}), 0);
+  // The second makes libibverbs print a warning of its own.
+  EXPECT_EQ(run("logs_to_a_pipe_that_nobody_reads", {"DAPL_DBG_TYPE=0xff", "RDMAV_DRIVERS=absent"}), 0);
 }
 
 CHILD_ROLE(forks_with_a_connection) {

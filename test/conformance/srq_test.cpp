@@ -104,8 +104,7 @@ TEST_P(SharedQueues, QueryFollowsTheBuffers) {
 
 TEST_P(SharedQueues, RefuseBadArguments) {
   DAT_SRQ_HANDLE created = nullptr;
-  for (DAT_SRQ_ATTR attributes :
-       {DAT_SRQ_ATTR{0, 1, 0}, {INT32_MAX, 1, 0}, {4, -1, 0}, {4, INT32_MAX, 0}, {4, 1, 5}}) {
+  for (DAT_SRQ_ATTR attributes : {DAT_SRQ_ATTR{0, 1, 0}, {INT32_MAX, 1, 0}, {4, -1, 0}, {4, INT32_MAX, 0}}) {
     EXPECT_REFUSED(dat_srq_create(ia, zone, &attributes, &created), DAT_INVALID_PARAMETER, DAT_INVALID_ARG3);
   }
   EXPECT_REFUSED(dat_srq_create(ia, zone, nullptr, &created), DAT_INVALID_PARAMETER, DAT_INVALID_ARG3);

@@ -18,6 +18,7 @@ kernel_options='console=ttyS0 quiet panic=-1 mitigations=off norandmaps nokaslr 
 modules=(virtio_pci virtio_net 9pnet_virtio 9p overlay dummy veth 8021q macvlan bridge sch_netem crc32_generic
   crc32c_generic vmgenid rdma_rxe siw rdma_ucm)
 [ "${LAB_DEVICE:-rxe}" = rxe ] || : "${LAB_KERNEL:=6.12}"
+[ -n "${LAB_KERNEL:-}" ] || modules+=(vrf)
 
 # Becomes QEMU. Saving and resuming need the same devices, so both come through here.
 machine() { # JOB_FOLDER OUT_FOLDER LINK_OPTIONS QEMU_ARG...

@@ -107,6 +107,19 @@ TEST_P(SocketAddresses, ABridgeOfThisHostIsNotPublishedAndAConnectToItSaysWhatTo
   shell("ip link set ib0 down && ip link set ib0 name lab0 up");
 }
 
+TEST_P(SocketAddresses, AnInterfaceInAVrfListensAndConnects) {
+  shell(
+      "ip link add blue up type vrf table 10 && ip link set lab0 master blue && "
+      "ip link add pod0 up type dummy && ip address add 198.18.9.1/24 dev pod0");
+  await_gid("c612:0001");
+  for (const char* interface : {"", "lab0", "pod0"}) {
+    SCOPED_TRACE(interface);
+    const ScopedVariable named("DAPL_SCM_NETDEV", interface);
+    const Host host(adapter_name());
+    const Pair pair(host);
+  }
+}
+
 TEST_P(SocketAddresses, AnAddressOnLoopbackIsPublishedIfThereIsNoOther) {
   shell("ip -4 address flush dev lab0 && ip address add 198.18.5.1/32 dev lo");
   await_gid("c612:0001", false);

@@ -1,6 +1,10 @@
 // Faults that really happen to the lab's device.
+#include <linux/capability.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
 #include <unistd.h>
+
+#include <array>
 
 #include "test/support/child.h"
 #include "test/support/names.h"
@@ -20,8 +24,11 @@ std::string port_status(const Adapter& ia) {
 
 CHILD_ROLE(opens_with_little_locked_memory) {
   const rlimit small{64 << 10, 64 << 10};
-  Adapter("lab-ucm").free();  // loads the libraries, which the other user may not be able to read
-  check_system_call(setrlimit(RLIMIT_MEMLOCK, &small) == 0 && setuid(1000) == 0, "dropping privileges");
+  __user_cap_header_struct header{.version = _LINUX_CAPABILITY_VERSION_3};
+  const std::array<__user_cap_data_struct, 2> no_capabilities{};
+  check_system_call(
+      setrlimit(RLIMIT_MEMLOCK, &small) == 0 && syscall(SYS_capset, &header, no_capabilities.data()) == 0,
+      "dropping privileges");
   EXPECT_MENTIONS(expect_no_open("lab-ucm", DAT_INSUFFICIENT_RESOURCES, DAT_RESOURCE_MEMORY),
                   "RLIMIT_MEMLOCK is 65536");
 }

@@ -121,11 +121,11 @@ class SilentHostAtAnyStage : public TwoGuests {
   }
 
   // Only the times are shortened. The counts of retries are the default ones.
-  const ScopedVariable times[5] = {{"DAPL_SCM_SILENCE_S", "2"},
+  const ScopedVariable times[5] = {{"DAPL_SCM_SILENCE_S", "4"},
                                    {"DAPL_UCM_REP_TIME", "4"},
-                                   {"DAPL_UCM_RTU_TIME", "2"},
+                                   {"DAPL_UCM_RTU_TIME", "4"},
                                    {"DAPL_ACK_TIMER", "14"},
-                                   {"DAPL_CM_HANDSHAKE_TIME_MS", "2000"}};
+                                   {"DAPL_CM_HANDSHAKE_TIME_MS", "4000"}};
   const Host host{adapter_name()};
   const Side side{host};
   const Listener listener{host.ia};

@@ -11,14 +11,14 @@ using namespace dapl::handshake;
 
 // Whatever decodes must come back the same from the encoder.
 template <size_t kSize>
-bool decodes(Verdict (*decode)(Bytes, Message&),
+bool decodes(ParseResult (*decode)(Bytes, Message&),
              size_t (*encode)(const Message&, std::span<std::byte, kSize>), Bytes bytes, Message& message) {
-  if (decode(bytes, message) != Verdict::Complete) return false;
+  if (decode(bytes, message) != ParseResult::Complete) return false;
   std::array<std::byte, kSize> first{};
   std::array<std::byte, kSize> second{};
   Message again;
   const size_t size = encode(message, first);
-  if (decode(std::span(first).first(size), again) != Verdict::Complete) std::abort();
+  if (decode(std::span(first).first(size), again) != ParseResult::Complete) std::abort();
   if (encode(again, second) != size || first != second) std::abort();
   return true;
 }
