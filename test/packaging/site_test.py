@@ -169,6 +169,12 @@ class Site(unittest.TestCase):
         self.assertEqual((before["ofa-v2-mlx4_0-1"]["usable"], after["ofa-v2-mlx4_0-1"]["address"]),
                          (False, ADDRESSES["node1"]))
 
+    def test_datinfo_tells_that_auto_takes_the_first_network_and_which_it_passes_over(self):
+        self.write(SHARED / "any.conf", entry("any", "auto 0"))
+        for command in "datinfo", "datinfo --conf":
+            self.assertIn("auto chose eth0 198.18.0.1 and passed over eth1 198.18.1.1",
+                          run("node1", f"DAT_OVERRIDE={SHARED}/any.conf {command}"))
+
     def test_two_hosts_check_each_other(self):
         listener = self.background("node1", "exec " + prompted("--listen", "node1"))
         self.assertIn(f"--peer {ADDRESSES['node1']}", listener.stdout.readline())
