@@ -55,12 +55,15 @@ void RingPoller::remove(PolledRing& ring) noexcept {
 
 // Rule 1.
 [[gnu::noinline]] void RingPoller::prepare_poll() noexcept {
-  if (!std::exchange(polling_, true)) {
-    shared_.processor.store(services_.processor(), std::memory_order_relaxed);
-    shared_.polling = 1;
-  }
+  publish_processor();
+  if (!std::exchange(polling_, true)) shared_.polling = 1;
   admit_ready(kMostActive / 2);
   must_prepare_ = !ready_.empty();
+}
+
+void RingPoller::publish_processor() noexcept {
+  const uint32_t processor = services_.processor();
+  if (shared_.processor != processor) shared_.processor.store(processor, std::memory_order_relaxed);
 }
 
 void RingPoller::clear_polling() noexcept {
@@ -78,6 +81,7 @@ void RingPoller::arm() noexcept {
 }
 
 void RingPoller::woken(PolledRing& ring) noexcept {
+  must_prepare_ = true;  // the peer may have waited in vain because our consumer has moved to its processor
   enqueue(ring);
   serve();
 }
@@ -135,7 +139,7 @@ inline bool RingPoller::take_small(PolledRing& ring) noexcept {
     PolledRing& ring = *rings[i];
     if (bytes >= Transport::kBatchBytes) {
       // Those that were not reached go first next time.
-      std::ranges::rotate(active(), std::ranges::find(active(), &ring));
+      std::rotate(active().begin(), std::ranges::find(active(), &ring), active().end());
       break;
     }
     if (in_handler_ ? !ring.has_work() : !ring.channel_.has_frame() && ring.polls_until_visit_ > 1) {
@@ -183,8 +187,7 @@ bool RingPoller::visit(PolledRing& ring) noexcept {
   ring.idle_polls_ += ring.polls_until_visit_;
   if (ring.idle_polls_ >= kPollsBeforeIdle && !ring.streaming_) return deactivate(ring);
   if (ring.idle_polls_ <= kRingPollsBeforeYielding) return;
-  const uint32_t processor = services_.processor();
-  if (shared_.processor != processor) shared_.processor.store(processor, std::memory_order_relaxed);
+  publish_processor();
   if (shares_processor(ring)) services_.yield();
 }
 

@@ -106,6 +106,7 @@ class RingPoller {
 
   // ring_poller.cpp: the reader's side, and the array.
   void prepare_poll() noexcept;
+  void publish_processor() noexcept;
   void clear_polling() noexcept;
   bool poll_from(size_t first) noexcept;
   bool visit_idle(PolledRing& ring) noexcept;
@@ -133,7 +134,7 @@ class RingPoller {
   bool shares_processor(const PolledRing& ring) const noexcept;
 
   Poller& shared_;
-  bool must_prepare_ = true;  // we are not polling, or the ready list may have something
+  bool must_prepare_ = true;  // the next poll has more to do than to look at the array
   bool polling_ = false;
   bool armed_ = false;
   bool in_handler_ = false;
