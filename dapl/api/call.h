@@ -52,29 +52,48 @@ DAT_RETURN no_cancel_catching(Body body) {
   return no_cancel([&](int) __attribute__((noinline)) { return catching(body); });
 }
 
+// Inlines all that a function calls. With assertions and sanitizers, that would take minutes to compile.
+#ifdef NDEBUG
+#define DAPL_FLATTEN [[gnu::flatten]]
+#else
+#define DAPL_FLATTEN
+#endif
+
 template <auto Function, class T, class... Arguments>
 struct CallOn {
   using Side = LockedSlot::Side;
 
   // A post or a dequeue: nothing but the lane's lock. The registry has just read the table from this handle,
   // so it is an address, and its lane has a lock even if the handle is stale.
-#ifdef NDEBUG  // With assertions and sanitizers, one such function takes minutes to compile.
-  [[gnu::flatten]]
-#endif
-  static DAT_RETURN
-  transfer(DAT_HANDLE handle, Arguments... arguments) noexcept {
+  DAPL_FLATTEN static DAT_RETURN transfer(DAT_HANDLE handle, Arguments... arguments) noexcept {
+    const Slot& slot = *static_cast<const Slot*>(handle);
+    Lock* const lock = slot.lane.lock();
+    BiasOwner* const owner = lock->own_bias();
+    if (owner == nullptr || !is_live(slot, lock) || !lock->enter(*owner)) [[unlikely]] {
+      return unbiased_transfer(handle, arguments...);
+    }
+    const DAT_RETURN status = std::invoke(Function, *static_cast<T*>(slot.object), arguments...);
+    lock->leave(*owner);
+    return status;
+  }
+
+  [[gnu::noinline]] DAPL_FLATTEN static DAT_RETURN unbiased_transfer(DAT_HANDLE handle,
+                                                                     Arguments... arguments) noexcept {
     const Slot& slot = *static_cast<const Slot*>(handle);
     Lock* const lock = slot.lane.lock();
     if (lock->try_lock()) [[likely]] {
-      const bool live = slot.tag.load(std::memory_order_acquire) == Slot::tag_of(T::kType);
-      if (live && slot.lane.lock() == lock) [[likely]] {
+      if (is_live(slot, lock)) [[likely]] {
         const DAT_RETURN status = std::invoke(Function, *static_cast<T*>(slot.object), arguments...);
-        lock->unlock();
+        lock->unlock_or_bias();
         return status;
       }
       lock->unlock();
     }
     return locked<Side::Lane>(handle, arguments...);
+  }
+
+  static bool is_live(const Slot& slot, const Lock* lock) {
+    return slot.tag.load(std::memory_order_acquire) == Slot::tag_of(T::kType) && slot.lane.lock() == lock;
   }
 
   static DAT_RETURN on_lane(DAT_HANDLE handle, Arguments... arguments) {

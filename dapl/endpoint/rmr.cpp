@@ -80,6 +80,9 @@ void Rmr::bind(DAT_LMR_HANDLE lmr_handle, const DAT_LMR_TRIPLET* range, DAT_MEM_
   require(endpoint.configuration().zone.get() == zone_.get(), failure(DAT_PROTECTION_VIOLATION));
   Lmr* const lmr = range->segment_length == 0 ? nullptr : &bindable_region(lmr_handle, *range, privileges);
 
+  // The old key must be dead before the new bind can complete. An unconnected endpoint refuses the bind.
+  const bool takes_requests = endpoint.connection().state() >= ConnectionState::Connected;
+  if (lmr_ && takes_requests && !window_->can_be_bound_through(*endpoint.queue_pair())) discard_window();
   if (!window_) window_ = adapter().device().create_window(zone_->domain(), scope_);
   const Binding binding{*window_,
                         lmr != nullptr ? &lmr->region() : nullptr,

@@ -174,6 +174,7 @@ EventThread::EventThread(Schedule& schedule) : context_(std::make_shared<boost::
   const auto clock = std::make_shared<AlarmClock>(*context_);
   if (errno == ENOSPC) throw system_error("epoll_ctl", ENOSPC);
   clock->wait(schedule);
+  enable_biasing();
   auto argument = std::make_unique<Context>(context_);
   thread_ = start_thread(run, argument.get());
   [[maybe_unused]] const Context* owned_by_thread = argument.release();

@@ -29,13 +29,43 @@ void wake_one(std::atomic<uint32_t>* futex) { syscall(SYS_futex, futex, FUTEX_WA
 
 }  // namespace
 
+// Others set a flag in the word and then look for an owner, so they see this one or it sees their flag.
+void Lock::bias_to_this_thread() noexcept {
+  BiasOwner* const owner = BiasOwner::of_this_thread();
+  if (owner == nullptr) return unlock();
+  note_holder({});
+  {
+    const std::lock_guard hold(queue_mutex_);
+    bias_owner_ = owner;
+    bias_ = owner;
+  }
+  if (word_ != kHeld) give_up_bias();
+}
+
+void Lock::give_up_bias() noexcept {
+  if (revoke_bias()) unlock();
+}
+
+bool Lock::revoke_bias() noexcept {
+  if (bias_owner_ == nullptr) return false;
+  const std::lock_guard hold(queue_mutex_);
+  const BiasOwner* const owner = bias_owner_;
+  if (owner == nullptr) return false;
+  if (bias_.exchange(nullptr) != nullptr && !owner->is_this_thread()) fence_all_threads();
+  if (owner->inside.load(std::memory_order_acquire) == this) return false;
+  bias_owner_ = nullptr;
+  note_holder(pthread_self());
+  return true;
+}
+
 void Lock::wait_and_lock() noexcept {
   const int saved_errno = errno;
   // A thread that has slept cannot know whether others still do.
   for (uint32_t flags = kHeld; !spin_for_lock(flags);) {
     uint32_t word = word_.load(std::memory_order_relaxed);
     const uint32_t asleep = (word & ~kClaimed) | kSleepers;
-    if (is_free(word) || !word_.compare_exchange_strong(word, asleep, std::memory_order_relaxed)) continue;
+    if (is_free(word) || !word_.compare_exchange_strong(word, asleep)) continue;
+    if (revoke_bias()) break;
     syscall(SYS_futex, &word_, FUTEX_WAIT_PRIVATE, asleep, nullptr);
     flags |= kSleepers;
   }
@@ -53,6 +83,9 @@ bool Lock::spin_for_lock(uint32_t flags) noexcept {
       const bool our_turn = claimed || (word & kClaimed) == 0 || waited >= kTurn;
       if (our_turn && word_.compare_exchange_strong(word, (word & kTasks) | flags, std::memory_order_acquire))
         return true;
+    } else if (revoke_bias()) {
+      word_.fetch_or(flags, std::memory_order_relaxed);
+      return true;
     } else if ((word & kClaimed) == 0 && waited >= kTurn) {
       claimed = word_.compare_exchange_strong(word, word | kClaimed, std::memory_order_relaxed);
     }
@@ -129,10 +162,10 @@ void Lock::wake_after_unlock(std::atomic<uint32_t>& futex) noexcept {
 Lock* Lock::announce_task(bool take) noexcept {
   const uint32_t if_free = take ? kTasks | kHeld : kTasks | kOffered;
   uint32_t word = word_.load(std::memory_order_relaxed);
-  while (!word_.compare_exchange_weak(word, is_free(word) ? (word & kClaimed) | if_free : word | kTasks,
-                                      std::memory_order_acq_rel, std::memory_order_relaxed)) {
+  while (!word_.compare_exchange_weak(word, is_free(word) ? (word & kClaimed) | if_free : word | kTasks)) {
   }
-  if (!is_free(word)) return nullptr;
+  // Only a lane is ever biased, and its tasks always take it.
+  if (!is_free(word)) return revoke_bias() ? this : nullptr;
   if (!take) revisit_.set(Clock::now());
   if (take) note_holder(pthread_self());
   return take ? this : nullptr;

@@ -10,6 +10,7 @@
 
 #include "dapl/base/cpu.h"
 #include "dapl/base/intrusive_list.h"
+#include "dapl/loop/bias.h"
 #include "dapl/loop/schedule.h"
 
 namespace dapl {
@@ -22,6 +23,12 @@ class Task;
 //
 // A thread that does wait spins first, and while it spins it may claim the next turn. Others honour a claim
 // for a microsecond only, so a lock is never kept for a thread that is not running.
+//
+// Every 65,536th post or dequeue does not release the lock, but biases it to its thread. To all others it
+// then looks held. The owner only notes when it is inside, with plain stores. Whoever else wants the lock, or
+// has a task for it, revokes the bias and takes over the hold; if the owner is inside, it releases the lock
+// on its way out. Revoking costs a system call, which that count spreads thinly over the calls of any
+// program.
 //
 // Locks are recycled but never freed: whoever holds a stale handle can still take the lock, and then learn
 // that the object is gone.
@@ -46,6 +53,39 @@ class Lock final : public CacheAligned {
     note_holder({});
     if (word_.fetch_sub(kHeld, std::memory_order_release) != kHeld) [[unlikely]] {
       run_tasks_and_unlock();
+    }
+  }
+
+  // The next four are for posts and dequeues.
+  void unlock_or_bias() noexcept { ++calls_ == 0 ? bias_to_this_thread() : unlock(); }
+
+  // Null unless the lock is biased to the caller.
+  BiasOwner* own_bias() const noexcept {
+    BiasOwner* const owner = bias_.load(std::memory_order_acquire);
+    return owner != nullptr && owner->is_this_thread() ? owner : nullptr;
+  }
+
+  // Takes the lock, unless the bias has been revoked. Success proves that nobody has held it since
+  // own_bias(). The owner stores and then loads, with no fence. revoke_bias() does the opposite, with a fence
+  // on all threads in between, so at least one of the two sees the other.
+  bool enter(BiasOwner& owner) noexcept {
+    owner.inside.store(this, std::memory_order_release);
+    std::atomic_signal_fence(std::memory_order_seq_cst);
+    if (bias_.load(std::memory_order_acquire) != &owner) [[unlikely]] {
+      owner.inside.store(nullptr, std::memory_order_release);
+      give_up_bias();
+      return false;
+    }
+    note_holder(pthread_self());
+    return true;
+  }
+
+  void leave(BiasOwner& owner) noexcept {
+    note_holder({});
+    owner.inside.store(nullptr, std::memory_order_release);
+    std::atomic_signal_fence(std::memory_order_seq_cst);
+    if (bias_.load(std::memory_order_relaxed) != &owner || wanted()) [[unlikely]] {
+      give_up_bias();
     }
   }
 
@@ -82,6 +122,11 @@ class Lock final : public CacheAligned {
     holder_.store(thread, std::memory_order_relaxed);
 #endif
   }
+  [[gnu::cold]] void bias_to_this_thread() noexcept;
+  [[gnu::cold]] void give_up_bias() noexcept;
+  // True if the lock was biased, and the caller now holds it.
+  bool revoke_bias() noexcept;
+
   [[gnu::cold]] void wait_and_lock() noexcept;
   bool spin_for_lock(uint32_t flags) noexcept;
   [[gnu::cold]] void run_tasks_and_unlock() noexcept;
@@ -94,6 +139,11 @@ class Lock final : public CacheAligned {
   Lock* announce_task(bool take) noexcept;
 
   std::atomic<uint32_t> word_{0};  // a futex
+  uint16_t calls_ = 0;             // guarded by the lock itself
+  // These two are written under `queue_mutex_`. `bias_` is cleared when a revocation begins, and
+  // `bias_owner_` when somebody has taken over the hold.
+  std::atomic<BiasOwner*> bias_{nullptr};
+  std::atomic<BiasOwner*> bias_owner_{nullptr};
   std::atomic<pthread_t> holder_{};
   std::atomic<uint32_t>* sleeper_ = nullptr;  // guarded by the lock itself
 

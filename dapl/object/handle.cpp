@@ -30,7 +30,7 @@ struct SlotTable {
     }
     if (chunks.empty() || chunks.back().size() == kChunkSlots) {
       chunks.reserve(chunks.size() + 1);
-      chunks.emplace_back(std::allocator<Slot>().allocate(kChunkSlots), size_t{0});
+      chunks.emplace_back(CacheAlignedAllocator<Slot>().allocate(kChunkSlots), size_t{0});
     }
     chunks.back() = {chunks.back().data(), chunks.back().size() + 1};
     return new (&chunks.back().back()) Slot;

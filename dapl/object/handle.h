@@ -19,7 +19,9 @@ inline constexpr DAT_HANDLE_TYPE kQueryHandleType = DAT_HANDLE_TYPE_EXTENSION_BA
 
 // A call reads `tag`, takes one of the two locks, and reads `tag` and that Lane again. An object is retired
 // with both locks held, so if neither has changed, the object lives until the call lets go.
-struct Slot {
+//
+// It is aligned so that all which a post reads lies in one cache line.
+struct alignas(64) Slot {
   static constexpr uint32_t kFree = 0;
   // Added to the tag while a control call rebuilds the object. Calls on its lane wait for that one to end.
   static constexpr uint32_t kSuspended = 0x100;

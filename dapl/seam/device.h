@@ -52,6 +52,8 @@ class Resource {
   virtual void destroy() {}
 };
 
+class QueuePair;
+
 class ProtectionDomain : public Resource {};
 
 // Once destroyed, nothing remote touches the memory. destroy() may release the control lock while it
@@ -63,7 +65,11 @@ class MemoryRegion : public Resource {
 };
 
 // After a failed bind it is deleted without destroy(), perhaps on the event thread.
-class MemoryWindow : public Resource {};
+class MemoryWindow : public Resource {
+ public:
+  // False if the window is bound in such a way that this queue pair cannot bind it anew.
+  virtual bool can_be_bound_through(const QueuePair& /*queue_pair*/) const { return true; }
+};
 
 // A window of Endpoint scope works only through the queue pair that bound it, whose peer may invalidate it.
 enum class WindowScope { Zone, Endpoint };
@@ -208,10 +214,10 @@ struct Binding {
 // What a device knows of a connected queue pair, for `datinfo --pid`. The texts are never freed.
 struct Diagnosis {
   const char* path = "verbs";
-  const char* no_better_path = "";  // the reason, unless this is the best one
-  const char* obstacle = nullptr;   // what keeps the oldest request, should it turn out to be stuck
-  bool refused = false;             // the peer has no receive for the oldest request
-  bool lacks_receive = false;       // a message of the peer's is waiting for one
+  const char* no_better_path = "";     // the reason, unless this is the best one
+  const char* stall_reason = nullptr;  // what keeps the oldest request, should it turn out to be stuck
+  bool refused = false;                // the peer has no receive for the oldest request
+  bool lacks_receive = false;          // a message of the peer's is waiting for one
 };
 
 // Serves one connection; resetting an endpoint makes a new one. Receives may be posted from the start,

@@ -82,7 +82,7 @@ void add_state(status::EndpointRecord& record, Endpoint& endpoint) {
     record.bytes_moved = endpoint.queue_pair()->bytes_moved();
     record.path.assign(diagnosis.path);
     record.no_better_path.assign(diagnosis.no_better_path);
-    record.stall_reason.assign(diagnosis.obstacle != nullptr ? diagnosis.obstacle : "");
+    record.stall_reason.assign(diagnosis.stall_reason != nullptr ? diagnosis.stall_reason : "");
     record.refused = diagnosis.refused;
     record.lacks_receive = diagnosis.lacks_receive;
   } else if (state == ConnectionState::Disconnected) {
@@ -96,9 +96,12 @@ void add_operations(status::EndpointRecord& record, Endpoint& endpoint) {
   const Adapter::EndpointCounters& counters = endpoint.counters();
   record.totals = totals_of(counters);
   record.messages_sent = counters[DCNT_EP_POST_SEND] + counters[DCNT_EP_POST_WRITE_IMM];
-  const OperationQueue::Totals requests = endpoint.requests().survey(UINT32_MAX);
-  record.outstanding = {requests.count, requests.bytes};
-  record.awaits_completion = requests.count != requests.suppressed;
+  // The bound keeps the hold of the lane short. In a deeper queue, the bytes are those of its oldest
+  // requests.
+  constexpr uint32_t kMostSurveyed = 1024;
+  const OperationQueue::Totals requests = endpoint.requests().survey(kMostSurveyed);
+  record.outstanding = {endpoint.requests().posted(), requests.bytes};
+  record.awaits_completion = requests.count != requests.suppressed || requests.count == kMostSurveyed;
   if (requests.count != 0) {
     const uint8_t oldest = endpoint.requests().oldest().kind;
     record.oldest_request.assign(operation_name(oldest));

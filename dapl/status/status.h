@@ -77,9 +77,10 @@ enum class Phase : uint8_t { Unconnected, Handshake, Connected, Ended };
 // Taking a snapshot polls no queue. So an operation that the device has finished counts as outstanding, or as
 // posted, until the program reads its EVD.
 struct EndpointRecord {
-  // The requests that have completed.
+  // The requests that have completed. The totals leave out binds, so it is low while one is outstanding.
   uint64_t completed() const {
-    return totals.all().operations - totals.receives.operations - outstanding.operations;
+    const uint64_t requests = totals.all().operations - totals.receives.operations;
+    return requests - std::min(requests, outstanding.operations);
   }
   // Grows whenever anything is sent, completes or arrives.
   uint64_t progress() const { return totals.all().operations + completed() + bytes_moved; }

@@ -67,29 +67,15 @@ void Region::destroy() {
 }
 
 Window::Window(Domain& domain, WindowScope scope)
-    : domain_(domain.native()),
-      type_(scope == WindowScope::Endpoint ? IBV_MW_TYPE_2 : IBV_MW_TYPE_1),
-      placeholder_(endpoint_scoped() ? nullptr : domain.placeholder()) {
-  native();
-}
-
-ibv_mw* Window::native() {
-  if (!mw_) {
-    mw_ = {ibv_alloc_mw(domain_, type_), "ibv_alloc_mw"};
-    last = {.key = mw_->rkey};
-  }
-  return mw_.get();
+    : type_(scope == WindowScope::Endpoint ? IBV_MW_TYPE_2 : IBV_MW_TYPE_1),
+      placeholder_(endpoint_scoped() ? nullptr : domain.placeholder()),
+      mw_(ibv_alloc_mw(domain.native(), type_), "ibv_alloc_mw") {
+  last.key = mw_->rkey;
 }
 
 void Window::destroy() {
   liveness_.revoke();
   mw_.destroy("ibv_dealloc_mw");
-}
-
-void Window::release() noexcept {
-  liveness_.revoke();
-  mw_.reset();
-  last = {};
 }
 
 }  // namespace dapl::verbs

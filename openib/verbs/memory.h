@@ -61,15 +61,16 @@ class Window final : public MemoryWindow {
   Window(Domain& domain, WindowScope scope);
   static Window& of(MemoryWindow& window) { return static_cast<Window&>(window); }
 
-  // Throws if the window was released and cannot be had again.
-  ibv_mw* native();
+  ibv_mw* native() const { return mw_.get(); }
   const LivenessToken& liveness() const { return liveness_; }
   bool endpoint_scoped() const { return type_ == IBV_MW_TYPE_2; }
   ibv_mr* placeholder() const { return placeholder_; }
   void destroy() override;
 
-  // Gives the window back to the device, which unbinds it with no queue pair.
-  void release() noexcept;
+  // Only the queue pair that bound a type 2 window can invalidate it.
+  bool can_be_bound_through(const dapl::QueuePair& queue_pair) const override {
+    return !endpoint_scoped() || last.bound_through == &queue_pair;
+  }
 
   // The latest bind posted, which may not have executed yet.
   struct LastBind {
@@ -79,7 +80,6 @@ class Window final : public MemoryWindow {
   LastBind last;
 
  private:
-  ibv_pd* domain_;
   ibv_mw_type type_;
   ibv_mr* placeholder_;
   OwnedMw mw_;

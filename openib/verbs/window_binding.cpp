@@ -10,13 +10,8 @@ DAT_RETURN DeviceQueuePair::bind(const Binding& binding, uint32_t& key) noexcept
   Window& window = Window::of(binding.window);
   // The peer may have invalidated it. Doing so again is legal, but crashes soft-RoCE in Linux 6.1.
   if (!binding.was_bound) window.last.bound_through = nullptr;
-  // Only the queue pair that bound a type 2 window can invalidate it.
-  const dapl::QueuePair* binder = window.last.bound_through;
-  if (window.endpoint_scoped() && binder != nullptr && binder != this) window.release();
   try {
     if (const DAT_RETURN result = post_bind(binding, window); result != DAT_SUCCESS) return result;
-  } catch (const Error& error) {
-    return error.code();
   } catch (const std::bad_alloc&) {
     return failure(DAT_INSUFFICIENT_RESOURCES, DAT_RESOURCE_MEMORY);
   }

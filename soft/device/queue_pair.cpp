@@ -149,14 +149,15 @@ Diagnosis SoftQueuePair::diagnose() noexcept {
   diagnosis.lacks_receive = transport_.responder().lacks_receive();
   diagnosis.refused = requester.refused();
   if (diagnosis.refused) {
-    diagnosis.obstacle = "the peer has posted no receive";
+    diagnosis.stall_reason = "the peer has posted no receive";
   } else if (socket_ != nullptr) {
-    diagnosis.obstacle =
+    diagnosis.stall_reason =
         socket_->channel().undelivered() != 0
             ? "the peer's host takes no more data: the peer is stopped, or the network is down"
             : "the peer is stopped, or very busy: its host has taken the data";
   } else {
-    diagnosis.obstacle = "the peer takes nothing from shared memory: it is frozen, or inside a proxy agent";
+    diagnosis.stall_reason =
+        "the peer takes nothing from shared memory: it is frozen, or inside a proxy agent";
   }
   return diagnosis;
 }

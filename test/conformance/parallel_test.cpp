@@ -64,6 +64,19 @@ TEST_P(Threads, ConnectBesideAHeldDequeue) {
   active.connection.expect(DAT_CONNECTION_EVENT_DISCONNECTED);
 }
 
+// So many calls leave the lane's lock biased to the thread that made them.
+TEST_P(Threads, FollowOneThatHasPolledForLong) {
+  const auto poll_for_long = [this] {
+    DAT_EVENT none{};
+    for (int i = 0; i <= 1 << 16; ++i) ASSERT_NE(dat_evd_dequeue(active.receives, &none), DAT_SUCCESS);
+  };
+  poll_for_long();
+  Worker([&] { post_poll_and_wait(passive, active); }).join();
+  poll_for_long();
+  passive.ep.disconnect();
+  active.connection.expect(DAT_CONNECTION_EVENT_DISCONNECTED);
+}
+
 TEST_P(Threads, TransferBesideAHeldControlCall) {
   const Cno cno(ia);
   const Pair notified(host, {.cno = cno});

@@ -124,6 +124,63 @@ TEST_F(Locks, WorkForAFreeLaneIsDoneAtOnceAndForTheControlLockOnTheEventThread) 
   const Guard guard(loop.control());
 }
 
+// Enough posts or dequeues for a lock to be biased, which then looks held while nobody is inside.
+constexpr int kCallsForABias = 1 << 16;
+
+// Takes the lock as a post does.
+template <class Body>
+void call(const Lane& lane, Body body) {
+  Lock& lock = *lane.lock();
+  if (BiasOwner* const owner = lock.own_bias(); owner != nullptr && lock.enter(*owner)) {
+    body();
+    return lock.leave(*owner);
+  }
+  lock.lock();
+  body();
+  lock.unlock_or_bias();
+}
+
+void bias_to_this_thread(const Lane& lane) {
+  for (int i = 0; i < kCallsForABias; ++i) call(lane, [] {});
+  ASSERT_NE(lane.lock()->own_bias(), nullptr);
+}
+
+TEST_F(Locks, ThatAreBiasedToAnIdleThreadAreTakenByOthers) {
+  bias_to_this_thread(lane);
+  std::thread([&] { const Guard guard(lane); }).join();
+
+  bool done = false;
+  Deferred task(lane, [&] { done = true; });
+  bias_to_this_thread(lane);
+  std::thread([&] { task.schedule(); }).join();
+  EXPECT_TRUE(done);
+}
+
+TEST_F(Locks, ThatAreBiasedLeaveATaskToTheOwnerWhileItIsInside) {
+  std::thread::id runner;
+  Deferred task(lane, [&] { runner = std::this_thread::get_id(); });
+  bias_to_this_thread(lane);
+  call(lane, [&] {
+    std::thread([&] { task.schedule(); }).join();
+    EXPECT_EQ(runner, std::thread::id());
+  });
+  EXPECT_EQ(runner, std::this_thread::get_id());
+}
+
+// Two threads call without a pause, so each bias is revoked in the middle of its owner's calls.
+TEST_F(Locks, ExcludeWhileBiasesComeAndGo) {
+  const long turns = support::scaled(8, 2000) * long{kCallsForABias};
+  long count = 0;  // guarded by `lane`
+  const auto keep_calling = [&] {
+    for (long turn = 0; turn < turns; ++turn) call(lane, [&] { ++count; });
+  };
+  std::thread other(keep_calling);
+  keep_calling();
+  other.join();
+  const Guard guard(lane);
+  EXPECT_EQ(count, 2 * turns);
+}
+
 std::atomic<bool> contender_stopped = false;
 
 TEST_F(Locks, AreNotKeptForAThreadThatIsNotRunning) {

@@ -37,7 +37,10 @@ void count_instead(const char* name, int operations) {
 /* The first batches bind symbols and fill caches of freed objects. */
 static void count_batches(Batch* batch, struct traffic traffic) {
   int made = 0;
-  for (int i = 0; i < 4; i++) batch(&traffic);
+  /* A lock is biased after 65,536 posts or dequeues, and the rows of those use up to 8 locks. They are the
+   * rows with large batches; the others need only their caches filled. */
+  const int each = batch(&traffic);
+  for (int i = 0; i < (each >= 512 ? (8 << 16) / each : 3); i++) batch(&traffic);
   CALLGRIND_START_INSTRUMENTATION;
   while (made < counted.operations) made += batch(&traffic);
   CALLGRIND_DUMP_STATS_AT(counted.name);
