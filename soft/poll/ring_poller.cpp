@@ -9,7 +9,7 @@ namespace {
 
 // In polls that find no frame: a poller gives way to a peer on its own processor after the first, and stops
 // looking at the ring after the second.
-constexpr uint32_t kRingPollsBeforeYielding = 64;
+constexpr uint32_t kRingPollsBeforeYielding = 48;
 constexpr uint32_t kPollsBeforeIdle = 4096;
 
 }  // namespace
@@ -108,7 +108,6 @@ inline bool RingPoller::visit_idle(PolledRing& ring) noexcept {
   if (ring.has_work() || ring.transport_.requester().size() != 0 || ring.transport_.output_due() ||
       ring.idle_polls_ + kPollsPerVisit >= kPollsBeforeIdle)
     return false;
-  ring.channel_.reader().prefetch_index();
   ring.polls_until_visit_ = kPollsPerVisit;
   count_idle_polls(ring);
   return true;
@@ -169,7 +168,6 @@ bool RingPoller::take_input(PolledRing& ring) noexcept {
 
 bool RingPoller::visit(PolledRing& ring) noexcept {
   Transport& transport = ring.transport_;
-  ring.channel_.reader().prefetch_index();
   bool moved = take_input(ring);
   if (!moved && !ring.stopped()) moved = read_index(ring);
   if (transport.output_due() && !ring.stopped()) moved |= transport.transmit();

@@ -39,10 +39,11 @@ class PolledRing : public CacheAligned, public ListHook<PolledRing> {
   bool has_unsettled_frames() const { return !streaming_ && settled_ != written(); }
   uint32_t written() const { return channel_.writer().position().slots; }
 
-  uint32_t polls_until_visit_ = 1;            // unless a frame comes
-  uint32_t idle_polls_ = 0;                   // since the last frame, in either direction
-  bool active_ = false;                       // in the poller's array; if not, it may be on its ready list
-  bool streaming_ = false;                    // posts do not wait for the reader
+  uint32_t polls_until_visit_ = 1;  // unless a frame comes
+  uint32_t idle_polls_ = 0;         // since the last frame, in either direction
+  bool active_ = false;             // in the poller's array; if not, it may be on its ready list
+  bool streaming_ = false;          // posts do not wait for the reader
+  bool index_is_near_ = false;      // in a stream: the reader is on our processor, so a look costs nothing
   const SharedWord* peer_polling_ = nullptr;  // in a stream
   Transport& transport_;
   RingChannel channel_;
@@ -162,6 +163,7 @@ inline bool RingPoller::poll() noexcept {
 // After a post that has written its frame. True if there is nothing more to do.
 inline bool RingPoller::stream_goes_on(PolledRing& ring, const Requester& requester) noexcept {
   ring.idle_polls_ = 0;
+  if (ring.index_is_near_) ring.polls_until_visit_ = 1;
   if (requester.in_flight() >= kSlotsClaimedAhead) ring.channel_.writer().prefetch_slot(kSlotsClaimedAhead);
   return ring.streaming_ && *ring.peer_polling_ != 0 && ring.written() % kStreamLength != 0 &&
          !requester.full();

@@ -96,6 +96,7 @@ void RingPoller::follow_up(PolledRing& ring) noexcept {
 void RingPoller::begin_stream(PolledRing& ring, Clock::time_point now) noexcept {
   if (!ring.back_off_.allows_stream(now)) return;
   ring.streaming_ = true;
+  ring.index_is_near_ = shares_processor(ring);
   ring.peer_polling_ = &ring.channel_.peer_poller().polling;
   ring.counted_from_ = ring.written();
   ring.counted_since_ = now;
@@ -138,8 +139,8 @@ bool RingPoller::wait_or_wake(PolledRing& ring) noexcept {
   }
   ring.settled_ = ring.written();
   if (taken) return true;
-  ring.channel_.wake_peer_before_reading();
-  ring.woke_at_ = ring.counted_from_ = ring.written();
+  if (ring.channel_.wake_peer_before_reading()) ring.woke_at_ = ring.written();
+  ring.counted_from_ = ring.written();
   ring.counted_since_ = services_.now();
   take_input(ring);
   if (ring.channel_.has_input() || transport.input_waits()) services_.defer();

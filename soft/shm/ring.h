@@ -247,8 +247,6 @@ class RingReader {
   // Makes the index visible before any later load of ours. Two writers that are both out of room each give
   // room back and then look for room, and one of them must find it.
   void fence_index() { ring_.index.slots += 0; }
-  // Takes the index's cache line back from a writer that has looked at it, before a frame has to wait for it.
-  void prefetch_index() const { prefetch_for_writing(&ring_.index); }
   void acknowledge(uint32_t count) {
     sanitizer_order::release();
     ring_.index.acknowledged.store(count, std::memory_order_release);

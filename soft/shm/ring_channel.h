@@ -81,12 +81,13 @@ class RingChannel final : public FrameChannel {
   }
   // The system call takes longer than a writer waits for its reader, so two ends that wake each other would
   // go on doing so for ever. This one therefore stands for a wake-up of our own while it lasts, and the
-  // caller must take all input afterwards.
-  void wake_peer_before_reading() noexcept {
-    if (theirs_.waking.exchange(1) != 0) return;
+  // caller must take all input afterwards. False if a wake-up was already on its way.
+  bool wake_peer_before_reading() noexcept {
+    if (theirs_.waking.exchange(1) != 0) return false;
     ours_.waking = 1;
     send_wake_up();
     ours_.waking.exchange(0);
+    return true;
   }
 
  private:
