@@ -73,6 +73,7 @@ bool KeyTable::invalidate(uint32_t key, const Accessor& accessor) noexcept {
   KeyEntry* entry = find(key);
   if (entry == nullptr || entry->queue_pair != accessor.queue_pair) return false;
   store(entry->rights, 0);
+  store(entry->length, 0);  // its bind may have yet to execute, and would give the rights back
   store(entry->queue_pair, 0);
   return true;
 }
@@ -111,7 +112,7 @@ void KeyTable::revoke(uint32_t key) noexcept {
 }
 
 // Invalidating takes the rights first and then the queue pair, so they are read again last.
-bool KeyTable::window_permits(const DAT_LMR_TRIPLET& range, const Accessor& accessor) const noexcept {
+bool KeyTable::window_permits(DAT_LMR_TRIPLET range, const Accessor& accessor) const noexcept {
   const KeyEntry& window = slot(range.lmr_context);
   const uint32_t queue_pair = load(window.queue_pair);
   const uint32_t region_key = load(window.region);

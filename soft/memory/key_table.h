@@ -111,8 +111,7 @@ class KeyTable {
     const uint64_t length = load(entry.length);
     return offset <= length && range.segment_length <= length - offset;
   }
-  [[gnu::noinline]] bool window_permits(const DAT_LMR_TRIPLET& range,
-                                        const Accessor& accessor) const noexcept;
+  [[gnu::noinline]] bool window_permits(DAT_LMR_TRIPLET range, const Accessor& accessor) const noexcept;
   [[gnu::cold]] void add_user(KeyUser& user) noexcept;
   void erase(uint32_t key) noexcept;
   uint32_t draw() noexcept;

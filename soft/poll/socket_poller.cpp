@@ -20,17 +20,24 @@ constexpr uint32_t kLastProcessorCheck = 256;
 
 }  // namespace
 
-void SocketPoller::add(PolledSocket& socket) {
+// A change to the set can stop its watch, even one that fails.
+void SocketPoller::add(PolledSocket& socket) try {
   sockets_.add(socket, socket.channel_.socket());
   socket.channel_.start();
   end_stream();
+} catch (const std::exception&) {
+  end_stream();
+  throw;
 }
 
-void SocketPoller::absorb(SocketPoller& other) {
+void SocketPoller::absorb(SocketPoller& other) try {
   if (other.empty()) return;
   sockets_.absorb(other.sockets_);
   work_.splice(work_.end(), other.work_);
   end_stream();
+} catch (const std::exception&) {
+  end_stream();
+  throw;
 }
 
 void SocketPoller::remove(PolledSocket& socket) noexcept {

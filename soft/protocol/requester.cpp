@@ -139,7 +139,7 @@ bool Requester::retire_up_to(uint32_t count) {
   // What a channel has published can be newer than the frames that follow.
   if (static_cast<int32_t>(count - acknowledged_) < 0) return true;
   if (count - acknowledged_ > in_flight_ - rd_atomics_) return context_.bad_frame();
-  for (; acknowledged_ != count; ++acknowledged_) {
+  for (uint32_t left = count - std::exchange(acknowledged_, count); left != 0; --left) {
     if (rd_atomics_ != 0 && is_rd_atomic(queue_.front().type)) return context_.bad_frame();
     --in_flight_;
     ++window_;
@@ -158,7 +158,7 @@ bool Requester::acknowledge_ahead(uint32_t count) {
   return acknowledge(count) && acknowledged_ != before;
 }
 
-bool Requester::notice(const Frame& frame) {
+bool Requester::take_response(const Frame& frame) {
   if (frame.type == FrameType::Fault) {
     if (queue_.empty()) return context_.fail("the peer found fault with a frame of ours");
     const bool access = frame.value == DAT_DTO_ERR_REMOTE_ACCESS;

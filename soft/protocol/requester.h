@@ -90,7 +90,7 @@ class Requester {
   bool acknowledge(uint32_t count) { return count == acknowledged_ || retire_up_to(count); }
   // For a count that may have overtaken replies, which still complete first. True if anything completed.
   bool acknowledge_ahead(uint32_t count);
-  bool notice(const Frame& frame);
+  bool take_response(const Frame& frame);  // RnrNak, Resume or Fault
   bool begin_reply(const Frame& frame);
   // Lands up to `most` of what has come of the frame's payload, and takes that from `left`.
   bool land_reply(FrameChannel& channel, uint32_t& left, uint32_t most);

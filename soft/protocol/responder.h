@@ -42,7 +42,9 @@ class Responder {
   bool land(FrameChannel& channel, uint32_t& left, uint32_t most);
 
   // Output.
-  bool has_output() const { return !rd_atomics_.empty() || (state_ != State::Accepting && has_notice()); }
+  bool has_output() const {
+    return !rd_atomics_.empty() || (state_ != State::Accepting && has_flow_control_frame());
+  }
   void compose(Frame& frame, uint32_t max_payload) const;
   bool payload(const Frame& frame, Slice& slice);
   void sent(const Frame& frame);
@@ -58,14 +60,14 @@ class Responder {
   };
 
   bool has_receive() { return !receives_.empty() || (shared_ != nullptr && shared_->lend(receives_)); }
-  bool has_notice() const {
+  bool has_flow_control_frame() const {
     return state_ == State::MustRefuse || (state_ == State::Refused && !lacks_receive_);
   }
   bool well_formed(const Frame& frame) const;
   bool begin(const Frame& frame);
   bool may_land();
   bool finish();
-  bool execute_atomic(RdAtomic& fetch);
+  bool execute_atomic(RdAtomic& request);
   bool deliver();
   void report(const Arrival& arrival);
   bool fail_receive(Status status);

@@ -32,7 +32,7 @@ inline bool Transport::admit() noexcept {
     case FrameType::Resume:
     case FrameType::Fault:
       output_ = Output::Ready;
-      return incoming_.size == 0 ? requester_.notice(incoming_) : context_.bad_frame();
+      return incoming_.size == 0 ? requester_.take_response(incoming_) : context_.bad_frame();
     default: return context_.bad_frame();
   }
 }
@@ -147,6 +147,7 @@ inline bool Transport::write_frame() noexcept {
       }
     }
     if (!write_frame()) {
+      if (written_ == 0) paused_ = false;  // the frame that promised the pause has not gone
       output_ = Output::Blocked;
       break;
     }

@@ -198,16 +198,17 @@ class RingReader {
   // Once ready(). Shows the next frame and returns its payload, if that is in the slot; else null.
   const std::byte* peek_small(Frame& frame) const {
     sanitizer_order::acquire();
-    const uint32_t size = __atomic_load_n(&slot_->size, __ATOMIC_RELAXED);
-    frame = {.type = slot_->type,
-             .flags = slot_->flags,
-             .acknowledged = slot_->acknowledged,
+    const Ring::Slot& slot = *slot_;
+    const uint32_t size = __atomic_load_n(&slot.size, __ATOMIC_RELAXED);
+    frame = {.type = slot.type,
+             .flags = slot.flags,
+             .acknowledged = slot.acknowledged,
              .size = size,
              .length = size,
-             .key = slot_->key,
-             .address = slot_->address};
+             .key = slot.key,
+             .address = slot.address};
     std::atomic_signal_fence(std::memory_order_seq_cst);  // the compiler must not read the slot again
-    return size <= Ring::kSlotPayload ? slot_->payload.data() : nullptr;
+    return size <= Ring::kSlotPayload ? slot.payload.data() : nullptr;
   }
   void skip_slot() { slot_ = &ring_.slots[next_mark_++ % Ring::kSlots]; }
 

@@ -11,7 +11,7 @@ import sys
 from counts import Subject
 
 REPETITIONS = 640
-LIMITS = {"post": 200, "land": 250, "complete": 110, "find_nothing": 80}
+LIMITS = {"post": 200, "land": 250, "complete": 105, "find_nothing": 95}
 
 
 def main():

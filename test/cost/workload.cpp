@@ -308,6 +308,8 @@ class Workload {
     check(dat_evd_modify_cno(evd, cno), "dat_evd_modify_cno");
     check(dat_evd_post_se(evd, &event), "dat_evd_post_se");
     while (!event_thread_held_) std::this_thread::sleep_for(1ms);
+    // By then each lane's lock has been biased to this thread, as in a job that has run for a moment.
+    for (int i = 0; i < 1 << 16; ++i) poll_both();
   }
 
   // The warm-up makes the CNO.

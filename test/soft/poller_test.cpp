@@ -336,10 +336,10 @@ struct SocketEnd : End {
 class SocketRules : public testing::Test {
  protected:
   void write() { post(sender.next_write(target, 40)); }
-  void send() {
-    const DAT_LMR_TRIPLET into{target.address(), 40, target.key};
+  void send(uint32_t size = 40) {
+    const DAT_LMR_TRIPLET into{target.address(), size, target.key};
     target.transport.responder().post({&into, 1});
-    post({FrameType::Send, sender.next_write(target, 40).segments, 40});
+    post({FrameType::Send, sender.next_write(target, size).segments, size});
   }
   void post(const PlainRequest& request) {
     sender.transport.requester().add(request);
@@ -411,6 +411,22 @@ TEST_F(SocketRules, NothingFollowsALoneMessageInAStreamUntilItIsAcknowledged) {
   write();
   target.poller.poll();
   EXPECT_EQ(target.landed(), sender.posted);
+}
+
+TEST_F(SocketRules, ALoneMessageThatFindsTheSocketFullStillGoes) {
+  for (uint32_t i = 0; i < 3 * kStreamLength; ++i) {
+    send();
+    target.poller.poll();
+    sender.poller.poll();
+  }
+  const Frame filler{.type = FrameType::Acknowledge, .acknowledged = kFirstCount};
+  while (::send(sockets.ends[0], &filler, sizeof filler, 0) > 0) continue;
+  send(4096);
+  for (int i = 0; i < 1000; ++i) {
+    sender.poller.poll();
+    target.poller.poll();
+  }
+  EXPECT_EQ(target.received, sender.posted);
 }
 
 TEST_F(SocketRules, AWaitEndsAStream) {
