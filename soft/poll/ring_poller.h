@@ -59,7 +59,8 @@ class PolledRing : public CacheAligned, public ListHook<PolledRing> {
   uint32_t seen_taken_ = Ring::kStart.slots;    // at the last look at the consumer index
 
   Clock::time_point counted_since_;
-  Clock::time_point unmoved_since_;  // the consumer index, with frames unread; zero if it is moving
+  Clock::time_point unmoved_since_;    // the consumer index, with frames unread; zero if it is moving
+  Clock::time_point output_tried_at_;  // by a call in a stream that had to leave some
   StreamBackOff back_off_;
 };
 
@@ -166,7 +167,7 @@ inline bool RingPoller::stream_goes_on(PolledRing& ring, const Requester& reques
   if (ring.index_is_near_) ring.polls_until_visit_ = 1;
   if (requester.in_flight() >= kSlotsClaimedAhead) ring.channel_.writer().prefetch_slot(kSlotsClaimedAhead);
   return ring.streaming_ && *ring.peer_polling_ != 0 && ring.written() % kStreamLength != 0 &&
-         !requester.full();
+         !requester.full() && !ring.channel_.has_frame();
 }
 
 inline bool RingPoller::post_small(PolledRing& ring, Transport& transport,

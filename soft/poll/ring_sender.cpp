@@ -27,8 +27,11 @@ void RingPoller::post(PolledRing& ring, const PlainRequest& request) noexcept {
 }
 
 [[gnu::noinline]] void RingPoller::after_post(PolledRing& ring) noexcept {
-  // A consumer that only posts has the consumer index read for it.
-  if (ring.streaming_) read_index(ring);
+  // A consumer that only posts has its input taken and the consumer index read for it.
+  if (ring.streaming_) {
+    take_input(ring);
+    if (!ring.stopped()) read_index(ring);
+  }
   send(ring);
 }
 
@@ -83,6 +86,8 @@ void RingPoller::follow_up(PolledRing& ring) noexcept {
     }
   }
   if (ring.stopped()) return transport.owner().transport_stopped();
+
+  if (ring.streaming_ && transport.output_due() && !in_handler_) ring.output_tried_at_ = services_.now();
 
   const Requester& requester = transport.requester();
   const bool urgent =
@@ -214,7 +219,9 @@ void RingPoller::watchdog() noexcept {
     ring->counted_since_ = now;
     if (ring->written() - std::exchange(ring->counted_from_, ring->written()) >= kStreamLength) continue;
     const bool output_left = ring->transport_.output_due();
-    if (!settle(*ring) || output_left) ring->back_off_.note_rescue(now);
+    // A long transfer can be too slow for a stream although the calls go on.
+    const bool calls_go_on = now - ring->output_tried_at_ < kPeriod / 4;
+    if ((!settle(*ring) || output_left) && !calls_go_on) ring->back_off_.note_rescue(now);
     ring->polls_until_visit_ = 1;
   }
   services_.set_watchdog(std::ranges::any_of(active(), &PolledRing::streaming_));

@@ -242,6 +242,20 @@ TEST_F(RingRules, InAStreamAPostDoesNotWaitAndACompletionShowsWithinSixteenPolls
   EXPECT_EQ(target.wake_ups, 0U);
 }
 
+TEST_F(RingRules, ASenderThatOnlyPostsInAStreamNeedsNoWakeUpForAnAnswer) {
+  sender.poller.poll();
+  write_a_stream();
+  bool posted = false;
+  target.meanwhile = [&] {
+    if (!std::exchange(posted, true)) write();
+  };
+  target.poller.post(target.ring, target.next_write(sender, 40));
+  EXPECT_EQ(sender.landed(), 1U);
+  target.meanwhile = nullptr;
+  run_handlers();
+  EXPECT_EQ(sender.wake_ups, 0U);
+}
+
 TEST_F(RingRules, AfterAStreamTheTimerStopsAndTheNextPollFindsTheCompletion) {
   write_a_stream();
   ASSERT_TRUE(sender.watchdog_on);
