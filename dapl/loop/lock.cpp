@@ -83,7 +83,7 @@ bool Lock::spin_for_lock(uint32_t flags) noexcept {
       const bool our_turn = claimed || (word & kClaimed) == 0 || waited >= kTurn;
       if (our_turn && word_.compare_exchange_strong(word, (word & kTasks) | flags, std::memory_order_acquire))
         return true;
-    } else if (revoke_bias()) {
+    } else if (bias_.load(std::memory_order_relaxed) != nullptr && revoke_bias()) {
       word_.fetch_or(flags, std::memory_order_relaxed);
       return true;
     } else if ((word & kClaimed) == 0 && waited >= kTurn) {

@@ -59,10 +59,14 @@ class Lock final : public CacheAligned {
   // The next four are for posts and dequeues.
   void unlock_or_bias() noexcept { ++calls_ == 0 ? bias_to_this_thread() : unlock(); }
 
-  // Null unless the lock is biased to the caller.
+  // Null unless the lock is biased to the caller. An owner can be inside only one lock, so a call from within
+  // another, as by a hook in malloc, gets null too.
   BiasOwner* own_bias() const noexcept {
     BiasOwner* const owner = bias_.load(std::memory_order_acquire);
-    return owner != nullptr && owner->is_this_thread() ? owner : nullptr;
+    return owner != nullptr && owner->is_this_thread() &&
+                   owner->inside.load(std::memory_order_acquire) == nullptr
+               ? owner
+               : nullptr;
   }
 
   // Takes the lock, unless the bias has been revoked. Success proves that nobody has held it since

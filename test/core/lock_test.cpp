@@ -160,7 +160,9 @@ TEST_F(Locks, ThatAreBiasedLeaveATaskToTheOwnerWhileItIsInside) {
   std::thread::id runner;
   Deferred task(lane, [&] { runner = std::this_thread::get_id(); });
   bias_to_this_thread(lane);
+  bias_to_this_thread(elsewhere);
   call(lane, [&] {
+    call(elsewhere, [] {});  // must not make it look as if the owner had left
     std::thread([&] { task.schedule(); }).join();
     EXPECT_EQ(runner, std::thread::id());
   });

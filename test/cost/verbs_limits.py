@@ -17,14 +17,14 @@ from counts import DEADLINE_SECONDS, Subject, debian_environment
 # `threads` runs the instructions of `pingpong`. `wait` spins for a time, so it has no steady count;
 # against_dapl.py bounds its system calls.
 INSTRUCTIONS = {
-    "pingpong": 480,
-    "write": 255,
-    "burst_last": 154,
-    "burst_all": 272,
-    "empty": 78,
-    "empty_8": 78,
-    "many": 480,
-    "srq": 515,
+    "pingpong": 490,
+    "write": 260,
+    "burst_last": 156,
+    "burst_all": 276,
+    "empty": 80,
+    "empty_8": 80,
+    "many": 490,
+    "srq": 525,
     "wait_ready": 1_070,
     "rendezvous": 5_850,
     "lmr": 2_020,
