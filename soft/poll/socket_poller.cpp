@@ -11,7 +11,7 @@ namespace {
 // many are owed that the peer's queue may run dry.
 constexpr uint32_t kLongestAckDelay = 32;
 constexpr uint32_t kMostAcksOwed = 32;
-// A stream needs kStreamLength of traffic in two periods to begin, and this much in each to go on.
+// A stream needs kStreamLength of traffic in three periods to begin, and this much in each to go on.
 constexpr uint32_t kLeastTraffic = 16;
 constexpr uint32_t kBytesCountedAsFrame = 32U << 10;
 // A poller asks this often, and for this long after input, whether the peer needs its processor.
@@ -81,7 +81,7 @@ void SocketPoller::count_traffic(uint32_t bytes) noexcept {
 void SocketPoller::begin_stream_if_busy() noexcept {
   const Clock::time_point now = services_.now();
   traffic_ = 0;
-  if (now - std::exchange(counted_since_, now) > 2 * kPeriod || armed_ || !back_off_.allows_stream(now))
+  if (now - std::exchange(counted_since_, now) > 3 * kPeriod || armed_ || !back_off_.allows_stream(now))
     return;
   log(Log::Poller, "the event thread leaves the sockets to a consumer that polls");
   streaming_ = true;
@@ -101,7 +101,7 @@ void SocketPoller::watchdog() noexcept {
     log(Log::Poller, "the event thread takes the sockets back");
   }
   end_stream();
-  if (pass().input && was_streaming) back_off_.note_rescue(now);
+  if (pass().transfer && was_streaming) back_off_.note_rescue(now);
 }
 
 // If the kernel will not watch the sockets, the watchdog goes on and serves them.
@@ -146,8 +146,11 @@ void SocketPoller::visit(PolledSocket& socket, Moved& moved) noexcept {
   const Responder& responder = transport.responder();
   const uint32_t executed = responder.executed();
   const uint32_t delivered = responder.delivered();
+  const uint32_t bytes = transport.bytes_handled();
   if (transport.receive()) {
     moved.input = true;
+    moved.transfer |=
+        responder.executed() != executed || transport.bytes_handled() != bytes || transport.output_due();
     last_with_input_ = &socket;
     socket.ack_delay_ = idle_polls_ = 0;
   }

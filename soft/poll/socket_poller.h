@@ -52,6 +52,7 @@ class SocketPoller {
  private:
   struct Moved {
     bool input = false;
+    bool transfer = false;  // that input was more than an acknowledgement
     bool output = false;
   };
 
