@@ -49,7 +49,10 @@ TEST_P(Endpoints, ModifyChangesWhatTheMaskOf12NamesAndNothingElse) {
   EXPECT_EQ(dat_ep_modify(active.ep, DAT_EP_FIELD_EP_ATTR_MAX_RDMA_SIZE, &changes),
             failure(DAT_INVALID_PARAMETER, DAT_INVALID_ARG3));
   for (const DAT_EP_PARAM_MASK mask : {DAT_EP_FIELD_SRQ_HANDLE, DAT_EP_PARAM_MASK{0x800}})
-    EXPECT_EQ(dat_ep_modify(active.ep, mask, &changes), failure(DAT_INVALID_PARAMETER, DAT_INVALID_ARG2));
+    MUST(dat_ep_modify(active.ep, mask, &changes));
+  EXPECT_EQ(parameters_of(active.ep).recv_evd_handle, active.transfers);
+  EXPECT_EQ(dat_ep_modify(active.ep, DAT_EP_FIELD_REMOTE_PORT_QUAL, &changes),
+            failure(DAT_INVALID_PARAMETER, DAT_INVALID_ARG2));
 }
 
 TEST_P(Endpoints, ConnectWithPrivateDataThenDisconnectAndReset) {
