@@ -314,7 +314,8 @@ TEST_P(NetPipe, RegistersABufferAgainAndAsksForNoRemoteKey) {
 
 TEST_P(NetPipe, FillsQueuesOfFiftyThousandOnShortEvds) {
   constexpr DAT_COUNT kDepth = 50'000;
-  SKIP_UNLESS(ia.limits().max_dto_per_ep >= kDepth);
+  // NetPIPE asks for this whatever max_dto_per_ep says, which may be the limit of datagram endpoints.
+  SKIP_UNLESS(ia.makes_sends_wait() || ia.limits().max_dto_per_ep >= kDepth);
   const DAT_EP_ATTR attributes = unsignalled_attributes(ia, kDepth);
   const Cno cno(ia);
   const Pair pair(host, {.evd_length = 1024, .attributes = &attributes, .cno = cno});
