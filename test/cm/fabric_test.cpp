@@ -249,7 +249,7 @@ CHILD_ROLE(clamping) {
   const Pair pair(host, second);
   const std::vector<stand_in::QueuePair> connected = connected_queue_pairs();
   ASSERT_EQ(connected.size(), 2U);
-  EXPECT_EQ(connected[0].attributes.retry_cnt, 7);
+  EXPECT_EQ(connected[0].attributes.retry_cnt, 6);  // the most on soft-RoCE, which takes 7 to mean for ever
   EXPECT_EQ(connected[0].attributes.min_rnr_timer, 12);
 }
 

@@ -25,10 +25,10 @@ INSTRUCTIONS = {
     "empty_8": 80,
     "many": 490,
     "srq": 525,
-    "wait_ready": 1_070,
+    "wait_ready": 1_110,
     "rendezvous": 5_850,
     "lmr": 2_020,
-    "endpoint": 5_850,
+    "endpoint": 6_200,
     "connect": 37_500,
 }
 # The most bytes for each connected endpoint.

@@ -419,7 +419,7 @@ class Lab(Case):
     def test_an_interface_without_an_address_is_named(self):
         subprocess.run(["ip", "link", "add", "bare0", "type", "dummy"], check=True)
         self.use_conf(entry("a", "libdaplofa.so.2", "bare0 0"))
-        self.assertRegex(self.run_datinfo(1), r'"bare0" has no IP address\n +remedy: ')
+        self.assertRegex(self.run_datinfo(1), r'"bare0" has no IP address that peers can use\n +remedy: ')
 
     def test_with_the_link_down_the_port_is_named(self):
         subprocess.run(["ip", "link", "set", "lab0", "down"], check=True)

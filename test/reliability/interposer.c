@@ -85,8 +85,6 @@ FALLIBLE(msync, ENOMEM)
 FALLIBLE(open, EMFILE)
 FALLIBLE(open64, EMFILE)
 FALLIBLE(ppoll, ENOMEM)
-FALLIBLE(process_vm_readv, ENOMEM)
-FALLIBLE(process_vm_writev, ENOMEM)
 FALLIBLE(readlink, ENOMEM)
 FALLIBLE(recv, ENOMEM)
 FALLIBLE(recvmsg, ENOMEM)
@@ -106,7 +104,6 @@ INTERPOSE(ioctl, (b >> 8 & 0xff) != 0x1b, ENOMEM, -1)
 // What the software provider calls by number, so as not to be a cancellation point.
 static bool moves_data(long number) {
   return number == SYS_sendto || number == SYS_sendmsg || number == SYS_recvfrom || number == SYS_recvmsg ||
-         number == SYS_process_vm_readv || number == SYS_process_vm_writev || number == SYS_ppoll ||
-         number == SYS_getrandom;
+         number == SYS_ppoll || number == SYS_getrandom;
 }
 INTERPOSE(syscall, moves_data(a), ENOMEM, -1)

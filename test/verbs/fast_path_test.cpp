@@ -143,7 +143,7 @@ TEST_P(FastPath, QueuesAreSizedAsOfaDaplSizesThem) {
   ibv_qp* const queue_pair = stand_in::queue_pairs().back();
   EXPECT_GE(queue_pair->send_cq->cqe, 4096);
   EXPECT_FALSE(stand_in::calls_made().contains("ibv_resize_cq"));
-  EXPECT_EQ(stand_in::last_capacity().max_inline_data, 64U);
+  EXPECT_EQ(stand_in::last_capacity().max_inline_data, adapter_name() == "lab-scm" ? 200U : 64U);
 }
 
 TEST_P(FastPath, OnlyTheQueueThatIsRefusedIsHalved) {

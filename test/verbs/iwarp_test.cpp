@@ -22,7 +22,7 @@ TEST_F(Iwarp, ItsLimitsShowInTheAttributes) {
 }
 
 // The lab's link leads nowhere. siw itself would hold the event thread for as long as TCP goes on trying.
-TEST_F(Iwarp, AConnectToASilentHostKeepsItsTimeout) {
+TEST_F(Iwarp, AConnectThatNoHostAnswersKeepsItsTimeout) {
   Contact silent = unused_contact(host.ia);
   reinterpret_cast<sockaddr_in*>(silent.address.get())->sin_addr.s_addr += htonl(1);
   const Side side(host);

@@ -166,7 +166,8 @@ INSTANTIATE_TEST_SUITE_P(On, SilentHostOfASocket, testing::Values("lab-scm"), ad
 TEST_P(SilentHostOfASocket, BreaksAnIdleConnectionAtBothEnds) {
   if (DAT_CR_HANDLE pending = request()) side.ep.accept(pending);
   side.connection.expect(DAT_CONNECTION_EVENT_ESTABLISHED);
-  const Lost lost(is_active());
+  // Both, or the guest that gives up first would tell the other with a reset.
+  const Lost lost(true);
   side.connection.expect(DAT_CONNECTION_EVENT_BROKEN);
 }
 

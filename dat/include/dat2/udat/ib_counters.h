@@ -96,8 +96,8 @@ typedef enum dat_ia_counters {
 
 /* Connections of the software provider, by the path they took. DCNT_IA_ALL_COUNTERS does not cover these,
  * since older programs size their arrays by it: ask for one by its index, with an array that reaches it. */
-#define DCNT_IA_PATH_CROSS_COPY (DCNT_IA_ALL_COUNTERS + 1) /* shared memory, with cross-process copy */
-#define DCNT_IA_PATH_RINGS (DCNT_IA_ALL_COUNTERS + 2)      /* shared memory, through the rings alone */
+#define DCNT_IA_PATH_CROSS_COPY (DCNT_IA_ALL_COUNTERS + 1) /* always 0 */
+#define DCNT_IA_PATH_RINGS (DCNT_IA_ALL_COUNTERS + 2)      /* shared memory */
 #define DCNT_IA_PATH_TCP (DCNT_IA_ALL_COUNTERS + 3)
 
 typedef enum dat_ep_counters {
