@@ -23,10 +23,10 @@ namespace {
 constexpr uint32_t kFailureTopics = static_cast<uint32_t>(Log::Error) | static_cast<uint32_t>(Log::Warning);
 
 std::atomic<uint32_t> topics{kFailureTopics};
-std::atomic<uint32_t> destinations{kLogToStandardError};
+std::atomic<uint32_t> chosen_destinations{kLogToStandardError};
 
 void write_text(std::string_view text, LogRepeats::WallTime time) {
-  write_log_line({text, this_process().rank, LOG_WARNING, time}, destinations);
+  write_log_line({text, this_process().rank, LOG_WARNING, time}, chosen_destinations);
 }
 
 // Unlike a ProcessState, its mutex is not held across fork, so that code may log under any other mutex.
@@ -92,7 +92,7 @@ void configure_log(void (*set_timer)(Clock::duration delay)) noexcept {
   restart_folding(set_timer);
   read_rank();
   topics = setting("DAPL_DBG_TYPE") | setting("DAPL_DBG_LEVEL");
-  destinations = setting("DAPL_DBG_DEST");
+  chosen_destinations = setting("DAPL_DBG_DEST");
 }
 
 void log_due_repeats() noexcept {

@@ -25,8 +25,6 @@
 namespace dapl {
 namespace {
 
-using Kind = InterfaceAddress::Kind;
-
 std::span<const uint8_t> octets(const Address& address) {
   if (address.family() == AF_INET6) return address.v6.sin6_addr.s6_addr;
   return {reinterpret_cast<const uint8_t*>(&address.v4.sin_addr), sizeof address.v4.sin_addr};
@@ -54,16 +52,16 @@ std::vector<std::string> interfaces_with_default_route() {
 }
 
 // By its driver, since sites name interfaces as they please.
-Kind kind_of(const std::string& name, const Descriptor& socket) {
+InterfaceAddress::Kind kind_of(const std::string& name, const Descriptor& socket) {
   ethtool_drvinfo info{.cmd = ETHTOOL_GDRVINFO};
   ifreq request{};
   name.copy(request.ifr_name, IFNAMSIZ - 1);
   request.ifr_data = reinterpret_cast<char*>(&info);
-  if (ioctl(socket.get(), SIOCETHTOOL, &request) != 0) return Kind::Virtual;
+  if (ioctl(socket.get(), SIOCETHTOOL, &request) != 0) return InterfaceAddress::Kind::Virtual;
   const std::string_view driver = info.driver;
-  if (driver == "dummy" || driver == "veth") return Kind::Virtual;
+  if (driver == "dummy" || driver == "veth") return InterfaceAddress::Kind::Virtual;
   const bool internal = driver == "bridge" || driver == "openvswitch" || driver == "tun" || driver == "vxlan";
-  return internal ? Kind::Internal : Kind::Network;
+  return internal ? InterfaceAddress::Kind::Internal : InterfaceAddress::Kind::Network;
 }
 
 template <class Predicate>
@@ -99,8 +97,8 @@ std::vector<Address> resolve(const std::string& name) {
 const char* drawback_of(const InterfaceAddress& candidate) {
   if ((candidate.flags & IFF_RUNNING) == 0) return "down";
   if (candidate.address.is_link_local()) return "link-local";
-  if (candidate.kind != Kind::Network)
-    return candidate.kind == Kind::Virtual ? "virtual" : "a bridge or tunnel";
+  if (candidate.kind != InterfaceAddress::Kind::Network)
+    return candidate.kind == InterfaceAddress::Kind::Virtual ? "virtual" : "a bridge or tunnel";
   if (candidate.address.family() == AF_INET6) return "IPv6";
   return candidate.in_vrf ? "in a VRF" : "no better";
 }
