@@ -71,7 +71,7 @@ class ThrottledQueue {
       if constexpr (std::is_same_v<WorkRequest, ibv_send_wr>) {
         if ((request.send_flags & IBV_SEND_INLINE) != 0) {
           held.inline_data.resize(length_of(request));
-          held.segments = {gather(request, held.inline_data.data())};
+          held.segments.assign(1, gather(request, held.inline_data.data()));
           held.request.num_sge = 1;
         }
       }

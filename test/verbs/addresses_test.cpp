@@ -20,6 +20,14 @@ void await_gid(const std::string& ending, bool present = true) {
     fail("no change of GID " + ending);
 }
 
+void rename_interface(const std::string& from, const std::string& to) {
+  shell("ip link set " + from + " down");
+  EXPECT_TRUE(port_becomes("DOWN"));
+  shell("ip link set " + from + " name " + to + " up");
+  EXPECT_TRUE(port_becomes("ACTIVE"));
+  await_gid("c612:0001");
+}
+
 class Addresses : public VerbsTest {
  protected:
   ~Addresses() override {
@@ -90,9 +98,9 @@ TEST_P(SocketAddresses, ABridgeOfThisHostIsNotPublishedAndAConnectToItSaysWhatTo
   const Address real = Adapter(adapter_name()).address();
   shell(
       "ip link add docker0 type bridge && ip link add pod0 master docker0 up type dummy && "
-      "ip address add 172.17.0.1/16 dev docker0 && ip link set docker0 up && "
-      "ip link set lab0 down && ip link set lab0 name ib0 up");
-  await_gid("c612:0001");
+      "ip address add 172.17.0.1/16 dev docker0 && ip link set docker0 up");
+  ASSERT_TRUE(eventually([] { return read_file("/sys/class/net/docker0/operstate").starts_with("up"); }));
+  rename_interface("lab0", "ib0");
   EXPECT_EQ(Adapter(adapter_name()).address(), real);
   {
     const ScopedVariable wrong("DAPL_SCM_NETDEV", "docker0");
@@ -104,7 +112,7 @@ TEST_P(SocketAddresses, ABridgeOfThisHostIsNotPublishedAndAConnectToItSaysWhatTo
     EXPECT_MENTIONS(errors.text(), "DAPL_SCM_NETDEV");
     EXPECT_MENTIONS(errors.text(), "ib0 198.18.0.1");
   }
-  shell("ip link set ib0 down && ip link set ib0 name lab0 up");
+  rename_interface("ib0", "lab0");
 }
 
 TEST_P(SocketAddresses, AnInterfaceInAVrfListensAndConnects) {

@@ -5,14 +5,11 @@
 #include <cstdlib>
 
 namespace verbs_test {
-namespace {
 
 bool port_becomes(const char* state) {
   return eventually(
       [&] { return read_file("/sys/class/infiniband/rxe0/ports/1/state").find(state) != std::string::npos; });
 }
-
-}  // namespace
 
 VerbsTest::~VerbsTest() {
   stand_in::reset();

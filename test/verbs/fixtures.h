@@ -20,6 +20,9 @@ class VerbsTest : public AdapterTest {
   static bool uses_rdma_cm() { return adapter_name() == "lab-cma"; }
 };
 
+// The kernel changes the state of rxe0's port a moment after that of its interface.
+[[nodiscard]] bool port_becomes(const char* state);
+
 // The command must succeed.
 void shell(const std::string& command);
 
