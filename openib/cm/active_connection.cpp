@@ -179,7 +179,7 @@ void ActiveConnection::found_no_listener() noexcept {
 
 void ActiveConnection::unreachable(const char* step, int error) noexcept {
   end_in_silence(Ending::Unreachable,
-                 formatted("%s while %s, attempt %u; the peer is down, or is not on this RDMA network",
+                 formatted("%s while %s, attempt %u; the peer is down, or no RDMA route leads there",
                            error_text(error), step, attempt_)
                      .data());
 }
