@@ -1,8 +1,9 @@
 /* Measures one kind of traffic on the null device, through DAT or through bare verbs.
  *
- *   verbs_cost dat|bare ROW              prints nanoseconds or bytes; scripts/benchmark/verbs.py describes
- * the rows verbs_cost dat|bare ROW OPERATIONS   makes that many for callgrind to count; a multiple of the
- * row's batch
+ *   verbs_cost dat|bare ROW              prints nanoseconds or bytes
+ *   verbs_cost dat|bare ROW OPERATIONS   makes that many, for callgrind to count
+ *
+ * scripts/benchmark/verbs.py describes the rows. OPERATIONS is a multiple of the row's batch.
  *
  * DAT goes through socket CM's provider of whichever libdat2 is loaded, ours or OFA's. DAT_OVERRIDE
  * must name the dat.conf beside this file.
