@@ -128,7 +128,7 @@ Address address_in_subnet(const std::string& subnet, const std::vector<Interface
   };
   if (const auto address = best_address(interfaces, is_inside)) return *address;
   throw Error(failure(DAT_PROVIDER_NOT_FOUND, DAT_RESOURCE_DEVICE),
-              "this host has no address in the subnet %s; name one of these in dat.conf: %s", subnet.c_str(),
+              "this host has no address in the subnet %s; name one of these instead: %s", subnet.c_str(),
               list_addresses(interfaces).c_str());
 }
 
@@ -302,8 +302,8 @@ Address local_address(std::string_view name, AutoChoice* choice) {
   // All of 127.0.0.0/8 is local, though lo lists one address.
   if (!resolved.empty() && resolved.front().is_loopback()) return resolved.front();
   throw Error(failure(DAT_PROVIDER_NOT_FOUND, DAT_RESOURCE_DEVICE),
-              "this host has no interface or address \"%s\"; name one of these in dat.conf:%s",
-              wanted.c_str(), names_of(interfaces).c_str());
+              "this host has no interface or address \"%s\"; name one of these instead:%s", wanted.c_str(),
+              names_of(interfaces).c_str());
 }
 
 }  // namespace dapl

@@ -169,6 +169,12 @@ class Site(unittest.TestCase):
         self.assertEqual((before["ofa-v2-mlx4_0-1"]["usable"], after["ofa-v2-mlx4_0-1"]["address"]),
                          (False, ADDRESSES["node1"]))
 
+    def test_pointing_at_an_absent_device_leaves_the_file_as_it_was(self):
+        own = SHARED / "udapl/etc/dat.conf"
+        self.write(own, entry("lan", "eth1 0"))
+        run("node1", block("--point"), status=2)
+        self.assertEqual(own.read_text(), entry("lan", "eth1 0"))
+
     def test_datinfo_tells_that_auto_takes_the_first_network_and_which_it_passes_over(self):
         self.write(SHARED / "any.conf", entry("any", "auto 0"))
         for command in "datinfo", "datinfo --conf":

@@ -100,8 +100,8 @@ class PeerCheck {
       peer.emplace(options_.peer, own_address());
       if (PeerAddress::is_loopback(own_address()) != PeerAddress::is_loopback(*peer->get()))
         throw Failure(
-            fmt::format("address: the entry is on loopback {}, and serves one host; use on both an entry "
-                        "between hosts, which \"datinfo --conf\" writes",
+            fmt::format("address: the entry is on loopback {}, and serves one host; on both hosts, "
+                        "name the interface that joins them in dat.conf or in DAPL_SOFT_NETDEV",
                         PeerAddress::is_loopback(own_address()) ? "here" : "there"));
     });
     step("route", [&] { peer->require_route(); });

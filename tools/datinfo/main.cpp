@@ -73,7 +73,8 @@ int run(int argc, char** argv) {
                "List every entry with what its provider logs, or every endpoint");
   auto* timeout =
       app.add_option("--timeout", seconds,
-                     "Give up on an adapter or a process after this long (default 20; 5 with --all)")
+                     "Give up on an adapter or a process after this long (default 20; 5 with --all). "
+                     "--listen waits for its peer without limit")
           ->type_name("SECONDS")
           ->check(CLI::Range(0.001, 86400.0).description(""));
   app.set_version_flag("--version", "datinfo " DATINFO_VERSION);
