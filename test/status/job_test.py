@@ -15,6 +15,7 @@ from pathlib import Path
 
 DEADLINE = 4 * int(os.environ.get("DAT_TEST_PATIENCE", "30"))
 STATUS = {"moving": 0, "idle": 0}  # Any other verdict gives 3.
+SILENT = ("stopped", "frozen")  # Such a process reports no connections.
 ADDRESS = "198.18.9.{}".format
 
 
@@ -284,7 +285,7 @@ def generated_report(host, hosts, ranks_each, peers, states=None):
             continue
         pid = {"pid": 1000 + rank}
         records.append({"type": "process", **pid, "rank": rank, "ranks": size, "state": state, "own_pid": 1})
-        for step in [*range(-peers, 0), *range(1, peers + 1)] if state != "stopped" else []:
+        for step in [*range(-peers, 0), *range(1, peers + 1)] if state not in SILENT else []:
             peer = (rank + step) % size
             active, passive = (rank, peer) if step > 0 else (peer, rank)
             records.append({"type": "connection", **pid, "state": "connected", "address": address(rank),
@@ -324,6 +325,14 @@ class Reports(Case):
         self.assertEqual(self.first_finding(self.job({5: "stopped"})), ("stopped", "5", []))
         self.assertEqual(self.first_finding(self.job()[:2]), ("host_missing", "8-11", []))
         self.assertEqual(self.first_finding(self.job({5: "dead"})[:2])[0], "dead")
+
+    def test_a_frozen_rank_is_blamed(self):
+        self.assertEqual(self.first_finding(self.job({5: "frozen"})), ("frozen", "5", []))
+
+    def test_a_failed_device_is_no_deadlock(self):
+        reports = self.job()
+        reports[0][2] = json.dumps({**json.loads(reports[0][2]), "device_failed": True}) + "\n"
+        self.assertEqual(self.first_finding(reports), ("device_failed", "0", []))
 
     def test_a_broken_connection_is_no_deadlock(self):
         reports = self.job()
