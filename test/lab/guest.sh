@@ -41,7 +41,7 @@ await_job() {
   local deadline=$((SECONDS + 3600))
   until [ -e /run/job/job ]; do
     [ -e /run/job/command ] && ((SECONDS < deadline)) || return
-    read -rt 2 _ <&3
+    read -rt 2 _ <&3 || true # A job may have come just as the time ran out.
   done
 }
 
