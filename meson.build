@@ -16,6 +16,10 @@ if get_option('b_sanitize') == 'thread'
   # Asio has fences, which GCC warns of at each use.
   add_project_arguments(cpp.get_supported_arguments('-Wno-tsan'), language: 'cpp')
 endif
+if get_option('b_sanitize').contains('undefined')
+  # This check opens a pipe to probe memory, so it reports sound objects whenever a test has used up the descriptors.
+  add_project_arguments('-fno-sanitize=vptr', language: 'cpp')
+endif
 if not cpp.has_header_symbol('sys/mman.h', 'memfd_create')
   add_project_arguments('-include', meson.project_source_root() / 'dapl/base/old_glibc.h', language: 'cpp')
 endif
