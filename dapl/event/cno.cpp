@@ -113,6 +113,8 @@ void Cno::trigger(Evd& evd) noexcept {
 void Cno::withdraw(Evd& evd) noexcept {
   if (!evd.ListHook<TriggeredCno>::is_linked()) return;
   evd.ListHook<TriggeredCno>::unlink();
+  // An agent is told of one EVD in each call, so those that remain trigger it again.
+  if (!triggered_.empty()) ++triggers_;
   if (descriptor_set_ || may_have_agent_) publish_.schedule();
 }
 

@@ -231,6 +231,21 @@ TEST_P(Cnos, AnAgentMayDequeueAndSetItselfAgain) {
   MUST(dat_cno_modify_agent(cno, {}));
 }
 
+TEST_P(Cnos, AnAgentThatEmptiesOnlyTheEvdItIsGivenHearsOfEveryOther) {
+  const Evd second(ia, DAT_EVD_SOFTWARE_FLAG, 8, cno);
+  software.post_software_event(1);
+  second.post_software_event(2);
+  std::atomic<int> events = 0;
+  agent.action = [&] {
+    for (DAT_EVENT event; dat_evd_dequeue(agent.last_evd, &event) == DAT_SUCCESS;) ++events;
+    dat_cno_modify_agent(cno, agent.proxy());
+  };
+  MUST(dat_cno_modify_agent(cno, agent.proxy()));
+  EXPECT_TRUE(agent.finishes(2));
+  EXPECT_EQ(events, 2);
+  MUST(dat_cno_modify_agent(cno, {}));
+}
+
 TEST_P(Cnos, AnAgentMayFreeWhatCalledIt) {
   std::vector<DAT_RETURN> results;
   agent.action = [&] {
