@@ -205,7 +205,7 @@ void Evd::empty_inbox() noexcept {
     std::unique_ptr<NonDtoEvent> entry = owning(inbox_.pop_front());
     hold.unlock();
     if (entry->reserved_for != DAT_HANDLE_NULL) {
-      limit_reserved_events();
+      limit_reserved_events(entry->reserved_for);
       ++reserved_events_;
       if ((streams_ & DAT_EVD_CONNECTION_FLAG) != 0) ++counters_[DCNT_EVD_CONN_CALLBACK];
     }
@@ -214,13 +214,16 @@ void Evd::empty_inbox() noexcept {
 }
 
 // Endpoints that come and go while nobody reads must not use up memory, so beyond the reserved entries the
-// oldest event of a freed endpoint gives way. That of a live endpoint is never lost.
-void Evd::limit_reserved_events() noexcept {
+// oldest event of a freed endpoint gives way. A live endpoint's connection event is never lost. Its
+// asynchronous one, which many programs never read, gives way to its `next`, which says the same.
+void Evd::limit_reserved_events(DAT_EP_HANDLE next) noexcept {
   if (reserved_events_ < length_ + reserved_entries_) return;
   for (EvdEntry* previous = nullptr; EvdEntry* const entry = entries_.after(previous); previous = entry) {
     if (entry->form != EvdEntry::Form::NonDto) continue;
     const DAT_EP_HANDLE endpoint = static_cast<const NonDtoEvent*>(entry)->reserved_for;
-    if (endpoint == DAT_HANDLE_NULL || Slot::live_tag(endpoint) == Slot::tag_of(DAT_HANDLE_TYPE_EP)) continue;
+    const bool live = Slot::live_tag(endpoint) == Slot::tag_of(DAT_HANDLE_TYPE_EP);
+    const bool repeated = endpoint == next && (streams_ & DAT_EVD_ASYNC_FLAG) != 0;
+    if (endpoint == DAT_HANDLE_NULL || (live && !repeated)) continue;
     owning(entries_.erase_after(previous)).reset();
     --reserved_events_;
     return report_overflow();

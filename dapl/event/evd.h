@@ -103,7 +103,7 @@ class Evd final : public Object,
   void announce() noexcept;
   void update_cno() noexcept;
   void set_cno(Cno* cno);
-  void limit_reserved_events() noexcept;
+  void limit_reserved_events(DAT_EP_HANDLE next) noexcept;
   void report_overflow() noexcept;
   void overrun() noexcept;
 

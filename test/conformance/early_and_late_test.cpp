@@ -2,6 +2,7 @@
 #include <unistd.h>
 
 #include <list>
+#include <map>
 #include <memory>
 
 #include "test/conformance/injected_clock.h"
@@ -143,6 +144,25 @@ TEST_P(ShortEvds, KeepRoomForEachEndpointThatLeavesAnSrq) {
   for (int i = 0; i < kConnections; ++i) ia.async_evd().expect(DAT_ASYNC_ERROR_EP_BROKEN);
   EXPECT_FALSE(ia.async_evd().dequeue());
   EXPECT_EQ(log.text(), "");
+}
+
+TEST_P(ShortEvds, DoNotGrowWithEachConnectionOfAnEndpointOnAnSrq) {
+  SKIP_UNLESS(ia.provider().srq_supported);
+  DAT_SRQ_ATTR attributes{kLength, 1, DAT_SRQ_LW_DEFAULT};
+  MUST(dat_srq_create(ia, zone, &attributes, shared.out()));
+  const Listener listener(ia);
+  const Endpoint endpoint(zone, transfers, transfers, connections, nullptr, shared);
+  const int length = ia.async_evd().query().evd_qlen;
+  for (int i = 0; i < 2 * length; ++i) {
+    endpoint.connect(listener.contact);
+    MUST(dat_cr_reject(listener.evd.expect_request(), 0, nullptr));
+    connections.expect(DAT_CONNECTION_EVENT_PEER_REJECTED);
+    MUST(dat_ep_reset(endpoint));
+  }
+  std::map<DAT_EVENT_NUMBER, int> unread;
+  while (const auto event = ia.async_evd().dequeue()) ++unread[event->event_number];
+  EXPECT_EQ(unread[DAT_ASYNC_ERROR_EP_BROKEN], length + 1);
+  EXPECT_EQ(unread[DAT_ASYNC_ERROR_EVD_OVERFLOW], 1);
 }
 
 TEST_P(ShortEvds, DrawNoWarningFromAnAbruptClose) {
