@@ -101,6 +101,8 @@ class Endpoint final : public QueuePairEvents, public Object, public CacheAligne
   Counters& counters() { return counters_; }
   const OperationQueue& requests() const { return requests_; }
   const OperationQueue& receives() const { return receives_; }
+  // Makes room for a request of this kind, or says why it would be refused.
+  DAT_RETURN admit_request(uint8_t kind) noexcept;
   // Polls for the completions of outstanding requests.
   void collect_requests() noexcept;
   // Sleeps until the device may have a completion for an outstanding operation. Hold the control lock too.
@@ -155,7 +157,6 @@ class Endpoint final : public QueuePairEvents, public Object, public CacheAligne
   inline void record_request(const Posting& posting) noexcept;
   inline void count(DAT_EP_COUNTERS counter, uint32_t length, int64_t change = 1) noexcept;
   inline void count_post(uint8_t kind, uint32_t length, int64_t change) noexcept;
-  std::optional<DAT_RETURN> intercept_request(const Posting& posting) noexcept;
   [[gnu::cold]] DAT_RETURN why_no_receive() const noexcept;
   [[gnu::cold]] DAT_RETURN accept_to_flush() noexcept;
   [[gnu::cold]] DAT_RETURN withdraw(OperationQueue& queue, DAT_RETURN refusal) noexcept;

@@ -10,20 +10,15 @@ constexpr uint32_t kAtomicSize = 8;
 
 }  // namespace
 
-// Gives the result of a post that is refused, or accepted only to be flushed; nothing if the request is to go
-// to the device.
-std::optional<DAT_RETURN> Endpoint::intercept_request(const Posting& posting) noexcept {
-  if (spec_.datagram != (posting.kind == DAT_IB_DTO_SEND_UD)) return kInvalidHandle<Endpoint>;
+DAT_RETURN Endpoint::admit_request(uint8_t kind) noexcept {
+  if (spec_.datagram != (kind == DAT_IB_DTO_SEND_UD)) return kInvalidHandle<Endpoint>;
   const ConnectionState state = this->state();
   // A datagram may go to a peer that another endpoint has resolved.
   const bool open = spec_.datagram ? queue_pair_ != nullptr : state == ConnectionState::Connected;
   if (!open && !is_ending(state)) return failure(DAT_INVALID_STATE, DAT_INVALID_STATE_EP_UNCONNECTED);
   // A consumer that suppresses completions has no reason to poll, so their records are fetched here.
   if (!requests_.make_room()) collect_requests();
-  if (!requests_.make_room()) return kNoRoom;
-  if (!is_ending(state)) return std::nullopt;
-  record_request(posting);
-  return accept_to_flush();
+  return requests_.make_room() ? DAT_RETURN{DAT_SUCCESS} : kNoRoom;
 }
 
 DAT_RETURN Endpoint::why_no_receive() const noexcept {
@@ -48,9 +43,9 @@ DAT_RETURN Endpoint::withdraw(OperationQueue& queue, DAT_RETURN refusal) noexcep
 // Records a request, and has `post` hand it to the device.
 template <class Post>
 DAT_RETURN Endpoint::submit(const Posting& posting, Post post) noexcept {
-  if (const std::optional<DAT_RETURN> result = intercept_request(posting)) return *result;
+  if (const DAT_RETURN refusal = admit_request(posting.kind)) return refusal;
   record_request(posting);
-  return withdraw_if_refused(requests_, post());
+  return is_ending(state()) ? accept_to_flush() : withdraw_if_refused(requests_, post());
 }
 
 DAT_RETURN Endpoint::post_any_recv(DAT_COUNT count, DAT_LMR_TRIPLET* segments, DAT_DTO_COOKIE cookie,

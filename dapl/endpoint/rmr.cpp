@@ -20,7 +20,7 @@ Rmr::Rmr(Zone& zone, WindowScope scope)
       window_(adapter().device().create_window(zone.domain(), scope)),
       invalidated_(adapter().control(), [this] { forget_binding(); }),
       bind_failed_(adapter().control(), [this] {
-        if (failed_bind_ == latest_bind_) discard_window();
+        if (failed_bind_.exchange(0) == latest_bind_) discard_window();
       }) {}
 
 Rmr::~Rmr() {
@@ -80,9 +80,13 @@ void Rmr::bind(DAT_LMR_HANDLE lmr_handle, const DAT_LMR_TRIPLET* range, DAT_MEM_
   require(endpoint.configuration().zone.get() == zone_.get(), failure(DAT_PROTECTION_VIOLATION));
   Lmr* const lmr = range->segment_length == 0 ? nullptr : &bindable_region(lmr_handle, *range, privileges);
 
-  // The old key must be dead before the new bind can complete. An unconnected endpoint refuses the bind.
-  const bool takes_requests = endpoint.connection().state() >= ConnectionState::Connected;
-  if (lmr_ && takes_requests && !window_->can_be_bound_through(*endpoint.queue_pair())) discard_window();
+  // The old key must be dead before the new bind can complete, but must outlive a bind that is refused.
+  {
+    const Guard guard(endpoint.lane());
+    const DAT_RETURN refusal = endpoint.admit_request(DAT_DTO_BIND_MW);
+    require(refusal == DAT_SUCCESS, refusal);
+  }
+  if (lmr_ && !window_->can_be_bound_through(*endpoint.queue_pair())) discard_window();
   if (!window_) window_ = adapter().device().create_window(zone_->domain(), scope_);
   const Binding binding{*window_,
                         lmr != nullptr ? &lmr->region() : nullptr,
@@ -92,10 +96,10 @@ void Rmr::bind(DAT_LMR_HANDLE lmr_handle, const DAT_LMR_TRIPLET* range, DAT_MEM_
                         flags,
                         static_cast<bool>(lmr_)};
   uint32_t new_key = 0;
-  const DAT_RETURN status = endpoint.post_bind(binding, handle(), ++latest_bind_, cookie, new_key);
-  if (status != DAT_SUCCESS) --latest_bind_;
+  const DAT_RETURN status = endpoint.post_bind(binding, handle(), latest_bind_ + 1, cookie, new_key);
   require(status == DAT_SUCCESS, status);
 
+  ++latest_bind_;
   forget_binding();
   store_if_wanted(key, new_key);
   if (scope_ == WindowScope::Endpoint) {
@@ -136,7 +140,7 @@ void Rmr::note_invalidated(Adapter& adapter, DAT_RMR_CONTEXT key) noexcept {
 void Rmr::note_failed_bind(Adapter& adapter, DAT_RMR_HANDLE handle, uint32_t bind_number) noexcept {
   const std::lock_guard hold(adapter.directory().mutex);
   Rmr* const rmr = adapter.find<Rmr>(handle);
-  if (rmr == nullptr || bind_number != rmr->latest_bind_) return;
+  if (rmr == nullptr || bind_number < rmr->failed_bind_) return;
   rmr->failed_bind_ = bind_number;
   rmr->bind_failed_.schedule();
 }

@@ -49,8 +49,9 @@ class Rmr final : public Object, public ListHook<Rmr> {
   DAT_MEM_PRIV_FLAGS privileges_ = DAT_MEM_PRIV_NONE_FLAG;
   KeyIndex<Rmr>::Entry by_key_;
   // The failure of a bind that has been superseded, through another endpoint, concerns nobody.
-  std::atomic<uint32_t> latest_bind_ = 0;
-  std::atomic<uint32_t> failed_bind_ = 0;
+  uint32_t latest_bind_ = 0;
+  std::atomic<uint32_t> failed_bind_ =
+      0;  // the latest that lanes have reported since `bind_failed_` last ran
   Deferred invalidated_;
   Deferred bind_failed_;
 };

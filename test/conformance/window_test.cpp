@@ -205,6 +205,15 @@ TEST_P(Windows, OfAnEndpointServeNoOther) {
   expect_closed(other.active, bind(window, passive));
 }
 
+TEST_P(Windows, KeepTheirBindingIfAnotherEndpointRefusesTheNext) {
+  const Pair full(host, {.depth = 1});
+  full.passive.ep.write(full.passive.buffer.local(0, 8), full.active.buffer.remote(0, 8), 1);
+  const Handle window = create(Scope::Endpoint);
+  const DAT_RMR_TRIPLET range = bind(window, passive);
+  EXPECT_REFUSED(post_bind(window, full.passive, target.local()), DAT_INSUFFICIENT_RESOURCES);
+  expect_writable(active, range);
+}
+
 TEST_P(Windows, AreUsableOnceALaterSendArrives) {
   const Handle window = create(Scope::Zone);
   const DAT_LMR_TRIPLET range = target.local(kOffset, kLength);
