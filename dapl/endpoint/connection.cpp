@@ -380,7 +380,9 @@ void EndpointConnection::end_now() noexcept {
   {
     const Guard guard(endpoint_.lane());
     if (is_held_by_listener(state())) set_state(State::Unconnected);
-    if (state() == State::Unconnected && endpoint_.requests().idle() && endpoint_.receives().idle())
+    // A datagram queue pair takes shared receives even while it is unconnected.
+    if (state() == State::Unconnected && endpoint_.requests().idle() && endpoint_.receives().idle() &&
+        !endpoint_.is_datagram())
       return set_state(State::Disconnected);
     if (!is_ending(state())) {
       // The consumer's own doing is reported as a disconnect in any state.

@@ -315,7 +315,8 @@ void DeviceQueuePair::last_receive_reached() noexcept {
 // so.
 void DeviceQueuePair::await_last_receive() noexcept {
   const Port& port = setting_.port;
-  if (!device_stopped_ || !connected_ || port.is_iwarp()) return;
+  const bool took_messages = connected_ || qp_->qp_type == IBV_QPT_UD;
+  if (!device_stopped_ || !took_messages || port.is_iwarp()) return;
   const Clock::time_point deadline = Clock::now() + port.driver().last_receive_timeout;
   for (Clock::time_point now = Clock::now(); !last_receive_reached_ && now < deadline; now = Clock::now()) {
     if (!setting_.async_events.await(deadline - now)) return;

@@ -9,16 +9,6 @@ namespace {
 
 constexpr size_t kRouteHeader = 40;  // Comes before the payload in every receive.
 
-DAT_EP_ATTR datagram_attributes(const Adapter& ia) {
-  DAT_EP_ATTR attributes = endpoint_attributes(ia);
-  attributes.service_type = DAT_SERVICE_TYPE(DAT_IB_SERVICE_TYPE_UD);
-  attributes.max_message_size = std::stoi(ia.attribute("DAT_IB_TRANSPORT_MTU"));
-  attributes.max_rdma_size = 0;
-  attributes.max_rdma_read_in = 0;
-  attributes.max_rdma_read_out = 0;
-  return attributes;
-}
-
 ADAPTER_SUITE(DatagramSupport, HostTest);
 
 TEST_P(DatagramSupport, IsReportedTruly) {

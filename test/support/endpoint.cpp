@@ -31,6 +31,16 @@ DAT_EP_ATTR endpoint_attributes(const Adapter& ia, DAT_COUNT depth) {
           .srq_soft_hw = DAT_HW_DEFAULT};
 }
 
+DAT_EP_ATTR datagram_attributes(const Adapter& ia) {
+  DAT_EP_ATTR attributes = endpoint_attributes(ia);
+  attributes.service_type = DAT_SERVICE_TYPE(DAT_IB_SERVICE_TYPE_UD);
+  attributes.max_message_size = std::stoi(ia.attribute("DAT_IB_TRANSPORT_MTU"));
+  attributes.max_rdma_size = 0;
+  attributes.max_rdma_read_in = 0;
+  attributes.max_rdma_read_out = 0;
+  return attributes;
+}
+
 Endpoint::Endpoint(const Zone& zone, DAT_EVD_HANDLE receive_evd, DAT_EVD_HANDLE request_evd,
                    DAT_EVD_HANDLE connection_evd, const DAT_EP_ATTR* attributes, DAT_SRQ_HANDLE srq)
     : Handle(dat_ep_free) {

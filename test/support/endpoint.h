@@ -9,6 +9,8 @@ namespace support {
 
 // Attributes for a reliable endpoint with both queues this deep.
 DAT_EP_ATTR endpoint_attributes(const Adapter& ia, DAT_COUNT depth = 16);
+// Those for a datagram endpoint, whose messages may fill the MTU.
+DAT_EP_ATTR datagram_attributes(const Adapter& ia);
 
 // Each call must succeed. To test a refusal, call the API itself.
 class Endpoint : public Handle {

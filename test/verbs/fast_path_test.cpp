@@ -74,20 +74,39 @@ TEST_P(FastPath, APeersDisconnectHardlyWaitsForASuppressedRequest) {
   pair.active.connection.expect(DAT_CONNECTION_EVENT_DISCONNECTED);
 }
 
-TEST_P(FastPath, FreeingAnEndpointOnASharedQueueAwaitsItsLastReceive) {
+// Soft-RoCE raises no event for a queue pair's last receive.
+void pretend_to_be_mellanox() {
   constexpr uint32_t kMellanox = 0x02c9;
   stand_in::pretend({.edit_attributes = [](ibv_device_attr& device) { device.vendor_id = kMellanox; }});
+}
+
+void expect_free_to_await_last_receive(Side& newest) {
+  ibv_qp* const queue_pair = stand_in::queue_pairs().back();
+  const BackgroundCall freeing([&] { return newest.ep.free(), DAT_SUCCESS; });
+  pause_for(kQuietTime);
+  ASSERT_FALSE(freeing.has_returned());
+  stand_in::raise(IBV_EVENT_QP_LAST_WQE_REACHED, queue_pair);
+  MUST(freeing.result());
+}
+
+TEST_P(FastPath, FreeingAnEndpointOnASharedQueueAwaitsItsLastReceive) {
+  pretend_to_be_mellanox();
   const Host host(adapter_name());
   const SharedQueue queue(host.zone, 4);
   const Side client(host);
   Side server(host, {.srq = queue});
   connect(client, server);
-  ibv_qp* const queue_pair = stand_in::queue_pairs().back();
-  const BackgroundCall freeing([&] { return server.ep.free(), DAT_SUCCESS; });
-  pause_for(kQuietTime);
-  ASSERT_FALSE(freeing.has_returned());
-  stand_in::raise(IBV_EVENT_QP_LAST_WQE_REACHED, queue_pair);
-  MUST(freeing.result());
+  expect_free_to_await_last_receive(server);
+}
+
+TEST_P(FastPath, FreeingAnUnconnectedDatagramEndpointOnASharedQueueAwaitsItsLastReceive) {
+  pretend_to_be_mellanox();
+  const Host host(adapter_name());
+  SKIP_UNLESS(host.ia.supports(DAT_IB_ATTR_UD));
+  const SharedQueue queue(host.zone, 4);
+  const DAT_EP_ATTR attributes = datagram_attributes(host.ia);
+  Side server(host, {.attributes = &attributes, .srq = queue});
+  expect_free_to_await_last_receive(server);
 }
 
 TEST_P(FastPath, AFailureAmongUnsignalledRequestsIsPinnedOnTheRightOne) {
