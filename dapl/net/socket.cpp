@@ -64,6 +64,13 @@ int connect_result(const Descriptor& socket) noexcept {
   return getsockopt(socket.get(), SOL_SOCKET, SO_ERROR, &result, &size) == 0 ? result : errno;
 }
 
+std::optional<uid_t> user_of_unix_peer(const Descriptor& socket) {
+  ucred peer{};
+  socklen_t size = sizeof peer;
+  if (getsockopt(socket.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size) != 0) return {};
+  return peer.uid;
+}
+
 void fail_when_silent(const Descriptor& socket, std::chrono::seconds limit) {
   constexpr int kLongestKeepalive = 32767;
   const int seconds = static_cast<int>(limit.count());

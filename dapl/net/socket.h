@@ -3,6 +3,7 @@
 
 #include <chrono>
 #include <functional>
+#include <optional>
 
 #include "dapl/base/descriptor.h"
 #include "dapl/loop/loop.h"
@@ -27,6 +28,9 @@ Descriptor tcp_socket(int family);
 // writable, connect_result gives the same for its end.
 int start_connect(const Descriptor& socket, const Address& remote, Address& local) noexcept;
 int connect_result(const Descriptor& socket) noexcept;
+
+// The user at the other end of a Unix socket.
+std::optional<uid_t> user_of_unix_peer(const Descriptor& socket);
 
 // Makes the socket fail after its peer has been silent for about `limit`, whether idle or not.
 void fail_when_silent(const Descriptor& socket, std::chrono::seconds limit);

@@ -31,10 +31,8 @@ Descriptor listen_for_status() {
 }
 
 bool may_ask(const Descriptor& client) {
-  ucred peer{};
-  socklen_t size = sizeof peer;
-  return getsockopt(client.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 &&
-         (peer.uid == 0 || peer.uid == geteuid());
+  const std::optional<uid_t> user = user_of_unix_peer(client);
+  return user == 0U || user == geteuid();
 }
 
 template <class Record>
@@ -69,7 +67,6 @@ void StatusSocket::admit(Descriptor client) {
 }
 
 void StatusSocket::continue_snapshot() noexcept try {
-  if (!taker_) return;
   if (!taker_->take_some()) return next_batch_.start({});
   begin_answer(taker_->snapshot());
   taker_.reset();

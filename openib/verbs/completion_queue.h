@@ -64,7 +64,7 @@ class CompletionQueue final : public dapl::CompletionQueue {
   static CompletionQueue* of(dapl::CompletionQueue* queue) { return static_cast<CompletionQueue*>(queue); }
 
   // These two are in transfers.cpp. The second passes `first` on with the first completion: see
-  // Evd::poll_into().
+  // Evd::dequeue().
   Polled poll() noexcept override;
   template <class Deliver>
   Polled poll(Deliver first) noexcept;

@@ -5,7 +5,6 @@
 #include "dapl/net/network_fault.h"
 #include "dapl/net/socket.h"
 #include "soft/cm/local_socket.h"
-#include "soft/cm/peer_user.h"
 
 namespace dapl::soft {
 namespace {

@@ -87,13 +87,6 @@ SocketOwner search_proc(const Address& from, const Address& to) {
 
 }  // namespace
 
-std::optional<uid_t> user_of_unix_peer(const Descriptor& socket) {
-  ucred peer{};
-  socklen_t size = sizeof peer;
-  if (getsockopt(socket.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size) != 0) return {};
-  return peer.uid;
-}
-
 // sock_diag is a module, which some kernels and sandboxes lack. /proc takes a walk over all sockets.
 std::optional<uid_t> user_of_tcp_peer(const Descriptor& socket) {
   Address own;

@@ -8,8 +8,6 @@
 
 namespace dapl::soft {
 
-// The user at the other end of a Unix socket.
-std::optional<uid_t> user_of_unix_peer(const Descriptor& socket);
 // The user at the other end of a TCP connection within this host; nobody if that end has been closed. Throws
 // if the kernel does not tell.
 std::optional<uid_t> user_of_tcp_peer(const Descriptor& socket);

@@ -21,7 +21,6 @@ DAT_IA_ATTR limits() {
   limits.max_evd_qlen = 1 << 20;
   limits.max_rdma_read_per_ep_in = limits.max_rdma_read_per_ep_out = kMaxRdAtomics;
   limits.max_rdma_read_per_ep_in_guaranteed = limits.max_rdma_read_per_ep_out_guaranteed = DAT_TRUE;
-  // Programs written for OFA dapl give these totals to a single endpoint.
   limits.max_iov_segments_per_dto = kMaxSegments;
   limits.max_iov_segments_per_rdma_read = limits.max_iov_segments_per_rdma_write = kMaxSegments;
   limits.max_message_size = limits.max_rdma_size = kMaxTransfer;
