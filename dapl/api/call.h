@@ -65,15 +65,21 @@ struct CallOn {
 
   // A post or a dequeue: nothing but the lane's lock. The registry has just read the table from this handle,
   // so it is an address, and its lane has a lock even if the handle is stale.
+  //
+  // Whoever changes the tag or the lane first holds the lock, which ends a bias. So where enter() succeeds,
+  // the two need no second look.
   DAPL_FLATTEN static DAT_RETURN transfer(DAT_HANDLE handle, Arguments... arguments) noexcept {
     const Slot& slot = *static_cast<const Slot*>(handle);
-    Lock* const lock = slot.lane.lock();
-    BiasOwner* const owner = lock->own_bias();
-    if (owner == nullptr || !is_live(slot, lock) || !lock->enter(*owner)) [[unlikely]] {
+    if (slot.tag.load(std::memory_order_acquire) != Slot::tag_of(T::kType)) [[unlikely]] {
       return unbiased_transfer(handle, arguments...);
     }
-    const DAT_RETURN status = std::invoke(Function, *static_cast<T*>(slot.object), arguments...);
-    lock->leave(*owner);
+    Lock& lock = *slot.lane.lock();
+    BiasOwner& owner = lock.bias();
+    if (!lock.enter(owner)) [[unlikely]] {
+      return unbiased_transfer(handle, arguments...);
+    }
+    const DAT_RETURN status = invoke(slot, arguments...);
+    lock.leave(owner);
     return status;
   }
 
@@ -82,8 +88,9 @@ struct CallOn {
     const Slot& slot = *static_cast<const Slot*>(handle);
     Lock* const lock = slot.lane.lock();
     if (lock->try_lock()) [[likely]] {
-      if (is_live(slot, lock)) [[likely]] {
-        const DAT_RETURN status = std::invoke(Function, *static_cast<T*>(slot.object), arguments...);
+      if (slot.tag.load(std::memory_order_acquire) == Slot::tag_of(T::kType) && slot.lane.lock() == lock)
+          [[likely]] {
+        const DAT_RETURN status = invoke(slot, arguments...);
         lock->unlock_or_bias();
         return status;
       }
@@ -92,8 +99,13 @@ struct CallOn {
     return locked<Side::Lane>(handle, arguments...);
   }
 
-  static bool is_live(const Slot& slot, const Lock* lock) {
-    return slot.tag.load(std::memory_order_acquire) == Slot::tag_of(T::kType) && slot.lane.lock() == lock;
+  static auto invoke(const Slot& slot, Arguments... arguments) {
+    T& object = *static_cast<T*>(slot.object);
+    if constexpr (std::is_invocable_v<decltype(Function), T&, Arguments...>) {
+      return std::invoke(Function, object, arguments...);
+    } else {
+      return std::invoke(Function, object, slot.shortcuts, arguments...);
+    }
   }
 
   static DAT_RETURN on_lane(DAT_HANDLE handle, Arguments... arguments) {
@@ -117,12 +129,14 @@ struct CallOn {
   [[gnu::noinline]] static DAT_RETURN locked(DAT_HANDLE handle, Arguments... arguments) noexcept {
     const LockedSlot slot(handle, kSide, T::kType);
     if (!slot) return kInvalidHandle<T>;
-    return catching([&] { return std::invoke(Function, slot.as<T>(), arguments...); });
+    return catching([&] { return invoke(slot.slot(), arguments...); });
   }
 };
 
 template <auto Function, class Result, class T, class... Arguments>
 CallOn<Function, T, Arguments...> call_for(Result (T::*)(Arguments...));
+template <auto Function, class Result, class T, class... Arguments>
+CallOn<Function, T, Arguments...> call_for(Result (T::*)(const Shortcuts&, Arguments...));
 template <auto Function, class Result, class T, class... Arguments>
 CallOn<Function, T, Arguments...> call_for(Result (*)(T&, Arguments...));
 

@@ -113,7 +113,7 @@ void Endpoint::configure(const Configuration& next) {
                         : next.receive_evd ? &receive_evd_->pool()
                                            : nullptr,
                         usable ? spec.receive_depth : 0, handle());
-    queue_pair_.swap(queue_pair);
+    swap_queue_pair(queue_pair);
     datagrams_.swap(datagrams);
     spec_ = spec;
   }
@@ -152,6 +152,11 @@ std::unique_ptr<QueuePair> Endpoint::make_successor(const QueuePairSpec& spec) {
   discard_windows();
   if (queue_pair_) queue_pair_->destroy();
   return successor;
+}
+
+void Endpoint::swap_queue_pair(std::unique_ptr<QueuePair>& other) noexcept {
+  queue_pair_.swap(other);
+  if (queue_pair_) slot().shortcuts = {queue_pair_.get(), queue_pair_->driver_object()};
 }
 
 void Endpoint::discard_windows() noexcept {
@@ -282,7 +287,7 @@ void Endpoint::reset() {
   std::unique_ptr<QueuePair> queue_pair = make_successor(spec_);
   // What this replaces is destroyed after the lane has been released.
   const Guard guard(lane());
-  queue_pair_.swap(queue_pair);
+  swap_queue_pair(queue_pair);
   datagrams_.swap(datagrams);
   flushed_any_ = false;
   connection_.reset();

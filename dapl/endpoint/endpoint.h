@@ -42,14 +42,15 @@ class Endpoint final : public QueuePairEvents, public Object, public CacheAligne
 
   // The consumer's posts, on the lane. `Pair` is the type of the queue pair: see api/transfer_calls.h.
   template <class Pair>
-  DAT_RETURN post_recv(DAT_COUNT count, DAT_LMR_TRIPLET* segments, DAT_DTO_COOKIE cookie,
-                       DAT_COMPLETION_FLAGS flags) noexcept;
+  DAT_RETURN post_recv(const Shortcuts& shortcuts, DAT_COUNT count, DAT_LMR_TRIPLET* segments,
+                       DAT_DTO_COOKIE cookie, DAT_COMPLETION_FLAGS flags) noexcept;
   template <class Pair>
-  DAT_RETURN post_send(DAT_COUNT count, DAT_LMR_TRIPLET* segments, DAT_DTO_COOKIE cookie,
-                       DAT_COMPLETION_FLAGS flags) noexcept;
+  DAT_RETURN post_send(const Shortcuts& shortcuts, DAT_COUNT count, DAT_LMR_TRIPLET* segments,
+                       DAT_DTO_COOKIE cookie, DAT_COMPLETION_FLAGS flags) noexcept;
   template <class Pair>
-  DAT_RETURN post_rdma_write(DAT_COUNT count, DAT_LMR_TRIPLET* segments, DAT_DTO_COOKIE cookie,
-                             const DAT_RMR_TRIPLET* remote, DAT_COMPLETION_FLAGS flags) noexcept;
+  DAT_RETURN post_rdma_write(const Shortcuts& shortcuts, DAT_COUNT count, DAT_LMR_TRIPLET* segments,
+                             DAT_DTO_COOKIE cookie, const DAT_RMR_TRIPLET* remote,
+                             DAT_COMPLETION_FLAGS flags) noexcept;
   DAT_RETURN post_rdma_read(DAT_COUNT count, DAT_LMR_TRIPLET* segments, DAT_DTO_COOKIE cookie,
                             const DAT_RMR_TRIPLET* remote, DAT_COMPLETION_FLAGS flags) noexcept;
   DAT_RETURN post_send_with_invalidate(DAT_COUNT count, DAT_LMR_TRIPLET* segments, DAT_DTO_COOKIE cookie,
@@ -71,16 +72,13 @@ class Endpoint final : public QueuePairEvents, public Object, public CacheAligne
   inline void request_done(Status status) noexcept override;
   inline void receive_done(const Arrival& arrival) noexcept override;
   inline void shared_receive_done(SharedReceive* receive, const Arrival& arrival) noexcept override;
-  // The same, with a choice of where a completion that is nothing special goes: `deliver` takes the
-  // Operation and its length, or is ToList. The first is for the success of a request and of the suppressed
-  // ones before it.
-  struct ToList {};
-  template <class Deliver>
-  void requests_succeeded(uint32_t suppressed, Deliver deliver) noexcept;
-  template <class Deliver>
-  void receive_done(const Arrival& arrival, Deliver deliver) noexcept;
-  template <class Deliver>
-  void shared_receive_done(SharedReceive* receive, const Arrival& arrival, Deliver deliver) noexcept;
+  // For a success that stands for this many suppressed requests before it too.
+  inline void requests_succeeded(uint32_t suppressed) noexcept;
+  // These three are for a dequeue whose EVD is empty. They make the success of a request, or of the receive
+  // of a plain send, its event. False, with nothing done, if the completion needs more than that.
+  inline bool hand_out_request(DAT_EVENT& event) noexcept;
+  inline bool hand_out_receive(uint32_t length, DAT_EVENT& event) noexcept;
+  inline bool hand_out_shared_receive(SharedReceive* receive, uint32_t length, DAT_EVENT& event) noexcept;
 
   // For the rest of the core, under either lock.
   EndpointConnection& connection() { return connection_; }
@@ -122,6 +120,7 @@ class Endpoint final : public QueuePairEvents, public Object, public CacheAligne
   void configure(const Configuration& next);
   void join_lanes(const Configuration& next);
   std::unique_ptr<QueuePair> make_successor(const QueuePairSpec& spec);
+  void swap_queue_pair(std::unique_ptr<QueuePair>& other) noexcept;
   void prepare_queues(const Configuration& next, const QueuePairSpec& spec);
   void reserve_for_shared_receives();
   void discard_windows() noexcept;
@@ -166,11 +165,8 @@ class Endpoint final : public QueuePairEvents, public Object, public CacheAligne
   void data_arrived() noexcept override { connection_.data_arrived(); }
   void complete_request(Status status) noexcept;
   void request_done_slow(Status status) noexcept;
-  inline bool is_plain(const Arrival& arrival) const;
-  template <class Deliver>
-  void complete_plain_receive(Operation& receive, uint32_t length, Deliver deliver) noexcept;
-  template <class Deliver>
-  static void succeed(Operation& operation, uint32_t length, Evd& evd, Deliver deliver) noexcept;
+  inline void finish_receive(Operation& receive, const Arrival& arrival) noexcept;
+  inline void describe_receive(const Operation& receive, uint32_t length, DAT_EVENT& event) noexcept;
   void complete_receive(Operation& receive, Arrival arrival) noexcept;
   void note_failure(const Operation& operation) noexcept;
 

@@ -23,6 +23,7 @@ inline void Endpoint::count_post(uint8_t kind, uint32_t length, int64_t change) 
 inline void Endpoint::record_request(const Posting& posting) noexcept {
   assert(lane().held());
   Operation& request = requests_.append();
+  request.status = DAT_DTO_SUCCESS;
   request.kind = posting.kind;
   request.flags = static_cast<uint8_t>(posting.flags);
   request.cookie.as_64 = posting.cookie.as_64;
@@ -53,49 +54,57 @@ inline bool Endpoint::is_plain_request(DAT_COUNT count, const DAT_LMR_TRIPLET* s
                                        uint32_t longest) const {
   constexpr uint32_t kPlainFlags =
       DAT_COMPLETION_SUPPRESS_FLAG | DAT_COMPLETION_UNSIGNALLED_FLAG | DAT_COMPLETION_EVD_THRESHOLD_FLAG;
-  return state() == ConnectionState::Connected && count == 1 && segments != nullptr &&
-         (flags & ~kPlainFlags) == 0 && segments->segment_length != 0 &&
-         segments->segment_length <= longest && requests_.has_room();
+  return state() == ConnectionState::Connected && is_one_segment(count, segments) &&
+         (flags & ~kPlainFlags) == 0 && segments->segment_length <= longest && requests_.has_room();
+}
+
+// Null, or stale, while the endpoint has no zone. It then has no room for a post either.
+template <class Pair>
+Pair* fetch_queue_pair(const Shortcuts& shortcuts) {
+  __builtin_prefetch(shortcuts.driver);
+  return static_cast<Pair*>(static_cast<QueuePair*>(shortcuts.device));
 }
 
 template <class Pair>
-DAT_RETURN Endpoint::post_recv(DAT_COUNT count, DAT_LMR_TRIPLET* segments, DAT_DTO_COOKIE cookie,
-                               DAT_COMPLETION_FLAGS flags) noexcept {
-  if (is_ending(state()) || count != 1 || segments == nullptr || segments->segment_length == 0 ||
-      !receives_.has_room()) [[unlikely]] {
+DAT_RETURN Endpoint::post_recv(const Shortcuts& shortcuts, DAT_COUNT count, DAT_LMR_TRIPLET* segments,
+                               DAT_DTO_COOKIE cookie, DAT_COMPLETION_FLAGS flags) noexcept {
+  Pair* const pair = fetch_queue_pair<Pair>(shortcuts);
+  if (is_ending(state()) || !is_one_segment(count, segments) || !receives_.has_room()) [[unlikely]] {
     return post_any_recv(count, segments, cookie, flags);
   }
   record_receive(cookie, segments->segment_length);
-  return withdraw_if_refused(receives_, static_cast<Pair&>(*queue_pair_).receive(Segments(segments, 1)));
+  return withdraw_if_refused(receives_, pair->receive(Segments(segments, 1)));
 }
 
 template <class Pair>
-DAT_RETURN Endpoint::post_send(DAT_COUNT count, DAT_LMR_TRIPLET* segments, DAT_DTO_COOKIE cookie,
-                               DAT_COMPLETION_FLAGS flags) noexcept {
+DAT_RETURN Endpoint::post_send(const Shortcuts& shortcuts, DAT_COUNT count, DAT_LMR_TRIPLET* segments,
+                               DAT_DTO_COOKIE cookie, DAT_COMPLETION_FLAGS flags) noexcept {
+  Pair* const pair = fetch_queue_pair<Pair>(shortcuts);
   if (!is_plain_request(count, segments, flags, longest_send_)) [[unlikely]] {
     return post_any_send(count, segments, cookie, flags);
   }
   const uint32_t length = segments->segment_length;
   record_request({DAT_DTO_SEND, cookie, length, flags});
   return withdraw_if_refused(requests_,
-                             static_cast<Pair&>(*queue_pair_).send(Segments(segments, 1), length, flags));
+                             pair->send(Segments(segments, 1), length, flags & DAT_COMPLETION_SUPPRESS_FLAG));
 }
 
 template <class Pair>
-DAT_RETURN Endpoint::post_rdma_write(DAT_COUNT count, DAT_LMR_TRIPLET* segments, DAT_DTO_COOKIE cookie,
-                                     const DAT_RMR_TRIPLET* remote, DAT_COMPLETION_FLAGS flags) noexcept {
+DAT_RETURN Endpoint::post_rdma_write(const Shortcuts& shortcuts, DAT_COUNT count, DAT_LMR_TRIPLET* segments,
+                                     DAT_DTO_COOKIE cookie, const DAT_RMR_TRIPLET* remote,
+                                     DAT_COMPLETION_FLAGS flags) noexcept {
+  Pair* const pair = fetch_queue_pair<Pair>(shortcuts);
   if (!is_plain_request(count, segments, flags, longest_rdma_) || remote == nullptr) [[unlikely]] {
     return post_any_rdma_write(count, segments, cookie, remote, flags);
   }
   const uint32_t length = segments->segment_length;
   record_request({DAT_DTO_RDMA_WRITE, cookie, length, flags});
-  return withdraw_if_refused(requests_, static_cast<Pair&>(*queue_pair_)
-                                            .post({.opcode = Request::Opcode::Write,
-                                                   .flags = flags,
-                                                   .segments = Segments(segments, 1),
-                                                   .length = length,
-                                                   .remote_key = remote->rmr_context,
-                                                   .remote_address = remote->virtual_address}));
+  return withdraw_if_refused(requests_, pair->post({.opcode = Request::Opcode::Write,
+                                                    .flags = uint32_t{flags} & DAT_COMPLETION_SUPPRESS_FLAG,
+                                                    .segments = Segments(segments, 1),
+                                                    .length = length,
+                                                    .remote_key = remote->rmr_context,
+                                                    .remote_address = remote->virtual_address}));
 }
 
 }  // namespace dapl

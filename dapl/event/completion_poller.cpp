@@ -17,7 +17,7 @@ CompletionPoller::~CompletionPoller() { take_queue().reset(); }
 void CompletionPoller::open(Device& device, uint32_t expected_depth) {
   const StandardNumbersTaken no_standard_numbers;  // for the completion channel
   queue_ = device.create_completion_queue(expected_depth, lane_, *this);
-  unattended_queue_ = queue();
+  unattended_ = true;
 }
 
 // Without its queue the EVD behaves like one that never had any, so the lane need not wait for the device.
@@ -26,7 +26,7 @@ std::unique_ptr<CompletionQueue> CompletionPoller::take_queue() noexcept {
   descriptor_watch_.stop();
   next_batch_.stop();
   wake_waiter();
-  unattended_queue_ = nullptr;
+  unattended_ = false;
   return std::move(queue_);
 }
 
@@ -55,7 +55,7 @@ void CompletionPoller::choose_wake_target() noexcept {
   const WakeTarget next = background_users_ != 0 ? WakeTarget::EventThread
                           : waiter_ != nullptr   ? WakeTarget::Waiter
                                                  : WakeTarget::Nobody;
-  unattended_queue_ = next == WakeTarget::Nobody ? queue() : nullptr;
+  unattended_ = next == WakeTarget::Nobody && queue_;
   if (std::exchange(wake_target_, next) == next || !queue_) return;
   constexpr std::array kNames{"nobody", "the waiter", "the event thread"};
   log(Log::Poller, "completion queue %p now wakes %s", static_cast<void*>(queue_.get()),

@@ -32,8 +32,8 @@ class CompletionPoller final : private CompletionQueueEvents {
   void close();
 
   CompletionQueue* queue() const { return queue_.get(); }
-  // The same, but null unless the device is to wake nobody. The EVD then has no waiter and no CNO.
-  CompletionQueue* unattended_queue() const { return unattended_queue_; }
+  // It has a queue, whose device is to wake nobody. The EVD then has no waiter and no CNO.
+  bool unattended() const { return unattended_; }
 
   // Polls while the device has more, until `enough` or for about a thousand completions.
   template <class Enough>
@@ -84,7 +84,7 @@ class CompletionPoller final : private CompletionQueueEvents {
   void overrun() noexcept override { overrun_.schedule(); }
 
   std::unique_ptr<CompletionQueue> queue_;  // changes only with both locks held
-  CompletionQueue* unattended_queue_ = nullptr;
+  bool unattended_ = false;
   Waiter* waiter_ = nullptr;
   const Lane& lane_;
   WakeTarget wake_target_ = WakeTarget::Nobody;

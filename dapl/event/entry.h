@@ -44,11 +44,14 @@ class EntryList {
     }
     last_ = &entry;
   }
-  EvdEntry& pop_front() {
-    EvdEntry& entry = front();
-    first_ = entry.next;
-    --size_;
-    return entry;
+  // Gives the last of those that it takes off, which stay linked to each other.
+  EvdEntry& pop_front(uint32_t count = 1) {
+    assert(count != 0 && count <= size_);
+    EvdEntry* entry = first_;
+    for (uint32_t i = 1; i < count; ++i) entry = entry->next;
+    first_ = entry->next;
+    size_ -= count;
+    return *entry;
   }
 
   // In these three, a null `previous` stands for the place before the first entry.

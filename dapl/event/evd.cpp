@@ -43,7 +43,9 @@ Evd::Evd(Adapter& adapter, DAT_COUNT length, uint32_t streams)
       empty_inbox_(lane(), [this] { empty_inbox(); }),
       poller_(adapter.loop(), lane(), [this] { overrun(); }) {
   orphans_.configure(&pool_, 0, DAT_HANDLE_NULL);
-  if ((streams & kTransferStreams) != 0) poller_.open(adapter.device(), length);
+  if ((streams & kTransferStreams) == 0) return;
+  poller_.open(adapter.device(), length);
+  slot().shortcuts = {poller_.queue(), poller_.queue()->driver_object()};
 }
 
 Evd::~Evd() {
@@ -125,10 +127,11 @@ void Evd::resize(DAT_COUNT length) {
   length_ = wanted;
 }
 
-DAT_RETURN Evd::dequeue_slow(DAT_EVENT& event) noexcept {
+DAT_RETURN Evd::dequeue_slow(DAT_EVENT* event) noexcept {
+  if (event == nullptr) return invalid_argument(2);
   if (poller_.waiter() != nullptr) return failure(DAT_INVALID_STATE, DAT_INVALID_STATE_EVD_WAITER);
   if (entries_.empty()) gather(1);
-  const DAT_RETURN status = take_if_any(event);
+  const DAT_RETURN status = take_if_any(*event);
   update_cno();
   return status;
 }
@@ -138,7 +141,7 @@ Polled Evd::gather(size_t wanted) noexcept {
 }
 
 void Evd::leave_lane_if_unused() {
-  if (sources_ == 0 && !cno_) separate_lane();
+  if (sources_ == 0 && !cno_) slot().lane.separate();
 }
 
 void Evd::modify_cno(DAT_CNO_HANDLE cno) { set_cno(adapter().get_unless_null<Cno>(cno)); }
@@ -184,7 +187,7 @@ void Evd::update_cno() noexcept {
 void Evd::announce() noexcept {
   if (Waiter* const waiter = poller_.waiter()) {
     if (entries_.size() >= threshold_) waiter->wake();
-  } else if (enabled_) {
+  } else if (enabled_ && cno_) {
     cno_->trigger(*this);
   }
 }

@@ -40,7 +40,7 @@ class Evd final : public Object,
 
   // The consumer's calls on the lane. `Queue` is the type of the completion queue: see api/transfer_calls.h.
   template <class Queue>
-  DAT_RETURN dequeue(DAT_EVENT* event) noexcept;
+  DAT_RETURN dequeue(const Shortcuts& shortcuts, DAT_EVENT* event) noexcept;
   DAT_RETURN wait(Guard& guard, int cancel_state, DAT_TIMEOUT timeout, DAT_COUNT threshold, DAT_EVENT* event,
                   DAT_COUNT* more);
   DAT_RETURN post_software_event(const DAT_EVENT* event);
@@ -89,14 +89,13 @@ class Evd final : public Object,
   void append(EvdEntry& entry) noexcept {
     assert(lane().held());
     entries_.push_back(entry);
-    if (poller_.waiter() != nullptr || cno_) [[unlikely]] {
+    if (!poller_.unattended()) [[unlikely]] {
       announce();
     }
   }
   inline void take(DAT_EVENT& event) noexcept;
   inline DAT_RETURN take_if_any(DAT_EVENT& event) noexcept;
-  inline void hand_out(Operation& operation, Status status, uint32_t length, DAT_EVENT& event) noexcept;
-  DAT_RETURN dequeue_slow(DAT_EVENT& event) noexcept;
+  DAT_RETURN dequeue_slow(DAT_EVENT* event) noexcept;
   void adopt(EvdEntry* previous, OperationQueue& queue, bool drop) noexcept;
   void read_non_dto(EvdEntry& entry, DAT_EVENT& event) noexcept;
   Polled gather(size_t wanted) noexcept;
@@ -144,25 +143,25 @@ class Evd final : public Object,
   CompletionPoller poller_;
 };
 
-inline void Evd::hand_out(Operation& operation, Status status, uint32_t length, DAT_EVENT& event) noexcept {
-  event.evd_handle = handle();
-  operation.describe(event, status, length);
-  if (operation.borrowed) [[unlikely]] {
-    operation.queue->pool()->give_back(operation);
-  } else {
-    operation.queue->release(operation);
-  }
-}
-
 inline void Evd::take(DAT_EVENT& event) noexcept {
   EvdEntry& entry = entries_.pop_front();
   if (entry.form != EvdEntry::Form::Operation) [[unlikely]] {
     return read_non_dto(entry, event);
   }
   auto& operation = static_cast<Operation&>(entry);
+  describe_transfer(event, handle(), operation.endpoint, operation.cookie,
+                    static_cast<Status>(operation.status), operation.length, operation.kind);
+  if (!operation.is_basic()) [[unlikely]] {
+    operation.describe_extras(event);
+  }
+  OperationQueue& queue = *operation.queue;
+  queue.count_unread(-1);
   operation.form = EvdEntry::Form::Unqueued;
-  operation.queue->count_unread(-1);
-  hand_out(operation, static_cast<Status>(operation.status), operation.length, event);
+  if (operation.borrowed) [[unlikely]] {
+    queue.pool()->give_back(operation);
+  } else {
+    queue.release(operation);
+  }
 }
 
 inline DAT_RETURN Evd::take_if_any(DAT_EVENT& event) noexcept {
@@ -175,38 +174,32 @@ inline DAT_RETURN Evd::take_if_any(DAT_EVENT& event) noexcept {
   return DAT_SUCCESS;
 }
 
-// A device that can single out the first completion of a poll lets that one become the event at once. Putting
-// it on the empty list and taking it off again would cost a tenth of a message's time.
+// While the list is empty, a device that holds its completions may make the next one the event at once.
+// Putting it on the list and taking it off again would cost a tenth of a message's time.
 template <class Queue>
-DAT_RETURN Evd::dequeue(DAT_EVENT* event) noexcept {
-  auto* const queue = static_cast<Queue*>(poller_.unattended_queue());
-  if (event == nullptr) [[unlikely]] {
-    return invalid_argument(2);
+DAT_RETURN Evd::dequeue(const Shortcuts& shortcuts, DAT_EVENT* event) noexcept {
+  if (!poller_.unattended() || event == nullptr) [[unlikely]] {
+    return dequeue_slow(event);
   }
-  if (queue == nullptr) [[unlikely]] {
-    return dequeue_slow(*event);
-  }
-  if (entries_.empty()) {
-    bool handed_out = false;
-    const auto deliver_first = [&](Operation& operation, uint32_t length) {
-      assert(entries_.empty() && !handed_out);
+  auto* const queue = static_cast<Queue*>(static_cast<CompletionQueue*>(shortcuts.device));
+  if constexpr (requires { queue->poll_into(shortcuts.driver, *event); }) {
+    if (!entries_.empty()) [[unlikely]] {
+      return dequeue_slow(event);
+    }
+    const Polled polled = queue->poll_into(shortcuts.driver, *event);
+    if (polled == Polled::HandedOut) {
       ++dequeues_.found;
-      hand_out(operation, DAT_DTO_SUCCESS, length, *event);
-      handed_out = true;
-    };
-    Polled polled = Polled::Drained;
-    if constexpr (requires { queue->poll(deliver_first); }) {
-      polled = queue->poll(deliver_first);
-    } else {
-      polled = queue->poll();
+      return DAT_SUCCESS;
     }
-    if (handed_out) return DAT_SUCCESS;
-    // A whole batch may have been suppressed.
-    if (polled == Polled::More && entries_.empty()) [[unlikely]] {
-      gather(1);
+    if (polled != Polled::Drained) [[unlikely]] {
+      return dequeue_slow(event);
     }
+    ++dequeues_.empty;
+    return empty_status_;
+  } else {
+    if (entries_.empty()) queue->poll();
+    return take_if_any(*event);
   }
-  return take_if_any(*event);
 }
 
 }  // namespace dapl

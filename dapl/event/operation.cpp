@@ -21,7 +21,8 @@ DAT_IB_EXT_TYPE extension_type(uint8_t kind) {
 
 }  // namespace
 
-void Operation::describe_slow(DAT_EVENT& event, Status outcome) const noexcept {
+void Operation::describe_extras(DAT_EVENT& event) const noexcept {
+  const auto outcome = static_cast<Status>(status);
   if (kind == DAT_DTO_BIND_MW) {
     event.event_number = DAT_RMR_BIND_COMPLETION_EVENT;
     event.event_data.rmr_completion_event_data = {rmr, cookie, outcome};

@@ -25,32 +25,32 @@ struct alignas(16) Operation : EvdEntry {
   uint8_t kind = DAT_DTO_SEND;  // DAT_DTOS or DAT_IB_DTOS
   uint8_t flags = 0;            // of a request: DAT_COMPLETION_FLAGS
   uint32_t length = 0;
+  DAT_CONTEXT cookie{};
   OperationQueue* queue = nullptr;  // which counts it while it is unread
   DAT_EP_HANDLE endpoint = DAT_HANDLE_NULL;
-  DAT_CONTEXT cookie{};
   DAT_RMR_HANDLE rmr = DAT_HANDLE_NULL;  // of a bind
   bool borrowed = false;                 // it goes back to the pool of `queue`, which does not keep it
   uint32_t value = 0;                    // a receive's immediate or invalidated key; a bind's number
 
   bool suppressed() const { return (flags & DAT_COMPLETION_SUPPRESS_FLAG) != 0; }
-
-  void describe(DAT_EVENT& event, Status outcome, uint32_t bytes) const noexcept {
-    DAT_DTO_COMPLETION_EVENT_DATA& data = event.event_data.dto_completion_event_data;
-    data.operation = static_cast<DAT_DTOS>(kind);
-    data.ep_handle = endpoint;
-    data.user_cookie = cookie;
-    data.status = outcome;
-    data.transfered_length = bytes;
-    data.rmr_context = 0;
-    event.event_number = DAT_DTO_COMPLETION_EVENT;
-    if (kind > DAT_DTO_RECEIVE) [[unlikely]] {
-      describe_slow(event, outcome);
-    }
-  }
-
- private:
-  void describe_slow(DAT_EVENT& event, Status outcome) const noexcept;
+  // A send, a write, a read or a receive, whose event has only the usual fields.
+  bool is_basic() const { return kind <= DAT_DTO_RECEIVE; }
+  // Adds what the event of any other kind has.
+  void describe_extras(DAT_EVENT& event) const noexcept;
 };
+
+inline void describe_transfer(DAT_EVENT& event, DAT_EVD_HANDLE evd, DAT_EP_HANDLE endpoint,
+                              DAT_CONTEXT cookie, Status status, uint32_t length, uint32_t kind) noexcept {
+  DAT_DTO_COMPLETION_EVENT_DATA& data = event.event_data.dto_completion_event_data;
+  event.event_number = DAT_DTO_COMPLETION_EVENT;
+  event.evd_handle = evd;
+  data.ep_handle = endpoint;
+  data.user_cookie.as_64 = cookie.as_64;
+  data.status = status;
+  data.transfered_length = length;
+  data.operation = static_cast<DAT_DTOS>(kind);
+  data.rmr_context = 0;
+}
 
 // The memory for the records of all the queues that complete on one EVD, or of one SRQ. It grows with the
 // operations that are really outstanding, not with the depths that endpoints declare.
@@ -126,6 +126,13 @@ class OperationQueue {
     spare_ = &operation;
   }
 
+  // Releases the oldest ones together.
+  void release_oldest(uint32_t count) {
+    auto* const first = static_cast<Operation*>(&posted_.front());
+    posted_.pop_front(count).next = spare_;
+    spare_ = first;
+  }
+
   // The completions that are on an EVD, which does the counting.
   uint32_t unread() const { return unread_; }
   void count_unread(int change) { unread_ += change; }
@@ -152,6 +159,11 @@ class OperationQueue {
 // For the log.
 const char* operation_name(uint8_t kind);
 const char* status_text(uint8_t status);
+
+// One that is not empty.
+inline bool is_one_segment(DAT_COUNT count, const DAT_LMR_TRIPLET* segments) {
+  return count == 1 && segments != nullptr && segments->segment_length != 0;
+}
 
 // Adds up a scatter list. DAT_SUCCESS, or why it cannot be posted; the count is argument 2 and the list 3.
 // Every queue takes one segment.

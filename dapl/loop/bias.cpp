@@ -3,10 +3,10 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include <array>
 #include <cerrno>
 
 #include "dapl/base/clock.h"
+#include "dapl/base/cpu.h"
 
 namespace dapl {
 namespace {
@@ -16,24 +16,14 @@ constexpr int kFenceOwnThreads = 1 << 3;    // MEMBARRIER_CMD_PRIVATE_EXPEDITED
 constexpr int kRegisterForFences = 1 << 4;  // MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED
 
 constinit std::atomic<bool> biasing_enabled = false;
-constinit std::array<BiasOwner, 256> bias_owners;
 
 bool membarrier(int command) { return syscall(SYS_membarrier, command, 0, 0) == 0; }
 
 }  // namespace
 
-BiasOwner* BiasOwner::of_this_thread() noexcept {
-  if (!biasing_enabled) return nullptr;
-  for (BiasOwner& owner : bias_owners) {
-    uintptr_t thread = owner.thread;
-    if (thread == thread_identity() ||
-        (thread == 0 && owner.thread.compare_exchange_strong(thread, thread_identity())))
-      return &owner;
-  }
-  return nullptr;
-}
-
 void enable_biasing() noexcept { biasing_enabled = membarrier(kRegisterForFences); }
+
+bool may_bias() noexcept { return biasing_enabled; }
 
 void fence_all_threads() noexcept {
   const int saved_errno = errno;

@@ -1,5 +1,5 @@
-// What a Lock needs in order to be biased to one thread, which then takes it with no atomic instruction. The
-// two atomic instructions of a lock and an unlock are about half of the time of a post or a dequeue.
+// What a Lock needs in order to be biased to one thread, which then takes it with no atomic instruction. On
+// many processors the two atomic instructions of a lock and an unlock take as long as the rest of a post.
 #pragma once
 
 #include <pthread.h>
@@ -7,11 +7,7 @@
 #include <atomic>
 #include <cstdint>
 
-#include "dapl/base/cpu.h"
-
 namespace dapl {
-
-class Lock;
 
 inline uintptr_t thread_identity() noexcept {
 #if defined(__x86_64__) || defined(__aarch64__)
@@ -21,19 +17,19 @@ inline uintptr_t thread_identity() noexcept {
 #endif
 }
 
-// A thread to which locks can be biased. These records are never freed, and only their own thread writes one.
-// They are not thread-local data, of which an old C library has little for a library that is loaded late.
-struct alignas(kCacheLine) BiasOwner {
-  // The caller's record. Null if there are none left, or if the system has no fence_all_threads().
-  static BiasOwner* of_this_thread() noexcept;
+// A thread to which one lock can be biased. The record stays that thread's for good, because a former owner
+// may be about to write it. Only that thread does.
+struct BiasOwner {
   bool is_this_thread() const noexcept { return thread.load(std::memory_order_relaxed) == thread_identity(); }
 
   std::atomic<uintptr_t> thread{0};
-  std::atomic<const Lock*> inside{nullptr};
+  std::atomic<uint32_t> inside{0};  // a whole word, which some processors store sooner than a byte
 };
 
 // Tells the kernel that fence_all_threads() will be used. This is quickest while the process has one thread.
 void enable_biasing() noexcept;
+// False if the system has no fence_all_threads().
+bool may_bias() noexcept;
 // Acts as if every thread of the process had executed a memory fence. It takes a few microseconds.
 void fence_all_threads() noexcept;
 

@@ -49,9 +49,7 @@ class Lane : public ListHook<Lane> {
   bool held() const noexcept { return lock()->held(); }  // for assertions
 
   // For the holder: call sched_yield() once the lock has been released.
-  void yield_after_unlock() const noexcept {
-    lock()->word_.fetch_or(Lock::kYield, std::memory_order_relaxed);
-  }
+  void yield_after_unlock() const noexcept { lock()->flag_for_unlock(Lock::kYield); }
 
   // For the holder: wakes a thread that sleeps on a futex, but not so soon that it finds the lock held. The
   // word may be gone by then.

@@ -5,6 +5,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <exception>
 
@@ -31,8 +32,10 @@ void wake_one(std::atomic<uint32_t>* futex) { syscall(SYS_futex, futex, FUTEX_WA
 
 // Others set a flag in the word and then look for an owner, so they see this one or it sees their flag.
 void Lock::bias_to_this_thread() noexcept {
-  BiasOwner* const owner = BiasOwner::of_this_thread();
-  if (owner == nullptr) return unlock();
+  auto* const owner = std::ranges::find_if(
+      owners_, [](const BiasOwner& each) { return each.thread == 0 || each.is_this_thread(); });
+  if (owner == owners_.end() || !may_bias()) return unlock();
+  owner->thread = thread_identity();
   note_holder({});
   {
     const std::lock_guard hold(queue_mutex_);
@@ -51,8 +54,8 @@ bool Lock::revoke_bias() noexcept {
   const std::lock_guard hold(queue_mutex_);
   const BiasOwner* const owner = bias_owner_;
   if (owner == nullptr) return false;
-  if (bias_.exchange(nullptr) != nullptr && !owner->is_this_thread()) fence_all_threads();
-  if (owner->inside.load(std::memory_order_acquire) == this) return false;
+  if (bias_.exchange(&nobody) != &nobody && !owner->is_this_thread()) fence_all_threads();
+  if (owner->inside.load(std::memory_order_acquire) != 0) return false;
   bias_owner_ = nullptr;
   note_holder(pthread_self());
   return true;
@@ -83,7 +86,8 @@ bool Lock::spin_for_lock(uint32_t flags) noexcept {
       const bool our_turn = claimed || (word & kClaimed) == 0 || waited >= kTurn;
       if (our_turn && word_.compare_exchange_strong(word, (word & kTasks) | flags, std::memory_order_acquire))
         return true;
-    } else if (bias_.load(std::memory_order_relaxed) != nullptr && revoke_bias()) {
+    } else if ((&bias() != &nobody || waited == Clock::duration{}) && revoke_bias()) {
+      // The first turn is for an owner whose enter() has failed, and to which a revoker has left the lock.
       word_.fetch_or(flags, std::memory_order_relaxed);
       return true;
     } else if ((word & kClaimed) == 0 && waited >= kTurn) {
@@ -153,9 +157,15 @@ Task* Lock::next_task(bool handlers_too, bool& left_over) noexcept {
   return &task;
 }
 
-void Lock::wake_after_unlock(std::atomic<uint32_t>& futex) noexcept {
+// An owner looks at the word only if its bias has been revoked.
+uint32_t Lock::flag_for_unlock(uint32_t flag) noexcept {
   assert(held());
-  if ((word_.fetch_or(kWake, std::memory_order_relaxed) & kWake) != 0) wake_one(sleeper_);
+  revoke_bias();
+  return word_.fetch_or(flag, std::memory_order_relaxed);
+}
+
+void Lock::wake_after_unlock(std::atomic<uint32_t>& futex) noexcept {
+  if ((flag_for_unlock(kWake) & kWake) != 0) wake_one(sleeper_);
   sleeper_ = &futex;
 }
 

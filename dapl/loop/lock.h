@@ -3,6 +3,7 @@
 
 #include <pthread.h>
 
+#include <array>
 #include <atomic>
 #include <cassert>
 #include <cstdint>
@@ -59,25 +60,22 @@ class Lock final : public CacheAligned {
   // The next four are for posts and dequeues.
   void unlock_or_bias() noexcept { ++calls_ == 0 ? bias_to_this_thread() : unlock(); }
 
-  // Null unless the lock is biased to the caller. An owner can be inside only one lock, so a call from within
-  // another, as by a hook in malloc, gets null too.
-  BiasOwner* own_bias() const noexcept {
-    BiasOwner* const owner = bias_.load(std::memory_order_acquire);
-    return owner != nullptr && owner->is_this_thread() &&
-                   owner->inside.load(std::memory_order_acquire) == nullptr
-               ? owner
-               : nullptr;
-  }
+  BiasOwner& bias() const noexcept { return *bias_.load(std::memory_order_acquire); }
 
-  // Takes the lock, unless the bias has been revoked. Success proves that nobody has held it since
-  // own_bias(). The owner stores and then loads, with no fence. revoke_bias() does the opposite, with a fence
-  // on all threads in between, so at least one of the two sees the other.
+  // Takes the lock if `owner`, its bias, is the caller. After a failure, take it with lock().
+  //
+  // Only its owner biases a lock, so success proves that no other thread has held it since the caller's call
+  // began. The owner stores and then loads, with no fence. revoke_bias() does the opposite, with a fence on
+  // all threads in between, so at least one of the two sees the other.
   bool enter(BiasOwner& owner) noexcept {
-    owner.inside.store(this, std::memory_order_release);
+    if (!owner.is_this_thread()) [[unlikely]] {
+      return false;
+    }
+    assert(owner.inside == 0);
+    owner.inside.store(1, std::memory_order_release);
     std::atomic_signal_fence(std::memory_order_seq_cst);
-    if (bias_.load(std::memory_order_acquire) != &owner) [[unlikely]] {
-      owner.inside.store(nullptr, std::memory_order_release);
-      give_up_bias();
+    if (&bias() != &owner) [[unlikely]] {
+      owner.inside.store(0, std::memory_order_release);
       return false;
     }
     note_holder(pthread_self());
@@ -86,9 +84,9 @@ class Lock final : public CacheAligned {
 
   void leave(BiasOwner& owner) noexcept {
     note_holder({});
-    owner.inside.store(nullptr, std::memory_order_release);
+    owner.inside.store(0, std::memory_order_release);
     std::atomic_signal_fence(std::memory_order_seq_cst);
-    if (bias_.load(std::memory_order_relaxed) != &owner || wanted()) [[unlikely]] {
+    if (&bias() != &owner) [[unlikely]] {
       give_up_bias();
     }
   }
@@ -136,18 +134,23 @@ class Lock final : public CacheAligned {
   [[gnu::cold]] void run_tasks_and_unlock() noexcept;
   bool run_tasks(int& handler_budget) noexcept;
   void run_deferred() noexcept;
+  // Sets kYield or kWake, and gives the word as it was.
+  uint32_t flag_for_unlock(uint32_t flag) noexcept;
   void wake_after_unlock(std::atomic<uint32_t>& futex) noexcept;
   Task* next_task(bool handlers_too, bool& left_over) noexcept;
   // Tells the holder of a new task. If there is none, the caller either becomes the holder and gets `this`,
   // or leaves the task to the next holder and sends for the event thread.
   Lock* announce_task(bool take) noexcept;
 
+  static inline constinit BiasOwner nobody;  // matches no thread
+
   std::atomic<uint32_t> word_{0};  // a futex
   uint16_t calls_ = 0;             // guarded by the lock itself
-  // These two are written under `queue_mutex_`. `bias_` is cleared when a revocation begins, and
-  // `bias_owner_` when somebody has taken over the hold.
-  std::atomic<BiasOwner*> bias_{nullptr};
+  // These two are written under `queue_mutex_`. `bias_` goes back to nobody when a revocation begins, and
+  // `bias_owner_` is cleared when somebody has taken over the hold.
+  std::atomic<BiasOwner*> bias_{&nobody};
   std::atomic<BiasOwner*> bias_owner_{nullptr};
+  std::array<BiasOwner, 8> owners_;  // given out under the lock; any further thread does without a bias
   std::atomic<pthread_t> holder_{};
   std::atomic<uint32_t>* sleeper_ = nullptr;  // guarded by the lock itself
 

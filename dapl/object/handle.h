@@ -17,6 +17,13 @@ namespace dapl {
 // What open-query hands out: an adapter that no ordinary call accepts.
 inline constexpr DAT_HANDLE_TYPE kQueryHandleType = DAT_HANDLE_TYPE_EXTENSION_BASE;
 
+// A post or a dequeue would follow a chain of pointers from its handle down to the driver, and wait for each
+// in turn. Among many endpoints each is a cache miss. These copies let it fetch them all at once.
+struct Shortcuts {
+  void* device = nullptr;  // an endpoint's QueuePair, or an EVD's CompletionQueue
+  void* driver = nullptr;  // the driver_object() of that
+};
+
 // A call reads `tag`, takes one of the two locks, and reads `tag` and that Lane again. An object is retired
 // with both locks held, so if neither has changed, the object lives until the call lets go.
 //
@@ -37,7 +44,8 @@ struct alignas(64) Slot {
   const DAT_PROVIDER* table = nullptr;  // first, because the registry dispatches through it
   std::atomic<uint32_t> tag{kFree};
   void* object = nullptr;
-  Lane lane;  // the control lock again, for an object that transfers do not touch
+  Lane lane;            // the control lock again, for an object that transfers do not touch
+  Shortcuts shortcuts;  // guarded by `lane`
   Lane control;
   DAT_CONTEXT context{};  // guarded by `lane`
   Slot* next_free = nullptr;

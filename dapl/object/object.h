@@ -30,7 +30,7 @@ class Object : public ListHook<Object> {
   // `self` is the most derived object, which is what the handle leads to.
   Object(Adapter& adapter, DAT_HANDLE_TYPE type, void* self, const Lane* lane = nullptr);
 
-  void separate_lane() { handle_.slot().lane.separate(); }
+  Slot& slot() const { return handle_.slot(); }
 
   void require_unused(DAT_RETURN_SUBTYPE subtype) const {
     if (users_ != 0) throw Error(failure(DAT_INVALID_STATE, subtype));

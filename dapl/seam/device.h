@@ -50,6 +50,8 @@ class Resource {
   Resource& operator=(const Resource&) = delete;
   virtual ~Resource() = default;
   virtual void destroy() {}
+  // What a post or a poll passes to the driver, if anything. The core keeps it beside the handle.
+  virtual void* driver_object() const noexcept { return nullptr; }
 };
 
 class QueuePair;
@@ -95,9 +97,10 @@ class CompletionQueueEvents {
 };
 
 enum class Polled : uint8_t {
-  Drained,  // nothing more is at hand
-  Moving,   // the same, but this call moved data, so a waiter does well to go on polling
-  More,     // it reported a full batch of completions, and another call may find more
+  Drained,    // nothing more is at hand
+  Moving,     // the same, but this call moved data, so a waiter does well to go on polling
+  More,       // it reported a full batch of completions, and another call may find more
+  HandedOut,  // it made one the consumer's event: see Evd::dequeue()
 };
 
 // Completions go straight to the QueuePairEvents they belong to; the core stores them. A device that holds

@@ -45,7 +45,8 @@ Pin CompletionQueue::Reservation::pin() const {
 }
 
 void CompletionQueue::Reservation::drain(Guard& guard) const noexcept {
-  for (uint32_t seen = 0; seen <= device_cq_.size && poll(); seen += kPollBatch) guard.let_others_in();
+  for (uint32_t seen = 0; seen <= device_cq_.size + kPollBatch && poll(); seen += kPollBatch)
+    guard.let_others_in();
 }
 
 void CompletionQueue::Reservation::poll_in_background(bool wanted) {
@@ -105,7 +106,7 @@ CompletionQueue::DeviceCq& CompletionQueue::add_device_cq(uint32_t entries) {
   // Someone may be asleep on the channel.
   if (!device_cqs_.empty() && device_cqs_.front().armed) arm(fresh);
   const bool guarded = port_.driver().kernel_calls == Driver::KernelCalls::InAnyPostOrPoll;
-  only_cq_ = device_cqs_.empty() && !guarded ? fresh.cq.get() : nullptr;
+  polls_plainly_ = device_cqs_.empty() && !guarded;
   device_cqs_.splice(device_cqs_.end(), made);
   return fresh;
 }
@@ -114,11 +115,10 @@ CompletionQueue::DeviceCq& CompletionQueue::add_device_cq(uint32_t entries) {
 void CompletionQueue::destroy() {
   while (!device_cqs_.empty()) {
     std::list<DeviceCq> doomed;
-    ibv_cq* only_cq = nullptr;
     {
       const Guard guard(lane_);
       doomed.splice(doomed.end(), device_cqs_, std::prev(device_cqs_.end()));
-      only_cq = std::exchange(only_cq_, nullptr);
+      polls_plainly_ = false;
       doomed.front().prepare_destruction();
     }
     try {
@@ -126,7 +126,6 @@ void CompletionQueue::destroy() {
     } catch (const Error&) {
       const Guard guard(lane_);
       device_cqs_.splice(device_cqs_.end(), doomed);
-      only_cq_ = only_cq;
       throw;
     }
   }
@@ -138,21 +137,6 @@ ibv_td* CompletionQueue::thread_domain() noexcept {
     thread_domain_.emplace(ibv_alloc_td(port_.context(), &attributes));
   }
   return thread_domain_->get();
-}
-
-Polled CompletionQueue::poll_all() noexcept {
-  Polled outcome = Polled::Drained;
-  for (const DeviceCq& device_cq : device_cqs_) outcome = std::max(outcome, poll_guarded(device_cq.cq.get()));
-  return outcome;
-}
-
-void CompletionQueue::report_slow(const ibv_wc& completion) noexcept {
-  const WorkId id(completion.wr_id);
-  if (id.kind() != WorkKind::SharedReceive) {
-    static_cast<DeviceQueuePair*>(id.queue_pair())->report_slow(completion);
-  } else if (DeviceQueuePair* const sharer = sharers_.find(completion.qp_num)) {
-    sharer->report_slow(completion);
-  }
 }
 
 void CompletionQueue::arm() noexcept {

@@ -1,8 +1,10 @@
 #pragma once
 
+#include <array>
 #include <atomic>
 #include <list>
 #include <optional>
+#include <span>
 
 #include "dapl/base/key_index.h"
 #include "dapl/seam/device.h"
@@ -48,7 +50,7 @@ class CompletionQueue final : public dapl::CompletionQueue {
     Pin pin() const;
 
     // [lane] Reports a batch of completions. True if there may be more.
-    bool poll() const noexcept { return queue().poll_guarded(native()) == Polled::More; }
+    bool poll() const noexcept { return queue().poll(native()) == Polled::More; }
     // Reports all that the DeviceCq holds now, and lets other threads have the lane meanwhile.
     void drain(Guard& guard) const noexcept;
     // [lane] Has the queue polled even if no consumer calls, for the sake of a backlog. Throws only for true.
@@ -63,11 +65,11 @@ class CompletionQueue final : public dapl::CompletionQueue {
   CompletionQueue(const Port& port, uint32_t expected_depth, const Lane& lane, CompletionQueueEvents& events);
   static CompletionQueue* of(dapl::CompletionQueue* queue) { return static_cast<CompletionQueue*>(queue); }
 
-  // These two are in transfers.cpp. The second passes `first` on with the first completion: see
-  // Evd::dequeue().
   Polled poll() noexcept override;
-  template <class Deliver>
-  Polled poll(Deliver first) noexcept;
+  // For Evd::dequeue(). It makes the next completion the event, and keeps the rest of the batch for later. If
+  // it cannot, it reports nothing and gives Polled::More.
+  Polled poll_into(void* first_cq, DAT_EVENT& event) noexcept;
+  void* driver_object() const noexcept override { return device_cqs_.front().cq.get(); }
   void arm() noexcept override;
   int descriptor() const noexcept override { return channel_closed_ ? -1 : descriptor_.get(); }
   void acknowledge() noexcept override;
@@ -91,17 +93,19 @@ class CompletionQueue final : public dapl::CompletionQueue {
   bool make_room(DeviceCq& device_cq, uint32_t entries) const noexcept;
   DeviceCq& add_device_cq(uint32_t entries);
   void arm(DeviceCq& device_cq) noexcept;
-  template <class Deliver>
-  void report(const ibv_wc& completion, Deliver deliver) noexcept;
-  Polled report_rest(const ibv_wc* batch, int count) noexcept;
-  template <class Deliver>
-  Polled poll(ibv_cq* cq, Deliver first) noexcept;
-  Polled poll_guarded(ibv_cq* cq) noexcept;  // against cancellation
-  [[gnu::noinline]] Polled poll_all() noexcept;
-  [[gnu::noinline]] void report_slow(const ibv_wc& completion) noexcept;
+  // These are in transfers.cpp, as poll() and poll_into() are.
+  int fill_batch(ibv_cq* cq) noexcept;
+  bool hand_out(const ibv_wc& completion, DAT_EVENT& event) noexcept;
+  void report(std::span<const ibv_wc> completions) noexcept;
+  Polled poll_unguarded(ibv_cq* cq) noexcept;
+  Polled poll(ibv_cq* cq) noexcept;  // guarded against cancellation, where the driver needs that
 
-  ibv_cq* only_cq_ = nullptr;  // null if there are several, or if polls must be guarded
+  bool polls_plainly_ = false;  // there is one DeviceCq, and its polls need no guard against cancellation
+  // The part of `batch_` that has not been reported.
+  const ibv_wc* next_ = nullptr;
+  const ibv_wc* end_ = nullptr;
   KeyIndex<DeviceQueuePair> sharers_;
+  std::array<ibv_wc, kPollBatch> batch_;
   const Port& port_;
   const Lane& lane_;
   CompletionQueueEvents& events_;

@@ -71,8 +71,7 @@ OwnedPd join_thread_domain(const Domain& domain, CompletionQueue* request_queue)
 
 DeviceQueuePair::DeviceQueuePair(const QueuePairSetting& setting, const QueuePairSpec& spec, const Lane& lane,
                                  QueuePairEvents& events)
-    : signals_all_(must_signal_all(setting.port, spec.datagram)),
-      kernel_calls_(setting.port.driver().kernel_calls),
+    : kernel_calls_(setting.port.driver().kernel_calls),
       inline_size_(setting.inline_size),
       events_(events),
       packer_(std::max({spec.request_segments, spec.receive_segments, 1U}), setting.port.driver().soft_iwarp),
@@ -129,6 +128,7 @@ void DeviceQueuePair::reserve_and_create(const QueuePairSpec& spec) {
       throw verbs_error("ibv_create_qp", errno);
     }
   }
+  if (must_signal_all(setting_.port, spec.datagram)) return;
   // Half of the queue can refill while the other half waits for its completion.
   most_unsignalled_ = std::min(WorkId::kMostUnsignalled, (requests_.depth() - 1) / 2);
 }
@@ -292,7 +292,7 @@ bool DeviceQueuePair::drain(Guard& guard) noexcept {
 // Only the send queue's flush says which unsignalled requests have succeeded, so that one is worth a long
 // wait.
 Clock::duration DeviceQueuePair::time_to_flush() const noexcept {
-  return requests_pending() && !signals_all_ ? kSlowestFlush : kPromptFlush;
+  return requests_pending() && most_unsignalled_ != 0 ? kSlowestFlush : kPromptFlush;
 }
 
 void DeviceQueuePair::async_failure(const char* cause) noexcept {

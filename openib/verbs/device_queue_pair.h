@@ -60,16 +60,11 @@ class DeviceQueuePair final : public QueuePair {
   ibv_pd* domain() const override { return domain_.native(); }
   Pin pin() override;
 
-  // From the completion queue: the success of a request, that of a receive of a plain send, and all else.
-  // `deliver` is passed on to the Endpoint.
-  template <class Deliver>
-  void report_request(uint32_t unsignalled, Deliver deliver) noexcept;
-  template <class Deliver>
-  void report_receive(const Arrival& arrival, Deliver deliver) noexcept;
-  template <class Deliver>
-  void report_shared_receive(SharedReceive* receive, const Arrival& arrival, Deliver deliver) noexcept;
-  void report_requests(uint32_t unsignalled) noexcept;
-  void report_slow(const ibv_wc& completion) noexcept;
+  // From the completion queue. The first three are Endpoint's, with the counting that goes with them.
+  bool hand_out_request(DAT_EVENT& event) noexcept;
+  bool hand_out_receive(uint32_t length, DAT_EVENT& event) noexcept;
+  bool hand_out_shared_receive(SharedReceive* receive, uint32_t length, DAT_EVENT& event) noexcept;
+  void report(const ibv_wc& completion) noexcept;
 
   // From asynchronous events, under the control lock.
   void async_failure(const char* cause) noexcept;
@@ -100,20 +95,21 @@ class DeviceQueuePair final : public QueuePair {
   DAT_RETURN submit_empty_write(WorkKind kind, uint32_t flags) noexcept;
   DAT_RETURN held(bool success) noexcept;
 
-  // The issue calls return what the driver did. If that is not 0, the matching withdraw call must follow, and
+  // The issue calls return what the driver did. If that is not 0, withdraw() must follow, and
   // gives an errno, or 0 if the request will be flushed.
   void count_in(ibv_send_wr& request, WorkKind kind, unsigned send_flags, bool signalled) noexcept;
   int issue(ibv_send_wr& request) const noexcept;
   int issue(ibv_recv_wr& request) noexcept;
   int issue_any(ibv_send_wr& request) noexcept;
-  int withdraw(const ibv_send_wr& request, int result) noexcept;
-  int withdraw_receive(int result) noexcept;
+  int withdraw(WorkId id, int result) noexcept;
+  static DAT_RETURN refused(uint64_t work_id, int result) noexcept;
   int judge_refusal(int result) noexcept;
   void issue_backlogs() noexcept;
 
   DAT_RETURN post_bind(const Binding& binding, Window& window);
   DAT_RETURN invalidate(Window& window, WorkKind kind, uint32_t flags) noexcept;
 
+  void report_slow(const ibv_wc& completion) noexcept;
   void report_failure(const ibv_wc& completion) noexcept;
   void stop(State state) noexcept;
   void fail(const char* cause) noexcept;
@@ -127,9 +123,8 @@ class DeviceQueuePair final : public QueuePair {
   void after_destruction() noexcept;
 
   // What a post or a completion touches comes first, so that it takes two cache lines.
-  uint8_t unsignalled_ = 0;  // requests in the device since the last signalled one
-  uint8_t most_unsignalled_ = 0;
-  const bool signals_all_;
+  uint8_t unsignalled_ = 0;       // requests in the device since the last signalled one
+  uint8_t most_unsignalled_ = 0;  // 0 where every request is signalled
   const Driver::KernelCalls kernel_calls_;
   const uint32_t inline_size_;
   QueuePairEvents& events_;

@@ -16,6 +16,7 @@ class QueuePair : public dapl::QueuePair {
   static QueuePair& of(dapl::QueuePair& queue_pair) { return static_cast<QueuePair&>(queue_pair); }
 
   ibv_qp* native() const { return qp_.get(); }
+  void* driver_object() const noexcept override { return native(); }
   uint32_t number() const { return qp_->qp_num; }
   virtual ibv_pd* domain() const = 0;
 

@@ -35,9 +35,9 @@ constexpr unsigned kReadFlags = IBV_SEND_SIGNALED;  // and a fence that is asked
 
 inline int DeviceQueuePair::issue(ibv_recv_wr& request) noexcept {
   receives_.add_to_device();
-  ibv_recv_wr* refused;
+  ibv_recv_wr* bad;
   if (kernel_calls_ != Driver::KernelCalls::InAnyPostOrPoll) [[likely]] {
-    return ibv_post_recv(native(), &request, &refused);
+    return ibv_post_recv(native(), &request, &bad);
   }
   return post_recv_guarded(native(), request);
 }
@@ -52,18 +52,20 @@ DAT_RETURN DeviceQueuePair::receive(Segments segments) noexcept {
     return held(receives_.hold(request));
   }
   const int result = issue(request);
-  return result == 0 ? DAT_RETURN{DAT_SUCCESS} : result_of_post(withdraw_receive(result));
+  return result == 0 ? DAT_RETURN{DAT_SUCCESS} : refused(request.wr_id, result);
 }
 
 DAT_RETURN SharedQueue::post(Segments segments, SharedReceive* receive) noexcept {
   assert(lane_.held());
-  ibv_recv_wr request{.wr_id = WorkId(receive, WorkKind::SharedReceive).value()};
+  ibv_recv_wr request;
+  request.wr_id = WorkId(receive, WorkKind::SharedReceive).value();
+  request.next = nullptr;
   packer_.fill(request, segments);
   if (kernel_calls_ || !receives_.has_room()) [[unlikely]] {
     return post_slow(request);
   }
-  ibv_recv_wr* refused;
-  if (const int result = ibv_post_srq_recv(native(), &request, &refused))
+  ibv_recv_wr* bad;
+  if (const int result = ibv_post_srq_recv(native(), &request, &bad))
     return result_of_post(errno_of_post(result));
   receives_.add_to_device();
   return DAT_SUCCESS;
@@ -74,21 +76,20 @@ DAT_RETURN SharedQueue::post(Segments segments, SharedReceive* receive) noexcept
 // Gives a request its id, and signals it if it has to be.
 inline void DeviceQueuePair::count_in(ibv_send_wr& request, WorkKind kind, unsigned send_flags,
                                       bool signalled) noexcept {
-  request.wr_id = WorkId(this, kind, unsignalled_).value();
+  const uint32_t unsignalled = unsignalled_;
+  const bool signal =
+      signalled || unsignalled >= most_unsignalled_ || requests_.in_device() + 1 == requests_.depth();
+  request.wr_id = WorkId(this, kind, unsignalled).value();
+  request.next = nullptr;
+  request.send_flags = signal ? send_flags | IBV_SEND_SIGNALED : send_flags;
+  unsignalled_ = signal ? 0 : unsignalled + 1;
   requests_.add_to_device();
-  if (signalled || unsignalled_ >= most_unsignalled_ || requests_.in_device() == requests_.depth()) {
-    request.send_flags = send_flags | IBV_SEND_SIGNALED;
-    unsignalled_ = 0;
-  } else {
-    request.send_flags = send_flags;
-    ++unsignalled_;
-  }
 }
 
 inline int DeviceQueuePair::issue(ibv_send_wr& request) const noexcept {
-  ibv_send_wr* refused;
+  ibv_send_wr* bad;
   if (kernel_calls_ == Driver::KernelCalls::None) [[likely]] {
-    return ibv_post_send(native(), &request, &refused);
+    return ibv_post_send(native(), &request, &bad);
   }
   return post_send_guarded(native(), request);
 }
@@ -118,9 +119,8 @@ int DeviceQueuePair::issue_any(ibv_send_wr& request) noexcept {
                                                                  uint32_t length, unsigned allowed,
                                                                  Dependencies dependencies) noexcept {
   assert(lane_.held());
-  request.next = nullptr;
   const unsigned inline_flag = length != 0 && length <= inline_size_ ? IBV_SEND_INLINE & allowed : 0;
-  const bool signalled = (flags & DAT_COMPLETION_SUPPRESS_FLAG) == 0 || signals_all_;
+  const bool signalled = (flags & DAT_COMPLETION_SUPPRESS_FLAG) == 0;
   if ((flags & DAT_COMPLETION_BARRIER_FENCE_FLAG) != 0 || request.num_sge > 1 || !requests_.has_room())
       [[unlikely]] {
     request.send_flags = inline_flag | (signalled ? IBV_SEND_SIGNALED : 0);
@@ -128,7 +128,7 @@ int DeviceQueuePair::issue_any(ibv_send_wr& request) noexcept {
   }
   count_in(request, WorkKind::Request, inline_flag, signalled);
   const int result = issue(request);
-  return result == 0 ? DAT_RETURN{DAT_SUCCESS} : result_of_post(withdraw(request, result));
+  return result == 0 ? DAT_RETURN{DAT_SUCCESS} : refused(request.wr_id, result);
 }
 
 [[gnu::noinline]] DAT_RETURN DeviceQueuePair::submit_slow(ibv_send_wr& request, WorkKind kind, uint32_t flags,
@@ -160,7 +160,7 @@ int DeviceQueuePair::issue_any(ibv_send_wr& request) noexcept {
     issued.num_sge = 1;
   }
   const int result = issue_any(issued);
-  return result_of_post(result == 0 ? 0 : withdraw(issued, result));
+  return result == 0 ? DAT_RETURN{DAT_SUCCESS} : refused(issued.wr_id, result);
 }
 
 DAT_RETURN DeviceQueuePair::submit_signalled(ibv_send_wr request, WorkKind kind, uint32_t flags,
@@ -262,13 +262,13 @@ DAT_RETURN DeviceQueuePair::post(const Request& request) noexcept {
   int error = requests_.issue_backlog(
       [this](ibv_send_wr& request) {
         const int result = issue_any(request);
-        return result == 0 ? 0 : std::max(withdraw(request, result), 1);
+        return result == 0 ? 0 : std::max(withdraw(WorkId(request.wr_id), result), 1);
       },
       unsignalled_);
   if (error == 0) {
     error = receives_.issue_backlog([this](ibv_recv_wr& request) {
       const int result = issue(request);
-      return result == 0 ? 0 : std::max(withdraw_receive(result), 1);
+      return result == 0 ? 0 : std::max(withdraw(WorkId(request.wr_id), result), 1);
     });
   }
   if (error != 0) {
@@ -278,14 +278,19 @@ DAT_RETURN DeviceQueuePair::post(const Request& request) noexcept {
   if (backlogs() != before) follow_up_.schedule();
 }
 
-[[gnu::cold, gnu::noinline]] int DeviceQueuePair::withdraw(const ibv_send_wr& request, int result) noexcept {
-  unsignalled_ = WorkId(request.wr_id).unsignalled();
-  requests_.remove_from_device(1);
-  return judge_refusal(result);
+// It finds the queue pair by the id, so that a post need not keep that in a register.
+[[gnu::cold, gnu::noinline]] DAT_RETURN DeviceQueuePair::refused(uint64_t work_id, int result) noexcept {
+  const WorkId id(work_id);
+  return result_of_post(static_cast<DeviceQueuePair*>(id.queue_pair())->withdraw(id, result));
 }
 
-[[gnu::cold, gnu::noinline]] int DeviceQueuePair::withdraw_receive(int result) noexcept {
-  receives_.remove_from_device(1);
+int DeviceQueuePair::withdraw(WorkId id, int result) noexcept {
+  if (id.kind() == WorkKind::Receive) {
+    receives_.remove_from_device(1);
+  } else {
+    unsignalled_ = id.unsignalled();
+    requests_.remove_from_device(1);
+  }
   return judge_refusal(result);
 }
 
@@ -311,83 +316,117 @@ int DeviceQueuePair::judge_refusal(int result) noexcept {
 
 // ---- Completions ----
 
-template <class Deliver>
-[[gnu::always_inline]] inline void DeviceQueuePair::report_request(uint32_t unsignalled,
-                                                                   Deliver deliver) noexcept {
-  Endpoint::of(events_).requests_succeeded(unsignalled, deliver);
-  if (requests_.remove_from_device(unsignalled + 1)) issue_backlogs();
+inline bool DeviceQueuePair::hand_out_request(DAT_EVENT& event) noexcept {
+  if (!Endpoint::of(events_).hand_out_request(event)) return false;
+  if (requests_.remove_from_device(1)) issue_backlogs();
+  return true;
 }
 
-// Out of line, so that a poll which finds one request's completion needs few registers.
-[[gnu::noinline]] void DeviceQueuePair::report_requests(uint32_t unsignalled) noexcept {
-  report_request(unsignalled, Endpoint::ToList{});
-}
-
-template <class Deliver>
-[[gnu::always_inline]] inline void DeviceQueuePair::report_receive(const Arrival& arrival,
-                                                                   Deliver deliver) noexcept {
-  Endpoint::of(events_).receive_done(arrival, deliver);
+inline bool DeviceQueuePair::hand_out_receive(uint32_t length, DAT_EVENT& event) noexcept {
+  if (!Endpoint::of(events_).hand_out_receive(length, event)) return false;
   if (receives_.remove_from_device(1)) issue_backlogs();
+  return true;
 }
 
-template <class Deliver>
-[[gnu::always_inline]] inline void DeviceQueuePair::report_shared_receive(SharedReceive* receive,
-                                                                          const Arrival& arrival,
-                                                                          Deliver deliver) noexcept {
-  Endpoint::of(events_).shared_receive_done(receive, arrival, deliver);
+inline bool DeviceQueuePair::hand_out_shared_receive(SharedReceive* receive, uint32_t length,
+                                                     DAT_EVENT& event) noexcept {
+  if (!Endpoint::of(events_).hand_out_shared_receive(receive, length, event)) return false;
   shared_queue_->retire();
+  return true;
 }
 
-template <class Deliver>
-[[gnu::always_inline]] inline void CompletionQueue::report(const ibv_wc& completion,
-                                                           Deliver deliver) noexcept {
+inline void DeviceQueuePair::report(const ibv_wc& completion) noexcept {
   const WorkId id(completion.wr_id);
-  if (completion.status == IBV_WC_SUCCESS) [[likely]] {
-    auto* const queue_pair = static_cast<DeviceQueuePair*>(id.queue_pair());
-    const bool plain = (completion.wc_flags & kRareArrival) == 0;
-    if (id.is_just(WorkKind::Request)) return queue_pair->report_request(0, deliver);
-    if (id.kind() == WorkKind::Receive && plain)
-      return queue_pair->report_receive({.length = completion.byte_len}, deliver);
-    if (id.kind() == WorkKind::Request) return queue_pair->report_requests(id.unsignalled());
-    DeviceQueuePair* const sharer =
-        id.kind() == WorkKind::SharedReceive && plain ? sharers_.find(completion.qp_num) : nullptr;
-    if (sharer != nullptr)
-      return sharer->report_shared_receive(id.shared_receive(), {.length = completion.byte_len}, deliver);
+  const bool success = completion.status == IBV_WC_SUCCESS;
+  if (success && id.kind() == WorkKind::Request) {
+    Endpoint::of(events_).requests_succeeded(id.unsignalled());
+    if (requests_.remove_from_device(id.unsignalled() + 1)) issue_backlogs();
+  } else if (success && id.kind() == WorkKind::Receive && (completion.wc_flags & kRareArrival) == 0) {
+    Endpoint::of(events_).receive_done({.length = completion.byte_len});
+    if (receives_.remove_from_device(1)) issue_backlogs();
+  } else {
+    report_slow(completion);
   }
-  report_slow(completion);
 }
 
-// All of a batch but its first. A function of its own, so that a poll which finds one needs few registers.
-[[gnu::noinline]] Polled CompletionQueue::report_rest(const ibv_wc* batch, int count) noexcept {
-  for (int i = 1; i < count; ++i) report(batch[i], Endpoint::ToList{});
-  return count == kPollBatch ? Polled::More : Polled::Drained;
-}
-
-template <class Deliver>
-Polled CompletionQueue::poll(ibv_cq* cq, Deliver first) noexcept {
-  assert(lane_.held());
-  std::array<ibv_wc, kPollBatch> batch;
-  const int count = ibv_poll_cq(cq, kPollBatch, batch.data());
-  if (count <= 0) {
-    if (count < 0) failed();
-    return Polled::Drained;
+inline bool CompletionQueue::hand_out(const ibv_wc& completion, DAT_EVENT& event) noexcept {
+  if (completion.status != IBV_WC_SUCCESS) [[unlikely]] {
+    return false;
   }
-  report(batch[0], first);
-  return count == 1 ? Polled::Drained : report_rest(batch.data(), count);
+  const WorkId id(completion.wr_id);
+  auto* const queue_pair = static_cast<DeviceQueuePair*>(id.queue_pair());
+  if (id.is_just(WorkKind::Request)) return queue_pair->hand_out_request(event);
+  if ((completion.wc_flags & kRareArrival) != 0) [[unlikely]] {
+    return false;
+  }
+  if (id.is_just(WorkKind::Receive)) return queue_pair->hand_out_receive(completion.byte_len, event);
+  DeviceQueuePair* const sharer =
+      id.kind() == WorkKind::SharedReceive ? sharers_.find(completion.qp_num) : nullptr;
+  return sharer != nullptr &&
+         sharer->hand_out_shared_receive(id.shared_receive(), completion.byte_len, event);
 }
 
-[[gnu::noinline]] Polled CompletionQueue::poll_guarded(ibv_cq* cq) noexcept {
+inline int CompletionQueue::fill_batch(ibv_cq* cq) noexcept {
+  assert(lane_.held() && next_ == end_);
+  const int count = ibv_poll_cq(cq, kPollBatch, batch_.data());
+  if (count < 0) [[unlikely]] {
+    failed();
+    return 0;
+  }
+  return count;
+}
+
+Polled CompletionQueue::poll_into(void* first_cq, DAT_EVENT& event) noexcept {
+  const ibv_wc* completion = next_;
+  if (completion == end_) [[likely]] {
+    if (!polls_plainly_) [[unlikely]] {
+      return Polled::More;
+    }
+    const unsigned count = fill_batch(static_cast<ibv_cq*>(first_cq));
+    if (count == 0) return Polled::Drained;
+    completion = batch_.data();
+    end_ = completion + count;
+  }
+  next_ = completion + 1;
+  if (hand_out(*completion, event)) [[likely]] {
+    return Polled::HandedOut;
+  }
+  next_ = completion;
+  return Polled::More;
+}
+
+inline void CompletionQueue::report(std::span<const ibv_wc> completions) noexcept {
+  for (const ibv_wc& completion : completions) {
+    const WorkId id(completion.wr_id);
+    if (id.kind() != WorkKind::SharedReceive) {
+      static_cast<DeviceQueuePair*>(id.queue_pair())->report(completion);
+    } else if (DeviceQueuePair* const sharer = sharers_.find(completion.qp_num)) {
+      sharer->report(completion);
+    }
+  }
+}
+
+// What a dequeue has left in the batch comes first. It may be another DeviceCq's, and this one may have more.
+inline Polled CompletionQueue::poll_unguarded(ibv_cq* cq) noexcept {
+  const bool left_over = next_ != end_;
+  const std::span<const ibv_wc> batch = left_over ? std::span(std::exchange(next_, end_), end_)
+                                                  : std::span<const ibv_wc>(batch_.data(), fill_batch(cq));
+  report(batch);
+  return left_over || batch.size() == kPollBatch ? Polled::More : Polled::Drained;
+}
+
+[[gnu::noinline]] Polled CompletionQueue::poll(ibv_cq* cq) noexcept {
   std::optional<NoCancellation> no_cancellation;
   if (port_.driver().kernel_calls == Driver::KernelCalls::InAnyPostOrPoll) no_cancellation.emplace();
-  return poll(cq, Endpoint::ToList{});
+  return poll_unguarded(cq);
 }
 
-template <class Deliver>
-Polled CompletionQueue::poll(Deliver first) noexcept {
-  return only_cq_ != nullptr ? poll(only_cq_, first) : poll_all();
+DAPL_FLATTEN Polled CompletionQueue::poll() noexcept {
+  if (polls_plainly_) return poll_unguarded(device_cqs_.front().cq.get());
+  Polled outcome = Polled::Drained;
+  for (const DeviceCq& device_cq : device_cqs_) outcome = std::max(outcome, poll(device_cq.cq.get()));
+  return outcome;
 }
-
-Polled CompletionQueue::poll() noexcept { return poll(Endpoint::ToList{}); }
 
 }  // namespace dapl::verbs
 

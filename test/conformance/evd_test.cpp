@@ -198,6 +198,37 @@ TEST_P(Evds, LoseNoConnectionEventOfALiveEndpoint) {
   EXPECT_FALSE(ia.async_evd().dequeue());
 }
 
+// A provider takes completions from the device in batches, and a dequeue needs only the first of one.
+TEST_P(Evds, KeepWhatADequeueHasLeftThroughAFreeAndForAWait) {
+  constexpr uint64_t kMessages = 3;
+  const Listener listener(ia);
+  const Side kept(host);
+  Endpoint freed(zone, kept.receives, kept.requests, kept.connection);
+  const std::array<Side, 2> clients{Side(host), Side(host)};
+  const std::array<const Endpoint*, 2> servers{&kept.ep, &freed};
+  for (size_t i = 0; i < servers.size(); ++i) {
+    clients[i].ep.connect(listener.contact);
+    servers[i]->accept(listener.evd.expect_request());
+    clients[i].connection.expect(DAT_CONNECTION_EVENT_ESTABLISHED);
+    for (uint64_t n = 0; n < kMessages; ++n) {
+      servers[i]->receive(kept.buffer.local(), n);
+      clients[i].ep.send(clients[i].buffer.local(0, 8), n);
+      clients[i].requests.expect_completion(n);
+    }
+  }
+  std::vector<uint64_t> cookies;
+  const auto note = [&](const DAT_EVENT& event) {
+    const DAT_DTO_COMPLETION_EVENT_DATA& data = event.event_data.dto_completion_event_data;
+    if (data.ep_handle == kept.ep.get()) cookies.push_back(data.user_cookie.as_64);
+  };
+  std::optional<DAT_EVENT> first;
+  ASSERT_TRUE(eventually([&] { return (first = kept.receives.dequeue()).has_value(); }));
+  note(*first);
+  freed.free();
+  while (cookies.size() < kMessages) note(kept.receives.next());
+  EXPECT_EQ(cookies, (std::vector<uint64_t>{0, 1, 2}));
+}
+
 TEST_P(Evds, InUseAreNotFreed) {
   Side side(host);
   Listener listener(ia);

@@ -56,7 +56,7 @@ active proctype owner() {
         stores!true;
         if :: bias -> use() :: else fi;
         stores!false;
-        if :: (!bias || wanted) && FAULT != 2 -> give_up() :: else fi
+        if :: !bias && FAULT != 2 -> give_up() :: else fi
      :: atomic { !bias && !held && !wanted -> held = true; drain() };
         use();
         atomic { !mutex -> has_owner = true; bias = true };

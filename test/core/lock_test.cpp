@@ -131,9 +131,9 @@ constexpr int kCallsForABias = 1 << 16;
 template <class Body>
 void call(const Lane& lane, Body body) {
   Lock& lock = *lane.lock();
-  if (BiasOwner* const owner = lock.own_bias(); owner != nullptr && lock.enter(*owner)) {
+  if (BiasOwner& owner = lock.bias(); lock.enter(owner)) {
     body();
-    return lock.leave(*owner);
+    return lock.leave(owner);
   }
   lock.lock();
   body();
@@ -142,7 +142,7 @@ void call(const Lane& lane, Body body) {
 
 void bias_to_this_thread(const Lane& lane) {
   for (int i = 0; i < kCallsForABias; ++i) call(lane, [] {});
-  ASSERT_NE(lane.lock()->own_bias(), nullptr);
+  ASSERT_TRUE(lane.lock()->bias().is_this_thread());
 }
 
 TEST_F(Locks, ThatAreBiasedToAnIdleThreadAreTakenByOthers) {

@@ -11,7 +11,7 @@ import sys
 from counts import Subject
 
 REPETITIONS = 640
-LIMITS = {"post": 200, "land": 250, "complete": 105, "find_nothing": 95}
+LIMITS = {"post": 200, "land": 250, "complete": 103, "find_nothing": 85}
 
 
 def main():

@@ -17,14 +17,14 @@ from counts import DEADLINE_SECONDS, Subject, debian_environment
 # `threads` runs the instructions of `pingpong`. `wait` spins for a time, so it has no steady count;
 # against_dapl.py bounds its system calls.
 INSTRUCTIONS = {
-    "pingpong": 490,
-    "write": 260,
-    "burst_last": 156,
-    "burst_all": 276,
-    "empty": 80,
-    "empty_8": 80,
-    "many": 490,
-    "srq": 525,
+    "pingpong": 430,
+    "write": 232,
+    "burst_last": 134,
+    "burst_all": 220,
+    "empty": 66,
+    "empty_8": 66,
+    "many": 430,
+    "srq": 450,
     "wait_ready": 1_110,
     "rendezvous": 5_850,
     "lmr": 2_020,
