@@ -12,6 +12,10 @@ MIB = 1 << 20
 PATHS = {SHARED_MEMORY: "shared memory", TCP: "TCP"}
 
 
+def _ratio(value: float, reference: float) -> float:
+    return value / reference if reference else float("inf")
+
+
 @dataclasses.dataclass(frozen=True)
 class Medians:
     runs: dict[Quantity, list[float]]
@@ -19,10 +23,11 @@ class Medians:
     def __getitem__(self, quantity: Quantity) -> float:
         return statistics.median(self.runs[quantity])
 
-    def ratio(self, ours: Quantity, reference: Quantity) -> float:
-        """Run by run, because a virtual machine's CPUs can move nearer or further apart between runs."""
-        return statistics.median(value / other if other else float("inf")
-                                 for value, other in zip(self.runs[ours], self.runs[reference]))
+    def pair(self, ours: Quantity, reference: Quantity) -> tuple[float, float]:
+        """Of the run with the median ratio, because a virtual machine's CPUs can move nearer or further apart
+        between runs."""
+        pairs = sorted(zip(self.runs[ours], self.runs[reference]), key=lambda pair: _ratio(*pair))
+        return pairs[len(pairs) // 2]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -181,8 +186,10 @@ def _cells(row: Row, medians: Medians, with_goals: bool) -> dict[str, str]:
     cells = {"Measure": row.measure, "Result": _show(medians[row.ours], row.unit)}
     judged = medians[row.ours]
     if row.reference:
-        judged = medians.ratio(row.ours, row.reference)
-        cells["Beside"] = f"{row.beside}: {_show(medians[row.reference], row.unit)}"
+        ours, theirs = medians.pair(row.ours, row.reference)
+        judged = _ratio(ours, theirs)
+        cells["Result"] = _show(ours, row.unit)
+        cells["Beside"] = f"{row.beside}: {_show(theirs, row.unit)}"
         cells["Ratio"] = f"{judged:.2f}"
     if row.bare:
         cells["Bare verbs"] = _show(medians[row.bare], row.unit)
