@@ -66,8 +66,8 @@ struct CallOn {
   // A post or a dequeue: nothing but the lane's lock. The registry has just read the table from this handle,
   // so it is an address, and its lane has a lock even if the handle is stale.
   //
-  // Whoever changes the tag or the lane first holds the lock, which ends a bias. So where enter() succeeds,
-  // the two need no second look.
+  // Whoever retires, suspends or moves an object holds its lock, which ends a bias. So where enter()
+  // succeeds, the tag and the lane need no second look, for as long as a stale handle is recognised at all.
   DAPL_FLATTEN static DAT_RETURN transfer(DAT_HANDLE handle, Arguments... arguments) noexcept {
     const Slot& slot = *static_cast<const Slot*>(handle);
     if (slot.tag.load(std::memory_order_acquire) != Slot::tag_of(T::kType)) [[unlikely]] {

@@ -80,7 +80,7 @@ void Rmr::bind(DAT_LMR_HANDLE lmr_handle, const DAT_LMR_TRIPLET* range, DAT_MEM_
   require(endpoint.configuration().zone.get() == zone_.get(), failure(DAT_PROTECTION_VIOLATION));
   Lmr* const lmr = range->segment_length == 0 ? nullptr : &bindable_region(lmr_handle, *range, privileges);
 
-  // The old key must be dead before the new bind can complete, but must outlive a bind that is refused.
+  // The old key must be dead before the new bind can complete, so first ask whether the endpoint takes it.
   {
     const Guard guard(endpoint.lane());
     const DAT_RETURN refusal = endpoint.admit_request(DAT_DTO_BIND_MW);

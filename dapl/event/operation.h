@@ -160,7 +160,7 @@ class OperationQueue {
 const char* operation_name(uint8_t kind);
 const char* status_text(uint8_t status);
 
-// One that is not empty.
+// Whether a scatter list is a single segment that is not empty.
 inline bool is_one_segment(DAT_COUNT count, const DAT_LMR_TRIPLET* segments) {
   return count == 1 && segments != nullptr && segments->segment_length != 0;
 }

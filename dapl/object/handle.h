@@ -25,7 +25,8 @@ struct Shortcuts {
 };
 
 // A call reads `tag`, takes one of the two locks, and reads `tag` and that Lane again. An object is retired
-// with both locks held, so if neither has changed, the object lives until the call lets go.
+// with both locks held, so if neither has changed, the object lives until the call lets go. A call on a
+// biased lock can skip the second reading: see CallOn::transfer().
 //
 // It is aligned so that all which a post reads lies in one cache line.
 struct alignas(64) Slot {
@@ -45,7 +46,7 @@ struct alignas(64) Slot {
   std::atomic<uint32_t> tag{kFree};
   void* object = nullptr;
   Lane lane;            // the control lock again, for an object that transfers do not touch
-  Shortcuts shortcuts;  // guarded by `lane`
+  Shortcuts shortcuts;  // guarded by `lane`, once the consumer has the handle
   Lane control;
   DAT_CONTEXT context{};  // guarded by `lane`
   Slot* next_free = nullptr;

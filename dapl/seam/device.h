@@ -99,7 +99,7 @@ class CompletionQueueEvents {
 enum class Polled : uint8_t {
   Drained,    // nothing more is at hand
   Moving,     // the same, but this call moved data, so a waiter does well to go on polling
-  More,       // it reported a full batch of completions, and another call may find more
+  More,       // another call may find completions that this one has not reported
   HandedOut,  // it made one the consumer's event: see Evd::dequeue()
 };
 
