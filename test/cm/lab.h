@@ -36,10 +36,8 @@ inline DAT_EP_ATTR with_reads(const Host& host, DAT_COUNT in, DAT_COUNT out) {
 }
 
 inline DAT_EP_ATTR for_datagrams(const Host& host) {
-  DAT_EP_ATTR attributes = with_reads(host, 0, 0);
-  attributes.service_type = DAT_SERVICE_TYPE(DAT_IB_SERVICE_TYPE_UD);
+  DAT_EP_ATTR attributes = datagram_attributes(host.ia);
   attributes.max_message_size = 256;
-  attributes.max_rdma_size = 0;
   return attributes;
 }
 
