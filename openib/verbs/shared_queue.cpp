@@ -48,15 +48,11 @@ int SharedQueue::issue(ibv_recv_wr& request) noexcept {
   return 0;
 }
 
-DAT_RETURN SharedQueue::post_slow(ibv_recv_wr& request) noexcept {
-  int error = 0;
-  if (receives_.has_room()) {
-    error = issue(request);
-  } else {
-    if (!receives_.has_backlog()) adjust_polling_.schedule();
-    if (!receives_.hold(request)) error = ENOMEM;
-  }
-  return error == 0 ? DAT_RETURN{DAT_SUCCESS} : system_error("posting", error).code();
+// Returns an errno.
+int SharedQueue::post_slow(ibv_recv_wr& request) noexcept {
+  if (receives_.has_room()) return issue(request);
+  if (!receives_.has_backlog()) adjust_polling_.schedule();
+  return receives_.hold(request) ? 0 : ENOMEM;
 }
 
 void SharedQueue::issue_backlog() noexcept {

@@ -50,7 +50,7 @@ class SharedQueue final : public dapl::SharedQueue {
   };
 
   int issue(ibv_recv_wr& request) noexcept;
-  [[gnu::noinline]] DAT_RETURN post_slow(ibv_recv_wr& request) noexcept;
+  [[gnu::noinline]] int post_slow(ibv_recv_wr& request) noexcept;
   [[gnu::noinline]] void issue_backlog() noexcept;
   void adjust_polling() noexcept;
   uint32_t device_depth(uint32_t depth) const;

@@ -62,7 +62,7 @@ DAT_RETURN SharedQueue::post(Segments segments, SharedReceive* receive) noexcept
   request.next = nullptr;
   packer_.fill(request, segments);
   if (kernel_calls_ || !receives_.has_room()) [[unlikely]] {
-    return post_slow(request);
+    return result_of_post(post_slow(request));
   }
   ibv_recv_wr* bad;
   if (const int result = ibv_post_srq_recv(native(), &request, &bad))
