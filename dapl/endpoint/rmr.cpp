@@ -81,12 +81,14 @@ void Rmr::bind(DAT_LMR_HANDLE lmr_handle, const DAT_LMR_TRIPLET* range, DAT_MEM_
   Lmr* const lmr = range->segment_length == 0 ? nullptr : &bindable_region(lmr_handle, *range, privileges);
 
   // The old key must be dead before the new bind can complete, so first ask whether the endpoint takes it.
-  {
-    const Guard guard(endpoint.lane());
-    const DAT_RETURN refusal = endpoint.admit_request(DAT_DTO_BIND_MW);
-    require(refusal == DAT_SUCCESS, refusal);
+  if (lmr_ && !window_->can_be_bound_through(*endpoint.queue_pair())) {
+    {
+      const Guard guard(endpoint.lane());
+      const DAT_RETURN refusal = endpoint.admit_request(DAT_DTO_BIND_MW);
+      require(refusal == DAT_SUCCESS, refusal);
+    }
+    discard_window();
   }
-  if (lmr_ && !window_->can_be_bound_through(*endpoint.queue_pair())) discard_window();
   if (!window_) window_ = adapter().device().create_window(zone_->domain(), scope_);
   const Binding binding{*window_,
                         lmr != nullptr ? &lmr->region() : nullptr,
